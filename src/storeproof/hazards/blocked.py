@@ -1,11 +1,11 @@
 """Decides whether the actors that are still running are all waiting for others."""
 
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
+from storeproof import realtime
 from storeproof.hazards.steps import Player, has_threads
 from storeproof.hazards.stuck import Sighting, sight, whereabouts
 from storeproof.hazards.waits import Monitor, Waits
@@ -38,7 +38,7 @@ class Lookout:
 
     def restart(self) -> None:
         """Something has moved, so what was seen before says nothing."""
-        self._since = time.monotonic()
+        self._since = realtime.perf_counter()
         self._seen.clear()
 
     def waits(self, running: Mapping[Player, bool]) -> dict[Player, Wait] | None:
@@ -109,7 +109,7 @@ class Lookout:
         )
 
     def _silence(self) -> float:
-        return time.monotonic() - self._since
+        return realtime.perf_counter() - self._since
 
 
 def is_deadlock(waits: Mapping[Player, Wait]) -> bool:

@@ -2,12 +2,12 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 from typing import Any
 
+from storeproof import realtime
 from storeproof.hazards.actors import (
     Actor,
     Attempt,
@@ -60,7 +60,7 @@ def _giving_way(actor: Actor, delay: int) -> Actor:
 
         def pause(*event: object) -> None:
             if next(pauses, None) is not None:
-                time.sleep(0)
+                realtime.sleep(0)
 
         for _ in range(delay):
             pause()

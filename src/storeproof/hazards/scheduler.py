@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL
 
+from storeproof import realtime
 from storeproof.hazards.actors import NAMES, Actor, Attempt
 from storeproof.hazards.blocked import Lookout, Wait, is_deadlock
 from storeproof.hazards.loops import sharing_locks
@@ -162,9 +163,7 @@ class Scheduler:
                 if seen == board.version:
                     board.changed.wait(pause)
                 else:
-                    board.changed.wait_for(
-                        lambda: all(seat.waiting for seat in self._in("running")), pause
-                    )
+                    self._wait_until_all_wait(pause)
                 running: dict[Player, bool] = {s: s.waiting for s in self._in("running")}
                 resuming = any(seat.is_resuming for seat in self.seats)
                 moved, seen = seen != board.version, board.version
@@ -175,6 +174,13 @@ class Scheduler:
             pause = FIRST_LOOK if moved else min(pause * 1.5, LAST_LOOK)
             if not resuming and (waits := self._lookout.waits(running)) is not None:
                 return seen, waits
+
+    def _wait_until_all_wait(self, seconds: float) -> None:
+        """`Condition.wait_for` would count the seconds on a clock that a test can freeze."""
+        end = realtime.perf_counter() + seconds
+        while not all(seat.waiting for seat in self._in("running")):
+            if not self.board.changed.wait(max(0, end - realtime.perf_counter())):
+                return
 
     def _in(self, state: str) -> list[Seat]:
         return [seat for seat in self.seats if seat.state == state]

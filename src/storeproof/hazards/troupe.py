@@ -2,10 +2,10 @@
 
 import ctypes
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 
+from storeproof import realtime
 from storeproof.hazards import tap
 from storeproof.hazards.actors import NAMES, Stopped
 from storeproof.hazards.loops import GRACE
@@ -28,7 +28,7 @@ class Troupe:
         self._players = players
         self._monitor = monitor
         self._deadline = deadline
-        self._end = time.monotonic() + deadline
+        self._end = realtime.perf_counter() + deadline
 
     def start(self, player: Player, act: Callable[[], None]) -> None:
         context = copy_context()
@@ -41,7 +41,7 @@ class Troupe:
 
     def check_deadline(self) -> None:
         __tracebackhide__ = True
-        if time.monotonic() < self._end:
+        if realtime.perf_counter() < self._end:
             return
         doing = [
             f"actor {_name(self._players.index(player))} was {_doing(player, thread)}"
@@ -60,15 +60,15 @@ class Troupe:
         for thread in self.threads.values():
             while thread.is_alive():
                 self.check_deadline()
-                thread.join(max(0, self._end - time.monotonic()))
+                thread.join(max(0, self._end - realtime.perf_counter()))
 
     def stop(self) -> None:
         """Ends whatever still runs. Only a wait inside C, as for a Python lock, outlasts this."""
         for player in self._players:
             player.stopped = True
-        began = time.monotonic()
+        began = realtime.perf_counter()
         interrupted = False
-        while (alive := self._alive()) and (spent := time.monotonic() - began) < GRACE:
+        while (alive := self._alive()) and (spent := realtime.perf_counter() - began) < GRACE:
             for step in [step for player in alive for step in list(player.flying)]:
                 if step.link and step.kind != "rollback":
                     self._monitor.cancel(step.link)

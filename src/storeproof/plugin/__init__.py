@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from storeproof import realtime  # noqa: F401  # Before a conftest can freeze the clock.
 from storeproof.plugin.exits import *  # noqa: F403
 from storeproof.plugin.fixtures import *  # noqa: F403
 from storeproof.plugin.hazard_fixtures import *  # noqa: F403

@@ -38,7 +38,7 @@ def failure(item: pytest.Item, error: BaseException) -> pytest.TestReport:
 def _report(
     item: pytest.Item, when: Literal["call", "teardown"], work: Callable[[], None]
 ) -> pytest.TestReport:
-    call = pytest.CallInfo.from_call(work, when, reraise=KeyboardInterrupt)
+    call = pytest.CallInfo.from_call(work, when, reraise=(KeyboardInterrupt, pytest.exit.Exception))
     report: pytest.TestReport = item.ihook.pytest_runtest_makereport(item=item, call=call)
     return report
 

@@ -1,12 +1,12 @@
 """The life of a namespace on a SQL server: made, held, emptied, removed, or left over."""
 
 import re
-import time
 from abc import abstractmethod
 from typing import ClassVar
 
 from sqlalchemy import URL
 
+from storeproof import realtime
 from storeproof.problems import ProviderError, StoreproofError, some
 from storeproof.providers.base import Settings
 from storeproof.providers.homes import Home, InPlace
@@ -133,15 +133,15 @@ class RemoteProvider(Login):
 
     def _take_turn(self, holder: Session, namespace: str) -> None:
         key = self._key(holder, self._homes[0], namespace)
-        deadline = time.monotonic() + (TURN_SECONDS if self.settings.disposable else 0)
+        deadline = realtime.perf_counter() + (TURN_SECONDS if self.settings.disposable else 0)
         while not self._lock(holder, key):
-            if time.monotonic() >= deadline:
+            if realtime.perf_counter() >= deadline:
                 raise ProviderError(
                     "in-use",
                     f"Another worker or run is still using the database of {self.settings.name}.",
                     "A disposable database serves one at a time: run without -n, or one by one.",
                 )
-            time.sleep(0.3)
+            realtime.sleep(0.3)
 
     def _key(self, admin: Session, home: Home, namespace: str) -> str:
         return f"storeproof:{home.key(admin)}" if isinstance(home, InPlace) else namespace

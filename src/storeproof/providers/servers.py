@@ -3,12 +3,12 @@
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from storeproof import realtime
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem
 from storeproof.providers.background import in_background
 from storeproof.providers.base import Provider
@@ -136,19 +136,21 @@ class _Launch:
 
 
 def _await(launches: list[_Launch], say: Callable[[str], None]) -> None:
-    began = last_word = time.monotonic()
+    began = last_word = realtime.perf_counter()
     pending = {launch.future: launch for launch in launches if launch.future}
-    while pending and time.monotonic() - began < START_SECONDS:
+    while pending and realtime.perf_counter() - began < START_SECONDS:
         for future in wait(pending, 0.2).done:
             launch, entry = pending.pop(future), future.result()
             if entry.problem:
                 continue
             if launch.starts_server:
-                say(f"{entry.name} is up after {time.monotonic() - began:.0f} s: {entry.server}")
+                say(
+                    f"{entry.name} is up after {realtime.perf_counter() - began:.0f} s: {entry.server}"
+                )
             if note := entry.provider_class()(entry.settings).note():
                 say(note)
-        if pending and time.monotonic() - last_word > PROGRESS_SECONDS:
-            last_word = time.monotonic()
+        if pending and realtime.perf_counter() - last_word > PROGRESS_SECONDS:
+            last_word = realtime.perf_counter()
             names = ", ".join(launch.entry.name for launch in pending.values())
             say(f"still starting {names} after {last_word - began:.0f} s")
 

@@ -1,12 +1,12 @@
 """Where a namespace lives on a server: a database, a schema, a user, or in place."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sqlalchemy import URL
 
+from storeproof import realtime
 from storeproof.providers.session import Session
 
 MARK = "Made by Storeproof for one test run: "
@@ -18,15 +18,15 @@ MARK_OBJECT = "storeproof_mark"
 
 def persist(action: Callable[[], object], is_busy: Callable[[Exception], bool]) -> None:
     """Tries again for a while, since a connection that was told to end takes time to go."""
-    deadline = time.monotonic() + 20
+    deadline = realtime.perf_counter() + 20
     while True:
         try:
             action()
             return
         except Exception as error:
-            if not is_busy(error) or time.monotonic() > deadline:
+            if not is_busy(error) or realtime.perf_counter() > deadline:
                 raise
-        time.sleep(0.1)
+        realtime.sleep(0.1)
 
 
 class Home(ABC):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import MetaData, NullPool, create_engine, inspect
 
+from storeproof import realtime
 from storeproof.providers.session import Session
 
 if TYPE_CHECKING:
@@ -128,8 +128,8 @@ class ServerRestorer(Restorer):
 
 def settled(look: Callable[[], T], seconds: float) -> T:
     """Looks until there is nothing to see or the time is up, and gives what it last saw."""
-    deadline, pause = time.monotonic() + seconds, 0.001
-    while (seen := look()) and time.monotonic() < deadline:
-        time.sleep(pause)
+    deadline, pause = realtime.perf_counter() + seconds, 0.001
+    while (seen := look()) and realtime.perf_counter() < deadline:
+        realtime.sleep(pause)
         pause = min(pause * 2, 0.03)
     return seen

@@ -2,9 +2,10 @@
 
 import secrets
 import threading
-import time
 from collections.abc import Callable
 from contextvars import ContextVar
+
+from storeproof import realtime
 
 abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 """Set by the run when it is interrupted while this thread is still starting a server."""
@@ -21,11 +22,11 @@ def new_password() -> str:
 
 def wait_until(ready: Callable[[], bool], seconds: float, pause: float) -> bool:
     stop = abandoned.get(threading.Event())
-    deadline = time.monotonic() + seconds
+    deadline = realtime.perf_counter() + seconds
     while not ready():
         if stop.wait(pause):
             raise Abandoned
-        if time.monotonic() > deadline:
+        if realtime.perf_counter() > deadline:
             return False
     return True
 

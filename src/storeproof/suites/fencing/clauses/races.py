@@ -1,7 +1,6 @@
 """A write against a takeover."""
 
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -10,6 +9,7 @@ from operator import methodcaller as call
 import pytest
 
 from storeproof import clause
+from storeproof import realtime as time  # The name is part of FENCE-05's fingerprint.
 from storeproof.hazards import Attempt, Crash, Race
 from storeproof.suites.fencing.clauses.pausing import Pause, PausingClock
 from storeproof.suites.fencing.contract import Fence
