@@ -100,13 +100,14 @@ class Backend:
             provider.drop(name)
 
     def kill_a_run(self):
-        """The name of the namespace that it leaves, with a table in it."""
+        """The name of the namespace that it leaves, with a table in it, as its schema built."""
         name = new_name()
         script = (
             "import os; from tests.providers.backends import *\n"
             f"provider = provider_for({self.name!r}, {self.value!r}, **{self.table!r})\n"
             f"provider.create({name!r})\n"
             f"execute(provider.url({name!r}), 'CREATE TABLE orphan (n INTEGER)')\n"
+            f"provider.record_build({name!r})\n"
             "os.kill(os.getpid(), 9)"
         )
         root = __file__.rpartition("tests")[0]
@@ -172,7 +173,6 @@ def _sql_server(value, table):
 
 MODES = {
     "postgres": ("postgres", "create", {}),
-    "postgres-schema": ("postgres", "schema", {}),
     "postgres-disposable": ("postgres", "tables", {"disposable": True}),
     "mariadb": ("mariadb", "create", {}),
     "mariadb-disposable": ("mariadb", "tables", {"disposable": True}),

@@ -26,14 +26,14 @@ def test_the_grant_that_a_refusal_names_is_enough(name, table):
             provider.wipe(namespace)
 
 
-@pytest.mark.parametrize("mode", ["postgres", "postgres-schema", "mariadb", "mysql"])
+@pytest.mark.parametrize("mode", ["postgres", "mariadb", "mysql"])
 def test_our_prefix_without_our_mark_is_never_touched(mode):
-    kind, name = "SCHEMA" if mode.endswith("schema") else "DATABASE", new_name()
+    name = new_name()
     with in_mode(mode) as login:
         provider = login.provider()
-        execute(login.given, f"CREATE {kind} {name}")
+        execute(login.given, f"CREATE DATABASE {name}")
         if login.name == "postgres":
-            execute(login.given, f"COMMENT ON {kind} {name} IS '{MARK}{new_name()}'")
+            execute(login.given, f"COMMENT ON DATABASE {name} IS '{MARK}{new_name()}'")
 
         assert name not in provider.leftovers()
         provider.drop(name)
@@ -42,7 +42,7 @@ def test_our_prefix_without_our_mark_is_never_touched(mode):
         with pytest.raises(ProviderError, match="setup-failed"):
             provider.create(name)
 
-        execute(login.given, f"DROP {kind} {name}")  # Fails unless it is still there.
+        execute(login.given, f"DROP DATABASE {name}")  # Fails unless it is still there.
 
 
 EVERY_KIND = [
@@ -69,13 +69,11 @@ EVERY_KIND = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("rights", "table"), [("create", {}), ("schema", {}), ("schema", {"disposable": True})]
-)
+@pytest.mark.parametrize(("rights", "table"), [("create", {}), ("schema", {"disposable": True})])
 def test_postgres_wipes_every_kind_of_object(rights, table):
     with backend("postgres", rights, **table) as login, login.namespace() as (provider, name):
         elsewhere = ["CREATE SCHEMA another", "SELECT lo_create(77)"]
-        statements = EVERY_KIND + (elsewhere if rights == "create" or table else [])
+        statements = EVERY_KIND + elsewhere
         execute(provider.url(name), *statements)
 
         provider.wipe(name)
@@ -100,27 +98,6 @@ def test_mariadb_wipes_every_kind_of_object(table):
         execute(provider.url(name), *statements)  # Each fails if its object survived.
 
 
-@pytest.mark.parametrize(
-    "dependent",
-    [
-        "CREATE VIEW theirs AS SELECT * FROM {}.ours",
-        "CREATE TABLE theirs (n int REFERENCES {}.ours)",
-        "CREATE TABLE theirs (n {}.ours)",
-        "CREATE TABLE theirs () INHERITS ({}.ours)",
-    ],
-)
-def test_a_schema_is_kept_rather_than_drop_what_depends_on_it(dependent):
-    with in_mode("postgres-schema") as login, login.namespace() as (provider, name):
-        execute(provider.url(name), "CREATE TABLE ours (n int PRIMARY KEY)")
-        execute(login.admin, dependent.format(name))
-
-        with pytest.raises(StoreproofError, match=r"cleanup-failed.*theirs"):
-            provider.wipe(name)
-
-        assert execute(login.admin, "SELECT n FROM theirs") == []
-        execute(login.admin, f"DROP {dependent.split()[1]} theirs")
-
-
 def test_a_disposable_database_keeps_the_schemas_and_extensions_that_it_had():
     state = "SELECT nspname FROM pg_namespace UNION SELECT extname FROM pg_extension ORDER BY 1"
     with backend("postgres", "schema", disposable=True) as login:
@@ -134,7 +111,7 @@ def test_a_disposable_database_keeps_the_schemas_and_extensions_that_it_had():
         assert execute(login.admin, state) == before
 
 
-@pytest.mark.parametrize("mode", ["postgres", "postgres-schema", "postgres-disposable"])
+@pytest.mark.parametrize("mode", ["postgres", "postgres-disposable"])
 def test_libpq_reads_the_dsn_and_the_connection_bears_the_namespaces_name(mode):
     with in_mode(mode) as login:
         login.value += "?options=-c%20work_mem%3D5MB%20-c%20search_path%3Dpublic"

@@ -1,12 +1,11 @@
 """`storeproof clean`."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 import click
 
 from storeproof.commands.providers import current_registry
-from storeproof.problems import Problem
+from storeproof.problems import Problem, problem
 from storeproof.providers.registry import Entry
 from storeproof.providers.servers import bring_up, explain
 
@@ -14,30 +13,25 @@ from storeproof.providers.servers import bring_up, explain
 @click.command()
 @click.option("--yes", is_flag=True, help="Remove them.")
 def clean(yes: bool) -> None:
-    """List what killed runs left behind: only what has our mark and no run is using."""
+    """List what killed runs left behind: only what can be shown to be a dead run's."""
     registry = current_registry()
     lasting = [entry for entry in registry.entries.values() if not _is_throwaway(entry)]
     with ExitStack() as cleanup:
         entries = bring_up(lasting, cleanup, lambda line: None)
-    problems, found = list(registry.problems), 0
+    problems, found = list(registry.problems), False
     for entry in entries:
         if entry.problem:
             problems.append(entry.problem)
         elif entry.status == "ready":
-            for outcome in _sweep(entry, yes):
-                if isinstance(outcome, Problem):
-                    problems.append(outcome)
-                else:
-                    found += 1
-                    click.echo(f"{entry.name}: {'removed' if yes else 'found'} {outcome}")
+            found |= _sweep(entry, yes, problems)
     if found and not yes:
-        click.echo("Nothing was removed. To remove these, run: storeproof clean --yes")
+        click.echo("Nothing was removed. To remove what was found, run: storeproof clean --yes")
     elif not found and not problems:
         asked = [entry.name for entry in entries if entry.status == "ready" and entry.is_set]
         where = f"on {', '.join(asked)}" if asked else "here, and no variable names a server"
         click.echo(f"No leftovers {where}.")
-    for problem in problems:
-        click.echo(str(problem), err=True)
+    for one in problems:
+        click.echo(str(one), err=True)
     if problems:
         raise SystemExit(1)
 
@@ -48,19 +42,34 @@ def _is_throwaway(entry: Entry) -> bool:
     return False
 
 
-def _sweep(entry: Entry, remove: bool) -> Iterator[str | Problem]:
-    """Each leftover's name, or why it is still there. One that fails does not stop the rest."""
+def _sweep(entry: Entry, remove: bool, problems: list[Problem]) -> bool:
+    """Whether there were leftovers. It names all of them before it removes any."""
     try:
         provider = entry.provider_class()(entry.settings)
-        leftovers = provider.leftovers()
+        leftovers = {name: provider.describe(name) for name in provider.leftovers()}
     except Exception as error:
-        yield explain(entry, error)
-        return
-    for namespace in leftovers:
+        problems.append(explain(entry, error))
+        return False
+    for leftover in leftovers.values():
+        for what in leftover.removable:
+            click.echo(f"{entry.name}: found {what}")
+        for what in leftover.kept:
+            click.echo(f"{entry.name}: keeping {what}, which may not be the killed run's")
+    for namespace, leftover in leftovers.items() if remove else ():
         try:
-            if remove:
-                provider.drop(namespace)
+            if provider.drop(namespace) is False:
+                click.echo(f"{entry.name}: left {namespace}, which has since been used or removed")
+                continue
         except Exception as error:
-            yield explain(entry, error)
-        else:
-            yield namespace
+            problems.append(explain(entry, error))
+            continue
+        for what in leftover.removable:
+            click.echo(f"{entry.name}: removed {what}")
+        if leftover.kept:
+            cause = (
+                f"The disposable database of {entry.name} is not as the killed run built it, so "
+                "its objects were kept: they or their rows may be someone else's."
+            )
+            cure = "Look at the objects listed above, and drop them yourself if they can go."
+            problems.append(problem("not-empty", cause, cure))
+    return bool(leftovers)

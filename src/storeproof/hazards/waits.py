@@ -24,6 +24,7 @@ class Site:
 
     engine: Engine | None = None
     owns: Callable[[URL], bool] = lambda url: False
+    behind_proxy: bool = False
 
 
 def _postgresql(query: Query, sessions: str) -> Waits:
@@ -106,6 +107,16 @@ def session_of(link: Link) -> int | None:
     return getattr(getattr(driver, "info", None), "backend_pid", None)
 
 
+def _ask_process(link: Link) -> int | None:
+    """For PostgreSQL behind a proxy. The rollback leaves the snapshot to the actor's statement."""
+    with suppress(Exception):
+        was_begun, process = link.is_begun, int(link.ask("SELECT pg_backend_pid()"))
+        if not was_begun:
+            link.dbapi.rollback()
+        return process
+    return None
+
+
 class Monitor:
     """A connection of our own, taken only when there is something to ask."""
 
@@ -121,7 +132,7 @@ class Monitor:
             assert self._site.engine is not None
             ours, url = self._site.engine.url, link.connection.engine.url
             if self._site.owns(url) or (url.host, url.port) == (ours.host, ours.port):
-                link.session = session_of(link)
+                link.session = _ask_process(link) if self._site.behind_proxy else session_of(link)
 
     def waits(self, sessions: Collection[int]) -> Waits | None:
         """None when the server will not say."""

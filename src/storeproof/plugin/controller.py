@@ -185,6 +185,6 @@ class Controller:
                     provider = entry.provider_class()(entry.settings)
                     for namespace in provider.leftovers():
                         if namespace.lower().startswith(f"{PREFIX}{self._run.id}_"):
-                            provider.drop(namespace)
+                            provider.drop_for_worker(namespace)
                 except Exception:
                     terminal.warn_left_behind(entry.name)

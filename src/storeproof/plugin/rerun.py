@@ -17,6 +17,7 @@ from storeproof.plugin import rerun_internals as internals
 from storeproof.plugin.case import Case
 from storeproof.plugin.run import RUN
 from storeproof.problems import StoreproofError
+from storeproof.providers.sql import SqlProvider
 from storeproof.suites.blocking import Bridged, Loop
 
 _REHEARSED = "this run only found the points at which to strike"
@@ -43,8 +44,9 @@ _TEST: pytest.StashKey[_Test] = pytest.StashKey()
 
 
 def site_of(case: Case) -> Site:
-    workspace = case.workspace
-    return Site(workspace.engine if workspace.provider.sql else None, workspace.owns)
+    workspace, provider = case.workspace, case.workspace.provider
+    behind_proxy = isinstance(provider, SqlProvider) and provider.behind_proxy
+    return Site(workspace.engine if provider.sql else None, workspace.owns, behind_proxy)
 
 
 def round_for(request: pytest.FixtureRequest, case: Case, *, must_call: bool) -> Round:

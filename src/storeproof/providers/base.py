@@ -33,6 +33,15 @@ class Address:
     """Scrubbed from every report."""
 
 
+@dataclass(frozen=True)
+class Leftover:
+    """What a killed run's namespace holds, in words for `storeproof clean`."""
+
+    removable: list[str]
+    kept: list[str] = field(default_factory=list)
+    """What may be someone else's, so that `drop` leaves it."""
+
+
 class Provider(ABC):
     """A backend that can give each worker a private *namespace*: a database, a key prefix.
 
@@ -85,12 +94,19 @@ class Provider(ABC):
         """Removes everything in the namespace but the mark, whoever is still connected to it."""
 
     @abstractmethod
-    def drop(self, namespace: str) -> None:
-        """Removes the namespace, if it has our mark."""
+    def drop(self, namespace: str) -> bool | None:
+        """Removes the namespace, if it has our mark. False says that it was left."""
+
+    def drop_for_worker(self, namespace: str) -> None:
+        """Removes the namespace of a worker that died during this very run."""
+        self.drop(namespace)
 
     def leftovers(self) -> list[str]:
         """The namespaces that have our mark and that no run is using."""
         return []
+
+    def describe(self, namespace: str) -> Leftover:
+        return Leftover([namespace])
 
     def digest(self, namespace: str) -> object | None:
         """A value that changes when the namespace's content does.

@@ -37,7 +37,7 @@ class MySql(RemoteProvider):
         {"MYSQL_ROOT_PASSWORD": "{password}", "MYSQL_DATABASE": "test"},
         "mysql://root:{password}@{host}:{port}/test",
     )
-    own_homes = (OwnDatabase,)
+    own_home = OwnDatabase
     given_home = GivenDatabase
 
     def address(self) -> Address:

@@ -39,7 +39,7 @@ class Oracle(RemoteProvider):
         "oracle://system:{password}@{host}:{port}/?service_name=FREEPDB1",
         ready_line="DATABASE IS READY TO USE!",
     )
-    own_homes = (OwnUser,)
+    own_home = OwnUser
     given_home = GivenSchema
 
     def address(self) -> Address:

@@ -9,10 +9,12 @@ from typing import Any
 
 from sqlalchemy import URL
 
+from storeproof.problems import ProviderError
 from storeproof.providers.base import Address, Settings
 from storeproof.providers.drivers import Driver
-from storeproof.providers.homes.postgres import SEARCH_PATH, GivenDatabase, OwnDatabase, OwnSchema
+from storeproof.providers.homes.postgres import GivenDatabase, OwnDatabase
 from storeproof.providers.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
+from storeproof.providers.postgres_pooler import is_pooled
 from storeproof.providers.remote import RemoteProvider
 from storeproof.providers.session import Session, quoted
 from storeproof.providers.strings.postgres import parse
@@ -42,8 +44,13 @@ class Postgres(RemoteProvider):
         {"POSTGRES_PASSWORD": "{password}"},
         "postgresql://postgres:{password}@{host}:{port}/postgres",
     )
-    own_homes = (OwnDatabase, OwnSchema)
+    own_home = OwnDatabase
     given_home = GivenDatabase
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._unpooled: set[str | None] = set()
+        """The databases that have been checked. A pooler's settings may differ between them."""
 
     @classmethod
     def starts_server(cls, settings: Settings) -> bool:
@@ -78,29 +85,56 @@ class Postgres(RemoteProvider):
     def owns(self, namespace: str, url: URL) -> bool:
         if url.get_backend_name() not in ("postgresql", "cockroachdb"):
             return False
-        home = self._home(namespace)
         database = url.query.get("dbname", url.database)
-        if isinstance(home, OwnDatabase):
-            return database == namespace
-        if database != self.base.database or not self._same_server(url):
-            return False
-        paths = SEARCH_PATH.findall(str(url.query.get("options", "")))
-        return self.settings.disposable or (bool(paths) and paths[-1].split(",")[0] == namespace)
+        if self.settings.disposable:
+            return database == self.base.database and self._same_server(url)
+        return database == namespace
 
     def _parse(self, value: str) -> URL:
         return parse(value)
 
-    def _session(self, url: URL) -> Session:
+    def _open(self, url: URL, **overrides: str) -> Session:
         options = dict(url.get_dialect()().create_connect_args(url)[1])
-        options |= self.connect_args() | {"application_name": "storeproof-holder"}
+        options |= self.connect_args() | overrides
         connection = self._dbapi.connect(**options, autocommit=True, prepare_threshold=None)
-        session = Session(connection, self._dbapi.Error)
+        return Session(connection, self._dbapi.Error)
+
+    def _is_pooled(self, url: URL, retries: int) -> bool:
+        try:
+            # With no application_name of ours, which PgBouncer would pass to its next client.
+            return is_pooled(lambda: self._open(url))
+        except self._dbapi.Error as error:
+            if not self.is_lost(error):
+                return False  # A look-alike without pg_stat_activity.
+            if not retries:
+                raise
+        return self._is_pooled(url, retries - 1)
+
+    def _refuse_pooler(self, url: URL) -> None:
+        # The worker whose turn it is in a disposable database ends the login's other sessions.
+        if self._is_pooled(url, retries=5 if self.settings.disposable else 0):
+            raise ProviderError(
+                "pooled-connection",
+                f"{self._variable} reaches a connection pooler, such as PgBouncer. It hands one "
+                "client's session to the next, so settings and locks would pass between "
+                "Storeproof, the tests and your other clients.",
+                "Connect to PostgreSQL directly: give the server's own host and port, which a "
+                "cloud console calls the direct or unpooled connection.",
+            )
+
+    def _session(self, url: URL) -> Session:
+        if url.database not in self._unpooled:
+            self._refuse_pooler(url)
+            self._unpooled.add(url.database)
+        session = self._open(url, application_name="storeproof-holder")
         # Read from pg_settings, because older servers and look-alikes lack some of them.
         limits = {"lock_timeout": LOCK_SECONDS, "statement_timeout": STATEMENT_SECONDS}
         try:
             for name, seconds in (limits | {"idle_session_timeout": 0}).items():
                 sql = "SELECT set_config(name, %s, false) FROM pg_settings WHERE name = %s"
                 session.run(sql, f"{seconds}s", name)
+            process = session.value("SELECT pg_backend_pid()")
+            self.behind_proxy = process != session.connection.info.backend_pid
         except self._dbapi.Error as error:
             if self.is_lost(error):
                 raise
@@ -125,10 +159,10 @@ class Postgres(RemoteProvider):
         return getattr(error, "sqlstate", None) in ("42501", "3F000")
 
     def _grant(self, admin: Session) -> str:
-        user, database = map(quoted, admin.run("SELECT current_user, current_database()")[0])
+        user = quoted(admin.value("SELECT current_user"))
         if self.settings.disposable:
             return f"GRANT USAGE, CREATE ON SCHEMA public TO {user};"
-        return f"ALTER ROLE {user} CREATEDB; or: GRANT CREATE ON DATABASE {database} TO {user};"
+        return f"ALTER ROLE {user} CREATEDB;"
 
     def _is_lost(self, error: BaseException) -> bool:
         families = {kind.__module__.split(".")[0] for kind in type(error).__mro__}

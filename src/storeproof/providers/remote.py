@@ -2,14 +2,16 @@
 
 import re
 from abc import abstractmethod
+from contextlib import ExitStack, suppress
 from typing import ClassVar
 
 from sqlalchemy import URL
 
 from storeproof import realtime
 from storeproof.problems import ProviderError, StoreproofError, some
-from storeproof.providers.base import Settings
-from storeproof.providers.homes import Home, InPlace
+from storeproof.providers.base import Leftover, Settings
+from storeproof.providers.hold import RETAKE_SECONDS, Hold, remove_lock_file, state_of_run
+from storeproof.providers.homes import Fingerprinted, Home, InPlace
 from storeproof.providers.login import Login
 from storeproof.providers.session import Session
 
@@ -20,17 +22,18 @@ TURN_SECONDS = 600
 class RemoteProvider(Login):
     """A namespace is in use while a session of its worker holds a server lock named after it.
 
-    The server frees that lock when the worker dies, however it dies.
+    The server frees that lock when the worker dies, however it dies. `Hold` covers a live worker
+    that has lost the session.
     """
 
-    own_homes: ClassVar[tuple[type[Home], ...]]
+    own_home: ClassVar[type[Home]]
     given_home: ClassVar[type[InPlace]]
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        kinds = (self.given_home,) if settings.disposable else self.own_homes
-        self._homes = [kind(self.base, self._session) for kind in kinds]
-        self._held: dict[str, tuple[Home, Session]] = {}
+        kind = self.given_home if settings.disposable else self.own_home
+        self._home = kind(self.base, self._session)
+        self._held: dict[str, Hold] = {}
 
     @abstractmethod
     def _lock(self, holder: Session, key: str) -> bool:
@@ -47,130 +50,188 @@ class RemoteProvider(Login):
         """The statement that gives this login what `create` needs."""
 
     def url(self, namespace: str) -> URL:
-        return self._home(namespace).url(namespace)
+        return self._home.url(namespace)
 
     def create(self, namespace: str) -> None:
         _check_name(namespace)
         holder = self._connect(self._admin_url())
         try:
             with self._explained("setup-failed", f"create {namespace}", ProviderError):
-                self._held[namespace] = self._make(holder, namespace), holder
+                self._make(holder, namespace)
+                self._check_reachable(holder, namespace)
         except BaseException:
             holder.close()
             raise
+        self._held[namespace] = Hold(
+            namespace, holder, self._home.ask_name, lambda: self._retake(namespace)
+        )
+
+    def record_build(self, namespace: str) -> None:
+        if isinstance(self._home, Fingerprinted):
+            # Without the record, `clean` only removes less.
+            with suppress(StoreproofError), self._admin("setup-failed", "mark its build") as admin:
+                self._home.record_build(admin, namespace)
 
     def wipe(self, namespace: str) -> None:
+        _check_name(namespace)
         with self._admin("cleanup-failed", f"empty {namespace}") as admin:
-            home = self._find(admin, namespace)
-            if home is None:
+            if namespace not in self._held and namespace not in self._home.marked(admin):
                 cause = f"{namespace} was not emptied, because it does not bear Storeproof's mark."
                 raise StoreproofError("cleanup-failed", cause, "Wipe only what `create` made.")
-            home.wipe(admin, namespace)
+            self._home.wipe(admin, namespace)
 
-    def drop(self, namespace: str) -> None:
+    def drop(self, namespace: str) -> bool:
+        if namespace not in self._held:
+            return self._drop_leftover(namespace, run_has_ended=True)
         try:
             with self._admin("cleanup-failed", f"remove {namespace}") as admin:
-                home = self._find(admin, namespace)
-                if home and (namespace in self._held or self._claim(admin, home, namespace)):
-                    home.remove(admin, namespace)
+                self._home.remove(admin, namespace)
         finally:
-            if held := self._held.pop(namespace, None):
-                held[1].close()
+            self._held.pop(namespace).release()
+        return True
+
+    def drop_for_worker(self, namespace: str) -> None:
+        self._drop_leftover(namespace, run_has_ended=False)
 
     def leftovers(self) -> list[str]:
         with self._admin("cleanup-failed", "list its leftovers") as admin:
-            unused = [
-                (home, namespace)
-                for home in self._homes
-                for namespace in home.marked(admin)
-                if _NAME.fullmatch(namespace) and not self._in_use(admin, home, namespace)
-            ]
+            marked = filter(_NAME.fullmatch, self._home.marked(admin))
+            unused = [namespace for namespace in marked if not self._in_use(admin, namespace)]
+            if any(state_of_run(namespace) == "unknown" for namespace in unused):
+                realtime.sleep(RETAKE_SECONDS)
+                unused = [namespace for namespace in unused if not self._in_use(admin, namespace)]
             # A run that ended since the first listing has removed its own.
-            marked = {home: home.marked(admin) for home, _ in unused}
-            return sorted(namespace for home, namespace in unused if namespace in marked[home])
+            return sorted(set(unused).intersection(self._home.marked(admin) if unused else ()))
 
-    def _make(self, holder: Session, namespace: str) -> Home:
-        for home in self._homes:
-            try:
-                self._take_turn(holder, namespace)
-                if isinstance(home, InPlace):
-                    self._check_empty(holder, home)
-                home.make(holder, namespace)
-            except self._dbapi.Error as error:
-                if not self._is_denied(error):
-                    raise
-                refusal = self._said(error)
-                continue
-            try:
-                # A pooler, or pg_hba.conf, may let the login into the given database only.
-                self._session(home.url(namespace)).close()
-            except self._dbapi.Error as error:
-                home.remove(holder, namespace)
-                if home is self._homes[-1]:
-                    raise error from None
+    def describe(self, namespace: str) -> Leftover:
+        home = self._home
+        if not isinstance(home, InPlace):
+            return Leftover([f"{home.kind} {namespace}, with all that it holds"])
+        with self._admin("cleanup-failed", f"list what {namespace} holds") as admin:
+            place = f"{home.kind} {home.name(namespace) or admin.value(home.ask_name)}"
+            objects = [f"{name} in {place}" for name in home.added(admin, namespace)]
+            mark = f"the mark of {namespace} in {place}"
+            if home.is_as_built(admin, namespace):
+                return Leftover([*objects, mark])
+            return Leftover([mark], kept=objects)
+
+    def _drop_leftover(self, namespace: str, run_has_ended: bool) -> bool:
+        """What appears in a disposable database is a run's only for as long as the run lasts."""
+        _check_name(namespace)
+        home = self._home
+        with self._admin("cleanup-failed", f"remove {namespace}") as admin:
+            if not self._claim(admin, namespace):
+                return False
+            if (
+                not run_has_ended
+                or not isinstance(home, InPlace)
+                or home.is_as_built(admin, namespace)
+            ):
+                home.remove(admin, namespace)
             else:
-                return home
-        cure = f"Have an administrator run: {self._grant(holder)}"
-        if not self.settings.disposable:
-            cure += (
-                "\nOr, for an empty database that tests may fill and wipe, set disposable = true in"
-                f" [tool.storeproof.provider.{self.settings.name}]."
-            )
+                home.unmark(admin)
+        remove_lock_file(namespace)
+        return True
+
+    def _make(self, holder: Session, namespace: str) -> None:
+        try:
+            self._take_turn(holder, namespace)
+            if isinstance(self._home, InPlace):
+                self._home.enter(namespace).close()
+                self._check_empty(holder, self._home)
+            self._home.make(holder, namespace)
+            return
+        except self._dbapi.Error as error:
+            if not self._is_denied(error):
+                raise
+            refusal = self._said(error)
         cause = f"The login in {self._variable} cannot make a place for tests: {refusal}."
-        raise ProviderError("missing-grant", cause, cure)
+        cure = f"Have an administrator run: {self._grant(holder)}"
+        raise ProviderError("missing-grant", cause, cure + self._or_disposable)
+
+    def _check_reachable(self, holder: Session, namespace: str) -> None:
+        if isinstance(self._home, InPlace):
+            return
+        try:
+            self._home.enter(namespace).close()
+            return
+        except self._dbapi.Error as error:
+            refusal = ProviderError(
+                "missing-grant",
+                f"The login in {self._variable} made {self._home.kind} {namespace}, but cannot "
+                f"connect to it: {self._said(error)}.",
+                "Connect to the server directly, and let the login into what it creates (on "
+                "PostgreSQL, in pg_hba.conf)." + self._or_disposable,
+            )
+        except ProviderError as error:
+            refusal = error
+        self._home.remove(holder, namespace)
+        raise refusal
+
+    @property
+    def _or_disposable(self) -> str:
+        if self.settings.disposable:
+            return ""
+        return (
+            "\nOr, for an empty database that tests may fill and wipe, set disposable = true in"
+            f" [tool.storeproof.provider.{self.settings.name}]."
+        )
 
     def _check_empty(self, holder: Session, home: InPlace) -> None:
         contents, marked = home.contents(holder), home.marked(holder)
+        if any(state_of_run(namespace) == "alive" for namespace in marked):
+            raise self._in_use_error()
         if contents:
             cure = "Point it at an empty database, or remove `disposable`."
             if marked:
-                cure = "A killed run left its mark there. If all of that can go, run "
-                cure += "`storeproof clean --yes`."
+                cure = "A killed run left its mark there. `storeproof clean --yes` removes what "
+                cure += "it can show to be that run's, and lists the rest."
             cause = f"{self.settings.name} is disposable, but its database has {some(contents)}."
             raise ProviderError("not-empty", cause, cure)
-        for stale in marked:
-            home.remove(holder, stale)
+        if marked:
+            home.unmark(holder)
 
     def _take_turn(self, holder: Session, namespace: str) -> None:
-        key = self._key(holder, self._homes[0], namespace)
+        key = self._key(holder, namespace)
         deadline = realtime.perf_counter() + (TURN_SECONDS if self.settings.disposable else 0)
         while not self._lock(holder, key):
             if realtime.perf_counter() >= deadline:
-                raise ProviderError(
-                    "in-use",
-                    f"Another worker or run is still using the database of {self.settings.name}.",
-                    "A disposable database serves one at a time: run without -n, or one by one.",
-                )
+                raise self._in_use_error()
             realtime.sleep(0.3)
 
-    def _key(self, admin: Session, home: Home, namespace: str) -> str:
-        return f"storeproof:{home.key(admin)}" if isinstance(home, InPlace) else namespace
-
-    def _in_use(self, admin: Session, home: Home, namespace: str) -> bool:
-        key = self._key(admin, home, namespace)
-        return self._is_locked(admin, key) or home.has_visitors(admin, namespace)
-
-    def _claim(self, admin: Session, home: Home, namespace: str) -> bool:
-        """Locks a leftover, so that no run starts in a disposable database as it is emptied."""
-        return (
-            not self._in_use(admin, home, namespace)
-            and self._lock(admin, self._key(admin, home, namespace))
-            and namespace in home.marked(admin)
+    def _in_use_error(self) -> ProviderError:
+        return ProviderError(
+            "in-use",
+            f"Another worker or run is still using the database of {self.settings.name}.",
+            "A disposable database serves one at a time: run without -n, or one by one.",
         )
 
-    def _find(self, admin: Session, namespace: str) -> Home | None:
-        _check_name(namespace)
-        if namespace in self._held:
-            return self._held[namespace][0]
-        return next((home for home in self._homes if namespace in home.marked(admin)), None)
+    def _retake(self, namespace: str) -> Session | None:
+        with ExitStack() as unless_locked:
+            holder = unless_locked.enter_context(self._session(self._admin_url()))
+            if not self._lock(holder, self._key(holder, namespace)):
+                return None
+            unless_locked.pop_all()
+            return holder
 
-    def _home(self, namespace: str) -> Home:
-        if namespace in self._held:
-            return self._held[namespace][0]
-        if len(self._homes) == 1:
-            return self._homes[0]
-        with self._admin("unreachable", f"find {namespace}") as admin:
-            return self._find(admin, namespace) or self._homes[0]
+    def _key(self, admin: Session, namespace: str) -> str:
+        home = self._home
+        return f"storeproof:{home.key(admin)}" if isinstance(home, InPlace) else namespace
+
+    def _in_use(self, admin: Session, namespace: str) -> bool:
+        return (
+            state_of_run(namespace) == "alive"
+            or self._is_locked(admin, self._key(admin, namespace))
+            or self._home.has_visitors(admin, namespace)
+        )
+
+    def _claim(self, admin: Session, namespace: str) -> bool:
+        """Locks a leftover, so that no run starts in a disposable database as it is emptied."""
+        return (
+            not self._in_use(admin, namespace)
+            and self._lock(admin, self._key(admin, namespace))
+            and namespace in self._home.marked(admin)
+        )
 
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")

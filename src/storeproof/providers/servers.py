@@ -144,9 +144,8 @@ def _await(launches: list[_Launch], say: Callable[[str], None]) -> None:
             if entry.problem:
                 continue
             if launch.starts_server:
-                say(
-                    f"{entry.name} is up after {realtime.perf_counter() - began:.0f} s: {entry.server}"
-                )
+                took = realtime.perf_counter() - began
+                say(f"{entry.name} is up after {took:.0f} s: {entry.server}")
             if note := entry.provider_class()(entry.settings).note():
                 say(note)
         if pending and realtime.perf_counter() - last_word > PROGRESS_SECONDS:

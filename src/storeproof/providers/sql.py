@@ -12,6 +12,8 @@ from storeproof.providers.workspace import Workspace
 
 class SqlProvider(Provider):
     sql = True
+    behind_proxy = False
+    """Whether the session number that the driver reports is a proxy's, and not the server's."""
 
     @abstractmethod
     def url(self, namespace: str) -> URL:
@@ -25,6 +27,9 @@ class SqlProvider(Provider):
         """Whether an engine with this URL, on any driver, reaches the namespace."""
         ours = self.url(namespace)
         return url.get_backend_name() == ours.get_backend_name() and url.database == ours.database
+
+    def record_build(self, namespace: str) -> None:
+        """Is told that the schema has just been built, and that no test has run since."""
 
     def open(self, namespace: str) -> Workspace:
         return open_workspace(self, namespace)

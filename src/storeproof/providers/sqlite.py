@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL
 from sqlalchemy.util import asbool
 
-from storeproof.providers.base import PREFIX, Settings
+from storeproof.providers.base import PREFIX, Leftover, Settings
 from storeproof.providers.homes import MARK, MARK_OBJECT
 from storeproof.providers.sql import SqlProvider
 
@@ -64,6 +64,9 @@ class Sqlite(SqlProvider):
     def leftovers(self) -> list[str]:
         names = sorted(folder.name for folder in self._root.glob(f"{PREFIX}*"))
         return [name for name in names if self._is_ours(name) and self._is_free(name)]
+
+    def describe(self, namespace: str) -> Leftover:
+        return Leftover([f"folder {self._root / namespace}"])
 
     def _is_ours(self, namespace: str) -> bool:
         folder = self._root / namespace

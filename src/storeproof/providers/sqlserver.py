@@ -33,7 +33,7 @@ class SqlServer(RemoteProvider):
         "mssql://sa:{password}@{host}:{port}/master?TrustServerCertificate=yes",
         licence="Microsoft's licence for SQL Server",
     )
-    own_homes = (OwnDatabase,)
+    own_home = OwnDatabase
     given_home = GivenDatabase
 
     @classmethod

@@ -9,7 +9,7 @@ from tests.support.servers import ENVIRON
 MYSQL = ["mysql"] if ENVIRON.get("STOREPROOF_MYSQL") else []
 """CI has no MySQL, so it joins only where its variable is set."""
 PRODUCTS = ["sqlite", "postgres-superuser", "mariadb", *MYSQL]
-POSTGRES = ["postgres-superuser", "postgres", "postgres-schema", "postgres-disposable"]
+POSTGRES = ["postgres-superuser", "postgres", "postgres-disposable"]
 EVERYWHERE = ["sqlite", *POSTGRES, "mariadb", "mariadb-disposable", *MYSQL]
 
 

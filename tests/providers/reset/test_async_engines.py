@@ -78,8 +78,7 @@ def test_the_usual_driver(bench, scenario):
 
 
 def test_asyncpg():
-    """In a schema, where only the URL's parameters lead to the namespace."""
-    with pool_in("postgres-schema", async_driver="asyncpg") as pool:
+    with pool_in("postgres", async_driver="asyncpg") as pool:
         bench = Bench(pool, Shop())
         assert bench.workspace.async_engine.driver == "asyncpg"
         use_from_many_loops(bench)

@@ -111,7 +111,7 @@ def test_an_idle_connection_is_no_leak_and_is_left_open(bench):
         assert cursor.fetchone() == (0,)
 
 
-@pytest.mark.parametrize("mode", ["postgres", "postgres-schema"])
+@pytest.mark.parametrize("mode", ["postgres", "postgres-disposable"])
 def test_an_advisory_lock_does_not_outlive_its_test(bench):
     key = int(bench.workspace.namespace[-8:], 16)
     with closing(bare(bench, autocommit=True)) as connection:
@@ -122,7 +122,7 @@ def test_an_advisory_lock_does_not_outlive_its_test(bench):
     assert commit(bench.engine, f"SELECT pg_try_advisory_lock({key})") == [(True,)]
 
 
-@pytest.mark.parametrize("mode", ["postgres-schema", "postgres-disposable"])
+@pytest.mark.parametrize("mode", ["postgres-disposable"])
 def test_in_a_shared_database_only_writers_of_our_tables_are_ended(bench):
     with (
         closing(bare(bench, application_name="a backup")) as reader,
@@ -154,7 +154,7 @@ def test_in_a_shared_database_only_writers_of_our_tables_are_ended(bench):
             "SELECT 1 FROM pg_prepared_statements WHERE from_sql",
         ),
         ("postgres", "LISTEN news", "SELECT pg_listening_channels()"),
-        ("postgres-schema", "CREATE TEMP TABLE plans ()", "SELECT count(*) FROM plans"),
+        ("postgres", "CREATE TEMP TABLE plans ()", "SELECT count(*) FROM plans"),
         ("postgres-superuser", "SET ROLE pg_monitor", "SELECT current_user"),
         ("mariadb", "SET sql_mode = 'ANSI', @a = 1", "SELECT @@sql_mode, @a"),
         ("mariadb", "SET NAMES latin1, autocommit = 1", "SELECT @@autocommit, CHARSET('a')"),

@@ -9,7 +9,7 @@ from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import IDENTITY, commit, dump, family, send
 
 
-@pytest.mark.parametrize("mode", [*PRODUCTS, "postgres-schema"])
+@pytest.mark.parametrize("mode", [*PRODUCTS, "postgres"])
 def test_reads_and_uncommitted_writes_do_not_change_it(bench):
     dump(bench.other)
     with bench.engine.connect() as connection:
@@ -18,7 +18,7 @@ def test_reads_and_uncommitted_writes_do_not_change_it(bench):
         assert bench.workspace.digest() == bench.clean_digest is not None
 
 
-@pytest.mark.parametrize("mode", [*PRODUCTS, "postgres-schema"])
+@pytest.mark.parametrize("mode", [*PRODUCTS, "postgres"])
 def test_each_commit_changes_it_also_in_a_table_that_a_store_made(bench):
     seen = [bench.clean_digest]
     for statement in [

@@ -13,7 +13,7 @@ from tests.providers.reset.modes import EVERYWHERE, PRODUCTS
 from tests.providers.reset.shop import Bench, Shop, commit, dump, send
 
 
-@pytest.mark.parametrize(("mode", "name"), cases(ROWS, [*PRODUCTS, "postgres-schema"]))
+@pytest.mark.parametrize(("mode", "name"), cases(ROWS, [*PRODUCTS, "postgres"]))
 def test_rows_are_restored_without_running_the_schema(bench, name):
     commit(bench.engine, *ROWS[name][1:])
 
@@ -25,7 +25,7 @@ def test_rows_are_restored_without_running_the_schema(bench, name):
 @pytest.mark.parametrize(
     ("mode", "name"),
     [
-        *cases(DDL, [*PRODUCTS, "postgres-schema"]),
+        *cases(DDL, [*PRODUCTS, "postgres"]),
         *((mode, "added-column") for mode in EVERYWHERE if "disposable" in mode),
     ],
 )
@@ -82,7 +82,7 @@ def test_random_leftovers_never_reach_the_next_test(bench, mode):
         assert len(bench.reset(rebuilds=None)) == len(leaked), steps
 
 
-@pytest.mark.parametrize("mode", ["postgres-schema"])
+@pytest.mark.parametrize("mode", ["postgres"])
 @pytest.mark.parametrize(
     "obstacle",
     [

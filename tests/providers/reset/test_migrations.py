@@ -95,7 +95,7 @@ def assert_migrated(pool, schema):
         *(("sqlite", env) for env in ENVS),
         *(
             (mode, env)
-            for mode in ("postgres-schema", "mariadb")
+            for mode in ("postgres", "mariadb")
             for env in ("plain", "async", "own-engine")
         ),
     ],
@@ -111,7 +111,7 @@ def test_an_ordinary_env_migrates_the_test_database_alone(pool, application, env
 
 
 def test_an_async_env_runs_on_asyncpg(application):
-    with pool_in("postgres-schema", async_driver="asyncpg") as pool:
+    with pool_in("postgres", async_driver="asyncpg") as pool:
         assert_migrated(pool, application("async"))
 
 

@@ -149,7 +149,7 @@ def test_so_is_a_connection_that_was_open_already(pool):
         assert inspect(connection).get_table_names() == []
 
 
-@pytest.mark.parametrize("mode", ["postgres-schema", "mariadb"])
+@pytest.mark.parametrize("mode", ["postgres", "mariadb"])
 def test_so_is_the_database_that_the_operator_named(pool):
     with pytest.raises(StoreproofError, match="foreign-database") as caught:
         pool.take(lambda db: create_engine(pool.provider.base).connect())

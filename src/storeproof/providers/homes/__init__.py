@@ -1,12 +1,15 @@
-"""Where a namespace lives on a server: a database, a schema, a user, or in place."""
+"""Where a namespace lives on a server: a database, a user, or in place."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import ClassVar
 
 from sqlalchemy import URL
 
 from storeproof import realtime
+from storeproof.problems import ProviderError
 from storeproof.providers.session import Session
 
 MARK = "Made by Storeproof for one test run: "
@@ -32,12 +35,37 @@ def persist(action: Callable[[], object], is_busy: Callable[[Exception], bool]) 
 class Home(ABC):
     """One way to keep namespaces apart. Each method's `admin` is a session on the given login."""
 
+    kind: ClassVar[str] = "database"
+    ask_name: ClassVar[str]
+    """The query that gives the name of what a session is in."""
+
     def __init__(self, base: URL, connect: Callable[[URL], Session]) -> None:
         self.base = base
         self.connect = connect
 
     @abstractmethod
     def url(self, namespace: str) -> URL: ...
+
+    def name(self, namespace: str) -> str:
+        """What the server calls it. Blank if the connection string leaves that to the server."""
+        return self.url(namespace).database or ""
+
+    def enter(self, namespace: str) -> Session:
+        """Connects, and asks the server where: a proxy or a login's settings can lead elsewhere."""
+        inside = self.connect(self.url(namespace))
+        try:
+            wanted, found = self.name(namespace), str(inside.value(self.ask_name))
+            if wanted and wanted.casefold() != found.casefold():
+                raise ProviderError(
+                    "wrong-database",
+                    f"A connection to {self.kind} {wanted} arrived in {found}, so no test ran.",
+                    "Connect to the server directly, and remove whatever redirects the login, "
+                    "such as a proxy's fixed database or a logon trigger.",
+                )
+        except BaseException:
+            inside.close()
+            raise
+        return inside
 
     @abstractmethod
     def make(self, admin: Session, namespace: str) -> None:
@@ -79,3 +107,48 @@ class InPlace(Home):
     @abstractmethod
     def key(self, admin: Session) -> str:
         """Names its lock: the same for every login and spelling that reaches this database."""
+
+    @abstractmethod
+    def unmark(self, admin: Session) -> None:
+        """Removes the mark, and nothing else."""
+
+    def added(self, admin: Session, namespace: str) -> list[str]:
+        """The objects that `remove` would drop."""
+        return self.contents(admin)
+
+    def is_as_built(self, admin: Session, namespace: str) -> bool:
+        """Whether all that it holds, to the last row, is known to be that run's."""
+        return not self.added(admin, namespace)
+
+
+class Fingerprinted(InPlace):
+    """Keeps a hash of the built state in the mark.
+
+    No server says when a run died, so only this can tell its tables and rows from later ones.
+    """
+
+    @abstractmethod
+    def _state(self, admin: Session) -> object:
+        """Every object's definition, and a checksum of every table's rows."""
+
+    @abstractmethod
+    def _read_fingerprint(self, admin: Session, namespace: str) -> str | None: ...
+
+    @abstractmethod
+    def _write_fingerprint(self, admin: Session, namespace: str, fingerprint: str) -> None: ...
+
+    def record_build(self, admin: Session, namespace: str) -> None:
+        if fingerprint := self._fingerprint(admin):
+            self._write_fingerprint(admin, namespace, fingerprint)
+
+    def is_as_built(self, admin: Session, namespace: str) -> bool:
+        if super().is_as_built(admin, namespace):
+            return True
+        recorded = self._read_fingerprint(admin, namespace)
+        return bool(recorded) and recorded == self._fingerprint(admin)
+
+    def _fingerprint(self, admin: Session) -> str | None:
+        try:
+            return hashlib.sha256(ascii(self._state(admin)).encode()).hexdigest()[:32]
+        except admin.Error:  # Something cannot be read, so nothing can be shown.
+            return None

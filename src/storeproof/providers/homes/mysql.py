@@ -1,10 +1,11 @@
 """MySQL and MariaDB: a database, or in place. The mark is the comment of an empty procedure."""
 
+import re
 from contextlib import suppress
 
 from sqlalchemy import URL
 
-from storeproof.providers.homes import MARK, MARK_OBJECT, Home, InPlace
+from storeproof.providers.homes import MARK, MARK_OBJECT, Fingerprinted, Home
 from storeproof.providers.session import Session, quoted
 
 
@@ -18,7 +19,7 @@ def _mark(admin: Session, database: str, namespace: str) -> None:
 
 
 def _marks(admin: Session) -> list[tuple[str, str]]:
-    """Each marked database, and the namespace that its mark names."""
+    """Each marked database, and its mark: a namespace's name, then perhaps a fingerprint."""
     rows = admin.run(
         "SELECT routine_schema, routine_comment FROM information_schema.routines"
         " WHERE routine_name = %s",
@@ -44,6 +45,8 @@ def _end(admin: Session, connections: list[int]) -> None:
 
 
 class OwnDatabase(Home):
+    ask_name = "SELECT DATABASE()"
+
     def url(self, namespace: str) -> URL:
         return self.base.set(database=namespace)
 
@@ -67,7 +70,9 @@ class OwnDatabase(Home):
         admin.run(f"DROP DATABASE IF EXISTS {namespace}")
 
 
-class GivenDatabase(InPlace):
+class GivenDatabase(Fingerprinted):
+    ask_name = OwnDatabase.ask_name
+
     def url(self, namespace: str) -> URL:
         return self.base
 
@@ -81,7 +86,7 @@ class GivenDatabase(InPlace):
         _mark(admin, self._database, namespace)
 
     def marked(self, admin: Session) -> list[str]:
-        return [namespace for database, namespace in _marks(admin) if database == self._database]
+        return [mark.partition(" ")[0] for db, mark in _marks(admin) if db == self._database]
 
     def has_visitors(self, admin: Session, namespace: str) -> bool:
         return bool(_visitors(admin, self._database))
@@ -94,7 +99,33 @@ class GivenDatabase(InPlace):
 
     def remove(self, admin: Session, namespace: str) -> None:
         self.wipe(admin, namespace)
+        self.unmark(admin)
+
+    def unmark(self, admin: Session) -> None:
         admin.run(f"DROP PROCEDURE IF EXISTS {_name(self._database)}.{MARK_OBJECT}")
+
+    def _state(self, admin: Session) -> object:
+        state: list[object] = []
+        for kind, name in sorted(self._objects(admin)):
+            whole = f"{_name(self._database)}.{_name(name)}"
+            definition = repr(admin.run(f"SHOW CREATE {kind} {whole}"))
+            state.append(re.sub(r" AUTO_INCREMENT=\d+", "", definition))
+            if kind == "TABLE":
+                state += admin.run(f"SELECT COUNT(*) FROM {whole}")
+                state += admin.run(f"CHECKSUM TABLE {whole} EXTENDED")
+        triggers = (
+            "SELECT trigger_name, action_statement FROM information_schema.triggers"
+            " WHERE trigger_schema = %s ORDER BY 1"
+        )
+        return state, admin.run(triggers, self._database)
+
+    def _read_fingerprint(self, admin: Session, namespace: str) -> str | None:
+        marks = (mark for database, mark in _marks(admin) if database == self._database)
+        return next(marks, "").partition(f"{namespace} ")[2]
+
+    def _write_fingerprint(self, admin: Session, namespace: str, fingerprint: str) -> None:
+        procedure = f"{_name(self._database)}.{MARK_OBJECT}"
+        admin.run(f"ALTER PROCEDURE {procedure} COMMENT '{MARK}{namespace} {fingerprint}'")
 
     @property
     def _database(self) -> str:

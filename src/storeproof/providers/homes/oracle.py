@@ -57,6 +57,12 @@ def _end(admin: Session, user: str) -> None:
 
 
 class OwnUser(Home):
+    kind = "schema"
+    ask_name = "SELECT SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') FROM dual"
+
+    def name(self, namespace: str) -> str:
+        return namespace
+
     def url(self, namespace: str) -> URL:
         password = workers_password(str(self.base.password))
         return self.base.set(username=namespace, password=password).difference_update_query(
@@ -83,7 +89,7 @@ class OwnUser(Home):
         )
         with self._removed_on_failure(admin, namespace):
             admin.run(f"GRANT {RIGHTS} TO {namespace}")
-            with self.connect(url) as inside:
+            with self.enter(namespace) as inside:
                 _mark(inside, namespace)
 
     def marked(self, admin: Session) -> list[str]:
@@ -114,6 +120,13 @@ _KINDS = {
 
 
 class GivenSchema(InPlace):
+    kind = OwnUser.kind
+    ask_name = OwnUser.ask_name
+
+    def name(self, namespace: str) -> str:
+        """A proxy login is written `proxy[user]`."""
+        return (self.base.username or "").rpartition("[")[2].strip(']"')
+
     def url(self, namespace: str) -> URL:
         return self.base
 
@@ -144,6 +157,9 @@ class GivenSchema(InPlace):
 
     def remove(self, admin: Session, namespace: str) -> None:
         self.wipe(admin, namespace)
+        self.unmark(admin)
+
+    def unmark(self, admin: Session) -> None:
         if self.marked(admin):
             admin.run(f"DROP PROCEDURE {MARK_OBJECT}")
 

@@ -1,16 +1,16 @@
-"""PostgreSQL: a database, a schema for a login that cannot create one, or in place."""
+"""PostgreSQL: a database, or in place."""
 
 import json
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy import URL
 
-from storeproof.problems import StoreproofError, some
-from storeproof.providers.homes import MARK, MARK_OBJECT, Home, InPlace, persist
+from storeproof.providers.homes import MARK, MARK_OBJECT, Fingerprinted, Home, persist
 from storeproof.providers.session import Session, quoted
 
-SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
+_SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
 
 
 def _literal(text: str) -> str:
@@ -21,9 +21,8 @@ def _named(url: URL, namespace: str) -> URL:
     return url.update_query_dict({"application_name": namespace})
 
 
-def _with_search_path(url: URL, schema: str | None) -> URL:
-    others = SEARCH_PATH.sub("", str(url.query.get("options", ""))).strip()
-    options = f"{others} -csearch_path={schema}".strip() if schema else others
+def _without_search_path(url: URL) -> URL:
+    options = _SEARCH_PATH.sub("", str(url.query.get("options", ""))).strip()
     url = url.difference_update_query(["options"])
     return url.update_query_dict({"options": options}) if options else url
 
@@ -38,8 +37,10 @@ def _end(admin: Session, where: str, *parameters: object) -> None:
 
 
 class OwnDatabase(Home):
+    ask_name = "SELECT current_database()"
+
     def url(self, namespace: str) -> URL:
-        return _named(_with_search_path(self.base.set(database=namespace), None), namespace)
+        return _named(_without_search_path(self.base.set(database=namespace)), namespace)
 
     def make(self, admin: Session, namespace: str) -> None:
         admin.run(f"CREATE DATABASE {namespace} {self._like_the_given_database(admin)}")
@@ -65,7 +66,7 @@ class OwnDatabase(Home):
             admin.run(f"ALTER DATABASE {namespace} IS_TEMPLATE false")
         sql = "SELECT gid FROM pg_prepared_xacts WHERE database = %s"
         for prepared in admin.column(sql, namespace):
-            with self.connect(self.url(namespace)) as inside:
+            with self.enter(namespace) as inside:
                 inside.run(f"ROLLBACK PREPARED {_literal(prepared)}")
 
         def drop() -> None:
@@ -102,79 +103,6 @@ def _is_postgres(admin: Session) -> bool:
     return not admin.connection.info.parameter_status("crdb_version")
 
 
-# What DROP SCHEMA CASCADE would take along from elsewhere, such as a view or a foreign key.
-_OUTSIDE_DEPENDENTS = """
-WITH RECURSIVE inside(classid, objid) AS (
-    SELECT classid, objid FROM pg_depend
-    WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace(%s)
-  UNION
-    SELECT d.classid, d.objid
-    FROM pg_depend d JOIN inside i ON (d.refclassid, d.refobjid) = (i.classid, i.objid)
-    WHERE (d.deptype <> 'n' OR d.classid = 'pg_cast'::regclass) AND NOT EXISTS (
-        SELECT FROM pg_depend n
-        WHERE (n.classid, n.objid) = (d.classid, d.objid) AND d.deptype <> 'e'
-          AND n.refclassid = 'pg_namespace'::regclass)
-)
-SELECT DISTINCT pg_describe_object(d.classid, d.objid, d.objsubid)
-FROM pg_depend d JOIN inside i ON (d.refclassid, d.refobjid) = (i.classid, i.objid)
-WHERE (d.classid, d.objid) NOT IN (SELECT * FROM inside)
-  AND (pg_identify_object(d.classid, d.objid, 0)).identity !~ '(^|on |for )pg_temp(_\\d+)?\\.'
-ORDER BY 1
-"""
-
-
-class OwnSchema(Home):
-    def url(self, namespace: str) -> URL:
-        # `public` is left out, so that an unqualified name can never find the operator's table.
-        return _named(_with_search_path(self.base, namespace), namespace)
-
-    def make(self, admin: Session, namespace: str) -> None:
-        with admin.connection.transaction():
-            admin.run(f"CREATE SCHEMA {namespace}")
-            admin.run(f"COMMENT ON SCHEMA {namespace} IS '{MARK}{namespace}'")
-
-    def marked(self, admin: Session) -> list[str]:
-        return admin.column(
-            "SELECT nspname FROM pg_namespace WHERE pg_has_role(nspowner, 'USAGE')"
-            " AND obj_description(oid, 'pg_namespace') = %s || nspname",
-            MARK,
-        )
-
-    def has_visitors(self, admin: Session, namespace: str) -> bool:
-        sql = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s"
-        return bool(admin.run(sql, namespace))
-
-    def remove(self, admin: Session, namespace: str) -> None:
-        self._end_visitors(admin, namespace)
-        self._drop(admin, namespace)
-
-    def wipe(self, admin: Session, namespace: str) -> None:
-        self._end_visitors(admin, namespace)
-        with admin.connection.transaction():
-            self._drop(admin, namespace)
-            self.make(admin, namespace)
-
-    def _end_visitors(self, admin: Session, namespace: str) -> None:
-        # A store may set its own application_name, so those with a lock in the schema count too.
-        _end(
-            admin,
-            "datname = current_database() AND (application_name = %s OR usename = session_user"
-            " AND pid IN (SELECT pid FROM pg_locks l JOIN pg_class c ON c.oid = l.relation"
-            " WHERE c.relnamespace = to_regnamespace(%s)))",
-            namespace,
-            namespace,
-        )
-
-    def _drop(self, admin: Session, namespace: str) -> None:
-        if outside := admin.column(_OUTSIDE_DEPENDENTS, namespace):
-            raise StoreproofError(
-                "cleanup-failed",
-                f"Schema {namespace} was kept, because dropping it would drop {some(outside)}.",
-                "Remove what depends on it, then run `storeproof clean --yes`.",
-            )
-        admin.run(f"DROP SCHEMA IF EXISTS {namespace} CASCADE")
-
-
 # Everything that someone has created, but for the parts of tables, types and extensions.
 _OBJECTS = r"""
 SELECT i.type || ' ' || i.identity, i.type, i.identity, o.holds_data
@@ -199,9 +127,30 @@ ORDER BY i.type <> 'event trigger', i.type <> 'table', i.identity
 """
 
 
-class GivenDatabase(InPlace):
-    """The mark is a function. Its comment lists the empty schemas and extensions that we found."""
+# Each catalog row of a user's object names the transaction that last wrote it.
+_CATALOG_VERSIONS = """
+SELECT count(*), sum(xmin::text::int8) FROM (
+    SELECT xmin FROM pg_class WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid >= 16384
+    UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_enum
+    UNION ALL SELECT xmin FROM pg_depend WHERE objid >= 16384
+) AS versions
+"""
 
+
+class _Mark(NamedTuple):
+    namespace: str
+    function: str
+    found: list[str]
+    """The empty schemas and the extensions that were there before the run."""
+    fingerprint: str | None
+
+
+class GivenDatabase(Fingerprinted):
+    """The mark is a function, and its comment holds the rest of `_Mark`."""
+
+    ask_name = OwnDatabase.ask_name
     _found: list[str]
 
     def url(self, namespace: str) -> URL:
@@ -217,7 +166,7 @@ class GivenDatabase(InPlace):
         self._mark(admin, namespace, [key for key, *_ in self._objects(admin)])
 
     def marked(self, admin: Session) -> list[str]:
-        return [namespace for namespace, _, _ in self._marks(admin)]
+        return [mark.namespace for mark in self._marks(admin)]
 
     def has_visitors(self, admin: Session, namespace: str) -> bool:
         sql = "SELECT 1 FROM pg_stat_activity WHERE application_name = %s"
@@ -231,6 +180,36 @@ class GivenDatabase(InPlace):
         with admin.connection.transaction():
             self._empty(admin, namespace)
 
+    def unmark(self, admin: Session) -> None:
+        for mark in self._marks(admin):
+            admin.run(f"DROP FUNCTION {mark.function}")
+
+    def added(self, admin: Session, namespace: str) -> list[str]:
+        found = [key for mark in self._marks(admin, namespace) for key in mark.found]
+        return [key for key, *_ in self._objects(admin) if key not in found]
+
+    def _state(self, admin: Session) -> object:
+        objects = self._objects(admin)
+        tables = admin.column(
+            "SELECT relnamespace::regnamespace || '.' || quote_ident(relname) FROM pg_class"
+            " WHERE oid >= 16384 AND relkind = 'r' AND relpersistence <> 't' ORDER BY oid"
+        )
+        checksum = "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0)) FROM ONLY {} AS t"
+        with admin.connection.transaction():
+            # An error, where a policy would have hidden rows.
+            admin.run("SET LOCAL row_security = off")
+            rows = [admin.run(checksum.format(table)) for table in tables]
+        large = admin.column("SELECT md5(lo_get(oid)) FROM pg_largeobject_metadata ORDER BY oid")
+        return objects, admin.run(_CATALOG_VERSIONS), rows, large
+
+    def _read_fingerprint(self, admin: Session, namespace: str) -> str | None:
+        return next((mark.fingerprint for mark in self._marks(admin, namespace)), None)
+
+    def _write_fingerprint(self, admin: Session, namespace: str, fingerprint: str) -> None:
+        for mark in self._marks(admin, namespace):
+            comment = _literal(f"{MARK}{namespace} {json.dumps(mark.found)} {fingerprint}")
+            admin.run(f"COMMENT ON FUNCTION {mark.function} IS {comment}")
+
     def _mark(self, admin: Session, namespace: str, found: list[str]) -> None:
         comment = _literal(f"{MARK}{namespace} {json.dumps(found)}")
         with admin.connection.transaction():
@@ -240,25 +219,25 @@ class GivenDatabase(InPlace):
 
     def _empty(self, admin: Session, namespace: str) -> list[str]:
         # A test that drops the schema takes the mark with it.
-        marks = [mark for mark in self._marks(admin) if mark[0] == namespace]
-        found = marks[0][2] if marks else self._found
+        marks = self._marks(admin, namespace)
+        found = marks[0].found if marks else self._found
         _end(
             admin,
             "datname = current_database() AND (application_name = %s OR usename = session_user"
             " AND application_name <> 'storeproof-holder')",
             namespace,
         )
-        for _, function, _ in marks:
-            admin.run(f"DROP FUNCTION {function}")
+        for mark in marks:
+            admin.run(f"DROP FUNCTION {mark.function}")
         while made := [o for o in self._objects(admin) if o[0] not in found]:
             # One DROP may take others along, whose names then no longer parse: list them again.
             _, kind, name, _ = made[0]
             if kind == "large object":
-                admin.run(f"SELECT lo_unlink({name})")
+                _run_as_owner(admin, f"SELECT lo_unlink({name})")
             else:
                 names = [o[2] for o in made if o[1] == kind] if kind == "table" else [name]
                 kind = kind.removesuffix(" object").replace("-", " ")
-                admin.run(f"DROP {kind} {', '.join(names)} CASCADE")
+                _run_as_owner(admin, *(f"DROP {kind} IF EXISTS {name} CASCADE" for name in names))
         present = {key for key, *_ in self._objects(admin)}
         for key in found:
             if key not in present and key.startswith("schema "):
@@ -270,14 +249,35 @@ class GivenDatabase(InPlace):
         admin.run(f"CREATE SCHEMA {quoted(admin.value('SELECT (parse_ident(%s))[1]', schema))}")
 
     def _objects(self, admin: Session) -> list[tuple[str, str, str, bool]]:
-        marks = {function for _, function, _ in self._marks(admin)}
+        marks = {mark.function for mark in self._marks(admin)}
         return [row for row in admin.run(_OBJECTS) if row[2] not in marks]
 
-    def _marks(self, admin: Session) -> list[tuple[str, str, list[str]]]:
+    def _marks(self, admin: Session, namespace: str | None = None) -> list[_Mark]:
         rows = admin.run(
             "SELECT obj_description(oid, 'pg_proc'), identity"
             " FROM pg_proc, pg_identify_object(tableoid, oid, 0) WHERE proname = %s",
             MARK_OBJECT,
         )
-        marks = ((re.fullmatch(rf"{MARK}(\w+) (.*)", text or ""), name) for text, name in rows)
-        return [(mark[1], name, json.loads(mark[2])) for mark, name in marks if mark]
+        comment = re.compile(rf"{MARK}({namespace or '[a-z0-9_]+'}) (\[.*\]) ?(\w+)?")
+        marks = ((comment.fullmatch(text or ""), name) for text, name in rows)
+        return [_Mark(mark[1], name, json.loads(mark[2]), mark[3]) for mark, name in marks if mark]
+
+
+def _run_as_owner(admin: Session, *statements: str) -> None:
+    """Inside a transaction. A login that does not inherit has its roles' rights by SET ROLE."""
+    try:
+        with admin.connection.transaction():
+            admin.run("; ".join(statements))
+        return
+    except admin.Error as error:
+        if getattr(error, "sqlstate", None) != "42501":
+            raise
+    roles = admin.column("SELECT rolname FROM pg_roles WHERE pg_has_role(oid, 'MEMBER')")
+    usual = quoted(admin.value("SELECT current_user"))
+    for statement in statements:
+        for role in roles:
+            with suppress(admin.connection.ProgrammingError), admin.connection.transaction():
+                admin.run(f"SET LOCAL ROLE {quoted(role)}; {statement}; SET LOCAL ROLE {usual}")
+                break
+        else:
+            admin.run(statement)  # For the server's own words on why not.

@@ -68,6 +68,8 @@ def _end(admin: Session, sessions: list[int]) -> None:
 
 
 class OwnDatabase(Home):
+    ask_name = "SELECT DB_NAME()"
+
     def url(self, namespace: str) -> URL:
         return self.base.set(database=namespace)
 
@@ -91,7 +93,7 @@ class OwnDatabase(Home):
             if snapshot == 1:
                 with suppress(admin.Error):  # Babelfish always allows it, and refuses to be told.
                     admin.run(f"ALTER DATABASE {namespace} SET ALLOW_SNAPSHOT_ISOLATION ON")
-            with self.connect(self.url(namespace)) as inside:
+            with self.enter(namespace) as inside:
                 _mark(inside, namespace)
 
     def marked(self, admin: Session) -> list[str]:
@@ -135,6 +137,8 @@ _OWN = "is_ms_shipped = 0 AND SCHEMA_NAME(schema_id) <> 'sys'"
 
 
 class GivenDatabase(InPlace):
+    ask_name = OwnDatabase.ask_name
+
     def url(self, namespace: str) -> URL:
         return self.base
 
@@ -201,4 +205,7 @@ class GivenDatabase(InPlace):
 
     def remove(self, admin: Session, namespace: str) -> None:
         self.wipe(admin, namespace)
+        self.unmark(admin)
+
+    def unmark(self, admin: Session) -> None:
         admin.run(f"DROP PROCEDURE IF EXISTS {MARK_OBJECT}")

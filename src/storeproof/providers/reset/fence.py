@@ -1,11 +1,13 @@
 """Keeps a running `schema` away from every database but its own."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 from unittest.mock import patch
 
-from sqlalchemy import URL, Connection, Engine, PoolProxiedConnection, event
+from sqlalchemy import URL, Connection, Engine, MetaData, PoolProxiedConnection, Table, event
 
 from storeproof.problems import StoreproofError
 
@@ -30,15 +32,47 @@ def fenced(owns: Callable[[URL], bool]) -> Iterator[None]:
         """For a connection that was open already."""
         check(connection.engine.url)
 
+    def check_tables(target: MetaData | Table, connection: Connection, **_: Any) -> None:
+        __tracebackhide__ = True
+        for table in target.tables.values() if isinstance(target, MetaData) else [target]:
+            if _is_elsewhere(table, connection):
+                refusals.append(_refusal_of_table(table, connection))
+                raise refusals[-1]
+
+    listeners: list[tuple[type, str, Callable[..., None]]] = [
+        (Engine, "before_cursor_execute", execute),
+        *product((MetaData, Table), ("before_create", "before_drop"), [check_tables]),
+    ]
     # No event both comes before a connection is opened and tells which engine wants it.
     with patch.object(Engine, "raw_connection", connect):
-        event.listen(Engine, "before_cursor_execute", execute)
+        for listener in listeners:
+            event.listen(*listener)
         try:
             yield
         finally:
-            event.remove(Engine, "before_cursor_execute", execute)
+            for listener in listeners:
+                event.remove(*listener)
     if refusals:
         raise refusals[0]
+
+
+def _is_elsewhere(table: Table, connection: Connection) -> bool:
+    """On MySQL a schema is a database, and on Oracle a user. SQL Server has `database.schema`."""
+    schema, dialect = connection.schema_for_object(table), connection.dialect
+    if not schema:
+        return False
+    if dialect.name in ("mysql", "mariadb", "oracle"):
+        return schema.casefold() != str(dialect.default_schema_name).casefold()
+    return dialect.name == "mssql" and "." in re.sub(r"\[[^\]]*\]", "", schema)
+
+
+def _refusal_of_table(table: Table, connection: Connection) -> StoreproofError:
+    return StoreproofError(
+        "foreign-database",
+        f"The table {table.fullname} names its schema, which on {connection.dialect.name} is "
+        "outside the test database, and was refused.",
+        "Leave out `schema=` for this backend, or leave the backend out of `providers`.",
+    )
 
 
 def refusal(url: URL) -> StoreproofError:

@@ -9,12 +9,12 @@ from storeproof.providers.reset.postgres_sessions import discard, end_busy, visi
 from storeproof.providers.reset.postgres_state import (
     CATALOG,
     EMPTY,
+    USER_SCHEMAS,
     Mark,
     Marks,
-    Scope,
     read_layout,
 )
-from storeproof.providers.reset.postgres_undo import Undo, drop_additions
+from storeproof.providers.reset.postgres_undo import Undo
 from storeproof.providers.reset.restorer import CLEAN, NotUnderstood, Restored, ServerRestorer
 from storeproof.providers.session import Session
 
@@ -44,7 +44,6 @@ _NOW = "SELECT txid_current() % 4294967296"
 
 
 class PostgresRestorer(ServerRestorer):
-    _scope: Scope | None = None
     _resets = 0
     _built = 0
     """The last transaction whose writes belong to the built state."""
@@ -52,7 +51,7 @@ class PostgresRestorer(ServerRestorer):
 
     def remember(self) -> None:
         session = self.session
-        self._layout = read_layout(session, self.scope)
+        self._layout = read_layout(session, self._own_database)
         self._probe = self._layout.probe()
         self._built = session.value(_NOW)
         self._marks = self._look(self._probe)
@@ -60,18 +59,12 @@ class PostgresRestorer(ServerRestorer):
         # A custom setting that a session has once had reads as '' and never again as NULL.
         self._sets_config = session.value(
             "SELECT EXISTS (SELECT FROM pg_proc WHERE prosrc ~* 'set_config'"
-            f" AND {self.scope.has('pronamespace')})"
+            f" AND pronamespace IN {USER_SCHEMAS})"
         )
 
     @property
-    def scope(self) -> Scope:
-        if self._scope is None:
-            own = self.provider.url(self.namespace).database == self.namespace
-            schema = None
-            if not own and not self.provider.settings.disposable:
-                schema = self.session.value("SELECT %s::regnamespace::oid", self.namespace)
-            self._scope = Scope(own, schema)
-        return self._scope
+    def _own_database(self) -> bool:
+        return not self.provider.settings.disposable
 
     def renew(self, connection: Any, spoilt: bool) -> bool:
         # Also when it is spoilt: after a close, temporary tables go only in the server's own time.
@@ -79,10 +72,11 @@ class PostgresRestorer(ServerRestorer):
 
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
         known = [connection.pgconn.backend_pid for connection in idle]
-        present = self._batch(self._prepared(f"SELECT pid {visitors(self.scope, self.namespace)}"))
+        others = visitors(self._own_database, self.namespace)
+        present = self._batch(self._prepared(f"SELECT pid {others}"))
         leaks = []
         if any(pid not in known for (pid,) in present):
-            leaks = end_busy(self.session, self.scope, self.namespace, known)
+            leaks = end_busy(self.session, self._own_database, self.namespace, known)
         return leaks + self._end_two_phase()
 
     def restore(self) -> Restored:
@@ -90,7 +84,7 @@ class PostgresRestorer(ServerRestorer):
         if marks[CATALOG] != self._marks[CATALOG]:
             if marks[CATALOG].old != self._marks[CATALOG].old:
                 raise NotUnderstood("the test altered or dropped something that the schema built")
-            self._batch(*drop_additions(self.session, self.scope, self._built))
+            self._batch(*self._undo.drop_additions(self.session))
             restored, marks = Restored.CATALOG, self._look(self._probe)
         # A cascade may fire a trigger that writes again.
         for _ in range(3):
@@ -108,7 +102,7 @@ class PostgresRestorer(ServerRestorer):
             if self._look(catalog)[CATALOG] == self._marks[CATALOG]:
                 marks = self._look(self._probe)
             else:
-                marks = self._look(read_layout(self.session, self.scope).probe())
+                marks = self._look(read_layout(self.session, self._own_database).probe())
         return CLEAN if marks == self._marks else marks
 
     def _put_back(self, marks: Marks) -> Marks:
@@ -139,18 +133,13 @@ class PostgresRestorer(ServerRestorer):
                 for oid in (after.keys() | self._marks.keys()) - rewritten
             ):
                 raise NotUnderstood("putting seeds back changed other tables")
+            rows = self._batch(self._prepared(self._probe, built=now))
         # Only after the commit: were that lost, the test's own writes would pass for seeds.
-        self._built, self._marks = (
-            now,
-            {
-                oid: mark if oid not in rewritten else Mark(mark.old + mark.new, 0, 0)
-                for oid, mark in after.items()
-            },
-        )
+        self._built, self._marks = now, _marks(rows)
         return self._look(self._probe)
 
     def _end_two_phase(self) -> list[str]:
-        if not self._two_phase or not self.scope.own_database:
+        if not self._two_phase or not self._own_database:
             return []
         names = self.session.column(
             "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = current_database()"
@@ -167,7 +156,7 @@ class PostgresRestorer(ServerRestorer):
         catalogs = "OR relnamespace = 'pg_catalog'::regnamespace AND NOT relisshared"
         grown = self.session.column(
             "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r'"
-            f" AND ({self.scope.has('relnamespace')} {catalogs if self.scope.own_database else ''})"
+            f" AND (relnamespace IN {USER_SCHEMAS} {catalogs if self._own_database else ''})"
             " AND pg_relation_size(oid) > (relpages + 1) * 8192::int8"
         )
         if grown:
@@ -175,10 +164,9 @@ class PostgresRestorer(ServerRestorer):
                 self.session.run(f"VACUUM (SKIP_LOCKED) {', '.join(grown)}")
 
     def _look(self, probe: str, *first: str) -> Marks:
-        rows = self._batch(*first, self._prepared(probe))
-        return {oid: Mark(*mark) for oid, *mark in rows}
+        return _marks(self._batch(*first, self._prepared(probe)))
 
-    def _prepared(self, sql: str) -> str:
+    def _prepared(self, sql: str, built: int | None = None) -> str:
         """The statement that runs `sql`, which is planned only once."""
         session = self.session
         if sql not in self._statements:
@@ -188,7 +176,7 @@ class PostgresRestorer(ServerRestorer):
             session.run(f"PREPARE {name} (xid) AS {sql}")
             self._statements[sql] = name
         self._statements[sql] = name = self._statements.pop(sql)
-        return f"EXECUTE {name} ('{self._built}')"
+        return f"EXECUTE {name} ('{built or self._built}')"
 
     def _batch(self, *statements: str) -> list[list[int]]:
         """One round trip and one transaction. Gives the rows of the last statement.
@@ -227,3 +215,7 @@ class PostgresRestorer(ServerRestorer):
             session.close()
             raise
         return session
+
+
+def _marks(rows: list[list[int]]) -> Marks:
+    return {oid: Mark(*mark) for oid, *mark in rows}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from storeproof.providers.reset.postgres_state import Scope
+from storeproof.providers.reset.postgres_state import USER_SCHEMAS
 from storeproof.providers.reset.restorer import GRACE, NotUnderstood, settled
 from storeproof.providers.session import Session
 
@@ -37,14 +37,14 @@ def discard(connection: Any) -> bool:
         return False
 
 
-def visitors(scope: Scope, namespace: str) -> str:
+def visitors(own_database: bool, namespace: str) -> str:
     """The sessions that might be using the namespace."""
     sql = (
         "FROM pg_stat_get_activity(NULL) a WHERE pid <> pg_backend_pid() AND usesysid IS NOT NULL"
         " AND datid = (SELECT oid FROM pg_database WHERE datname = current_database())"
         " AND coalesce(backend_type, 'client backend') = 'client backend'"
     )
-    if scope.own_database:
+    if own_database:
         return f"{sql} AND application_name IS DISTINCT FROM 'storeproof-holder'"
     return (
         f"{sql} AND (application_name = '{namespace}' OR application_name !~ '^storeproof'"
@@ -52,18 +52,20 @@ def visitors(scope: Scope, namespace: str) -> str:
     )
 
 
-def end_busy(session: Session, scope: Scope, namespace: str, idle: Sequence[int]) -> list[str]:
+def end_busy(
+    session: Session, own_database: bool, namespace: str, idle: Sequence[int]
+) -> list[str]:
     """Ends the sessions that are in a transaction or hold a lock, and leaves the idle alone."""
-    # In a shared database, a session with another name is ours only if it writes to our tables.
-    ours = "true" if scope.own_database else f"application_name = '{namespace}'"
+    # In a disposable database, a session with another name is ours only if it writes to our tables.
+    ours = "true" if own_database else f"application_name = '{namespace}'"
     busy = (
-        f"SELECT pid, state {visitors(scope, namespace)}"
+        f"SELECT pid, state {visitors(own_database, namespace)}"
         f" AND pid <> ALL (ARRAY{list(idle)}::int[]) AND CASE WHEN {ours}"
         " THEN state ~ '^(active|idle in|fastpath)' OR pid IN (SELECT pid FROM pg_locks"
         # The state of another role's session is hidden.
         " WHERE locktype = 'advisory' OR state IS DISTINCT FROM 'idle' AND locktype = 'relation')"
         " ELSE pid IN (SELECT pid FROM pg_locks l JOIN pg_class c ON c.oid = l.relation"
-        f" WHERE mode <> 'AccessShareLock' AND {scope.has('relnamespace')}) END"
+        f" WHERE mode <> 'AccessShareLock' AND relnamespace IN {USER_SCHEMAS}) END"
     )
     leaked = settled(lambda: session.run(busy), GRACE)
     if not leaked:

@@ -17,43 +17,38 @@ _USERS = ">= 16384"
 _DATABASE = "(SELECT oid FROM pg_database WHERE datname = current_database())"
 _NOT_TEMPORARY = "nspname !~ '^pg_(toast_)?temp_'"
 
-# Catalog, its indexed column, and the column that ties a row to a schema or to a relation.
-_ALWAYS = (
-    ("pg_class", "oid", "relnamespace"),
-    ("pg_attribute", "attrelid", "attrelid"),
-    ("pg_proc", "oid", "pronamespace"),
-    ("pg_default_acl", "oid", "defaclnamespace"),
-)
+# Each catalog, and its indexed column.
+_ALWAYS = {"pg_class": "oid", "pg_attribute": "attrelid", "pg_proc": "oid", "pg_default_acl": "oid"}
 # A first row in one of these comes with a row in pg_depend, so an empty one is not looked at.
-_IF_USED = (
-    ("pg_type", "oid", "typnamespace"),
-    ("pg_constraint", "oid", "connamespace"),
-    ("pg_index", "indexrelid", "indrelid"),
-    ("pg_attrdef", "oid", "adrelid"),
-    ("pg_trigger", "oid", "tgrelid"),
-    ("pg_rewrite", "oid", "ev_class"),
-    ("pg_policy", "oid", "polrelid"),
-    ("pg_sequence", "seqrelid", "seqrelid"),
-    ("pg_inherits", "inhrelid", "inhrelid"),
-    ("pg_partitioned_table", "partrelid", "partrelid"),
-    ("pg_foreign_table", "ftrelid", "ftrelid"),
-    ("pg_enum", "oid", "enumtypid"),
-    ("pg_aggregate", "aggfnoid::oid", "aggfnoid::oid"),
-    ("pg_statistic_ext", "oid", "stxnamespace"),
-    ("pg_extension", "oid", "extnamespace"),
-    ("pg_collation", "oid", "collnamespace"),
-    ("pg_conversion", "oid", "connamespace"),
-    ("pg_operator", "oid", "oprnamespace"),
-    ("pg_opclass", "oid", "opcnamespace"),
-    ("pg_opfamily", "oid", "opfnamespace"),
-    ("pg_ts_config", "oid", "cfgnamespace"),
-    ("pg_ts_config_map", "mapcfg", "mapcfg"),
-    ("pg_ts_dict", "oid", "dictnamespace"),
-    ("pg_event_trigger", "oid", None),
-    ("pg_foreign_server", "oid", None),
-    ("pg_language", "oid", None),
-    ("pg_publication_rel", "oid", None),
-)
+_IF_USED = {
+    "pg_type": "oid",
+    "pg_constraint": "oid",
+    "pg_index": "indexrelid",
+    "pg_attrdef": "oid",
+    "pg_trigger": "oid",
+    "pg_rewrite": "oid",
+    "pg_policy": "oid",
+    "pg_sequence": "seqrelid",
+    "pg_inherits": "inhrelid",
+    "pg_partitioned_table": "partrelid",
+    "pg_foreign_table": "ftrelid",
+    "pg_enum": "oid",
+    "pg_aggregate": "aggfnoid::oid",
+    "pg_statistic_ext": "oid",
+    "pg_extension": "oid",
+    "pg_collation": "oid",
+    "pg_conversion": "oid",
+    "pg_operator": "oid",
+    "pg_opclass": "oid",
+    "pg_opfamily": "oid",
+    "pg_ts_config": "oid",
+    "pg_ts_config_map": "mapcfg",
+    "pg_ts_dict": "oid",
+    "pg_event_trigger": "oid",
+    "pg_foreign_server": "oid",
+    "pg_language": "oid",
+    "pg_publication_rel": "oid",
+}
 _WHOLE_DATABASE = (
     f"pg_namespace WHERE {_NOT_TEMPORARY}",
     f"pg_depend WHERE objid {_USERS}",
@@ -83,72 +78,32 @@ Marks = dict[int, Mark]
 EMPTY = Mark(0, 0, 0)
 
 
-@dataclass(frozen=True)
-class Scope:
-    """How much of the database is the namespace."""
-
-    own_database: bool
-    schema: int | None
-
-    def has(self, column: str) -> str:
-        """The condition that a schema's oid is in scope."""
-        if self.schema:
-            return f"{column} = {self.schema}"
-        return (
-            f"{column} IN (SELECT oid FROM pg_namespace"
-            " WHERE nspname !~ '^pg_' AND nspname <> 'information_schema')"
-        )
-
-    def catalog(self, session: Session) -> list[str]:
-        """The sources of every catalog row in scope."""
-        optional = [source for entry in _IF_USED if (source := self._rows(*entry))]
-        tests = ", ".join(f"EXISTS (SELECT FROM {source})" for source in optional)
-        used = session.run(f"{self.members} SELECT {tests}")[0]
-        sources = [source for entry in _ALWAYS if (source := self._rows(*entry))]
-        sources += [source for source, is_used in zip(optional, used, strict=True) if is_used]
-        if not self.schema:
-            return [*sources, *_WHOLE_DATABASE, *(_OWN_DATABASE if self.own_database else ())]
-        return [
-            *sources,
-            f"pg_namespace WHERE oid = {self.schema}",
-            f"pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = {self.schema}",
-            f"pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = {_MEMBER}",
-            f"pg_description WHERE objoid = {_MEMBER}",
-            "pg_description WHERE objoid = ANY (ARRAY(SELECT objid FROM pg_depend"
-            f" WHERE refclassid = 'pg_class'::regclass AND refobjid = {_MEMBER}))",
-        ]
-
-    @property
-    def members(self) -> str:
-        """Starts a query that uses `catalog`."""
-        if not self.schema:
-            return ""
-        return (
-            f"WITH members AS (SELECT {self.schema}::oid UNION SELECT oid FROM pg_class"
-            f" WHERE oid {_USERS} AND relnamespace = {self.schema} UNION SELECT objid"
-            f" FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass"
-            f" AND refobjid = {self.schema})"
-        )
-
-    def _rows(self, catalog: str, key: str, owner: str | None) -> str | None:
-        rows = f"{catalog} WHERE {key} {_USERS}"
-        if catalog == "pg_attribute":
-            rows += " AND attnum > 0"
-        if not self.schema:
-            return rows
-        if owner is None:
-            return None
-        return f"{rows} AND {owner} = {self.schema if owner.endswith('namespace') else _MEMBER}"
+USER_SCHEMAS = (
+    "(SELECT oid FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema')"
+)
 
 
-_MEMBER = "ANY (ARRAY(TABLE members))"
+def _read_catalog(session: Session, own_database: bool) -> list[str]:
+    """The sources of every catalog row that is the namespace's."""
+    optional = [_rows(*entry) for entry in _IF_USED.items()]
+    used = session.run(f"SELECT {', '.join(f'EXISTS (SELECT FROM {s})' for s in optional)}")[0]
+    return [
+        *(_rows(*entry) for entry in _ALWAYS.items()),
+        *(source for source, is_used in zip(optional, used, strict=True) if is_used),
+        *_WHOLE_DATABASE,
+        *(_OWN_DATABASE if own_database else ()),
+    ]
+
+
+def _rows(catalog: str, key: str) -> str:
+    rows = f"{catalog} WHERE {key} {_USERS}"
+    return f"{rows} AND attnum > 0" if catalog == "pg_attribute" else rows
 
 
 @dataclass
 class Layout:
     """What holds data. Names are quoted and qualified."""
 
-    scope: Scope
     catalog: list[str]
     large_objects: bool
     tables: dict[int, str] = field(default_factory=dict)
@@ -184,7 +139,7 @@ class Layout:
                 f"SELECT {LARGE_OBJECTS}, count(*), coalesce(sum(hashtext(lo_get(oid)::text)), 0),"
                 " 0 FROM pg_largeobject_metadata"
             )
-        return f"{self.scope.members if CATALOG in oids else ''} {_union(parts)}"
+        return _union(parts)
 
 
 def _union(selects: list[str]) -> str:
@@ -195,16 +150,17 @@ def _union(selects: list[str]) -> str:
     return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
 
 
-def read_layout(session: Session, scope: Scope) -> Layout:
-    has_large_objects = "SELECT EXISTS (SELECT FROM pg_largeobject_metadata)"
-    large_objects = not scope.schema and session.value(has_large_objects)
-    layout = Layout(scope, scope.catalog(session), large_objects)
-    # A table that this login can neither read nor write belongs to an administrator's extension.
+def read_layout(session: Session, own_database: bool) -> Layout:
+    """With the tables that the login may not read, so that the probe fails on them.
+
+    A test may still write those, through SET ROLE or a function, and only a rebuild is sure then.
+    """
+    large_objects = session.value("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)")
+    layout = Layout(_read_catalog(session, own_database), large_objects)
     for oid, kind, name in session.run(
         "SELECT oid, relkind, relnamespace::regnamespace || '.' || quote_ident(relname)"
-        f" FROM pg_class WHERE {scope.has('relnamespace')} AND relkind IN ('r', 'm', 'S')"
-        " AND relispopulated AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE')"
-        " ORDER BY oid"
+        f" FROM pg_class WHERE relnamespace IN {USER_SCHEMAS} AND relkind IN ('r', 'm', 'S')"
+        " AND relispopulated ORDER BY oid"
     ):
         (layout.sequences if kind == "S" else layout.tables)[oid] = name
         if kind == "m":

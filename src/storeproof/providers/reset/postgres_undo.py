@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from storeproof.providers.reset.postgres_state import EMPTY, Layout, Marks, Scope
+from storeproof.providers.reset.postgres_state import EMPTY, USER_SCHEMAS, Layout, Marks
 from storeproof.providers.reset.restorer import NotUnderstood
 from storeproof.providers.session import Session
 
@@ -12,6 +12,11 @@ _ON_INSERT, _ON_DELETE = 4, 8
 _ENABLE = {"O": "ENABLE", "A": "ENABLE ALWAYS", "R": "ENABLE REPLICA"}
 # In an order that needs no CASCADE, which could reach outside the namespace.
 _DROPPABLE = ("view", "materialized view", "table", "sequence", "procedure", "function", "type")
+_OBJECTS = (
+    "(SELECT classid, objid FROM pg_depend"
+    f" WHERE refclassid = 'pg_namespace'::regclass AND refobjid IN {USER_SCHEMAS}"
+    f" UNION SELECT tableoid, oid FROM pg_namespace WHERE oid IN {USER_SCHEMAS}) AS objects"
+)
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,15 @@ class Undo:
     """Remembers the seeds, and what would get in the way of putting them back."""
 
     def __init__(self, session: Session, layout: Layout, marks: Marks, replica: bool) -> None:
+        if any(marks.get(oid, EMPTY).new for oid in layout.tables):
+            raise NotUnderstood("a table has rows so old that they would pass for a test's")
         self._layout = layout
         self._marks = marks
         seeded = [oid for oid in layout.tables if oid in marks and oid not in layout.views]
         self._inserts = {oid: self._insert(session, oid) for oid in seeded}
         self._contents = {oid: self._content(session, oid) for oid in seeded}
 
-        in_scope = f"IN (SELECT oid FROM pg_class WHERE {layout.scope.has('relnamespace')})"
+        in_scope = f"IN (SELECT oid FROM pg_class WHERE relnamespace IN {USER_SCHEMAS})"
         firing = "('A', 'R')" if replica else "('A', 'O')"
         self._triggers: dict[int, list[tuple[str, int, str]]] = defaultdict(list)
         for oid, *trigger in session.run(
@@ -47,6 +54,7 @@ class Undo:
             "SELECT EXISTS (SELECT FROM pg_rewrite WHERE ev_type <> '1'"
             f" AND ev_enabled IN {firing} AND ev_class {in_scope})"
         )
+        self._objects = session.value(f"SELECT array_agg(classid || ' ' || objid) FROM {_OBJECTS}")
         self._children: dict[int, set[int]] = defaultdict(set)
         keys = f"SELECT confrelid, conrelid FROM pg_constraint WHERE confrelid {in_scope}"
         for parent, child in [] if replica else session.run(keys):
@@ -99,6 +107,25 @@ class Undo:
             refilled,
         )
 
+    def drop_additions(self, session: Session) -> list[str]:
+        """Drops what the build did not have, such as the tables that a store made for itself.
+
+        Not by its transaction id, which looks new again after 2^31 transactions.
+        """
+        found = dict(
+            session.run(
+                "SELECT type, string_agg(identity, ', ')"
+                f" FROM (SELECT * FROM {_OBJECTS} WHERE classid || ' ' || objid"
+                " NOT IN (SELECT unnest(%s::text[])) OFFSET 0) AS new,"
+                " pg_identify_object(classid, objid, 0) GROUP BY type",
+                self._objects,
+            )
+        )
+        if not found or found.keys() - {*_DROPPABLE, "schema"}:
+            raise NotUnderstood("the test added more than tables, views, types or functions")
+        kinds = [kind for kind in (*_DROPPABLE, "schema") if kind in found]
+        return [f"DROP {kind} IF EXISTS {found[kind]}" for kind in kinds]
+
     def check_seeds(self, session: Session, tables: Collection[int]) -> None:
         for oid in tables:
             if self._content(session, oid) != self._contents[oid]:
@@ -127,21 +154,3 @@ def _together(writes: list[str], values: str) -> str:
     """One statement, at whose end foreign keys are checked: cycles need no order."""
     steps = ", ".join(f"step{number} AS ({write})" for number, write in enumerate(writes))
     return f"WITH {steps} SELECT {values}" if writes else f"SELECT {values}"
-
-
-def drop_additions(session: Session, scope: Scope, built: int) -> list[str]:
-    """Drops what is newer than the build, such as the tables that a store made for itself."""
-    is_new = f"age(xmin) < age('{built}'::xid)"
-    found = dict(
-        session.run(
-            "SELECT type, string_agg(identity, ', ')"
-            " FROM (SELECT classid, objid FROM pg_depend"
-            f" WHERE refclassid = 'pg_namespace'::regclass AND {scope.has('refobjid')} AND {is_new}"
-            f" UNION SELECT tableoid, oid FROM pg_namespace WHERE {scope.has('oid')} AND {is_new}"
-            ") AS new, pg_identify_object(classid, objid, 0) GROUP BY type"
-        )
-    )
-    if not found or found.keys() - {*_DROPPABLE, "schema"}:
-        raise NotUnderstood("the test added something other than tables, views, types or functions")
-    kinds = [kind for kind in (*_DROPPABLE, "schema") if kind in found]
-    return [f"DROP {kind} IF EXISTS {found[kind]}" for kind in kinds]

@@ -64,6 +64,7 @@ class SqlWorkspace(Workspace):
         self._restorer = self._kind(self.provider, self.namespace)
         try:
             self._restorer.end_leaks([])
+            self.provider.record_build(self.namespace)
             self._restorer.remember()
         except Exception as error:
             log.info("%s has no fast reset for this schema: %s", self._name, error)
