@@ -62,3 +62,9 @@ def test_what_shows_nothing_is_refused(project, play):
 
     assert notes(project, "left") == ["0 0"] * 3
     assert "Did you mean append?" in run.output
+
+
+def test_a_search_with_an_unseen_change_does_not_pass(play):
+    run = play("unseen")
+
+    assert "Actor B changed the database by something that is no step, near `COMMIT`" in run.output

@@ -20,6 +20,7 @@ from storeproof.hazards.statements import verb_of
 from storeproof.hazards.steps import Player, Step, following_threads
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.troupe import DEADLINE, Troupe, sever
+from storeproof.hazards.unseen import UnseenWrites
 from storeproof.hazards.waits import Monitor
 
 
@@ -42,10 +43,15 @@ class Crash:
             check_actors("crash", [actor], fewest=1)
             search = self._round.search("crash", lambda replay: PointSearch("crash", replay))
             search.begin()
-            victim = _Victim(search, Monitor(self._round.site))
+            site = self._round.site
+            victim = _Victim(search, Monitor(site))
+            if site.engine and search.target is None:
+                victim.unseen = UnseenWrites(site.digest, search.checked)
             outcome = self._play(victim, actor, deadline)
             if not victim.stopped:
                 _judge(outcome, search)
+            if victim.unseen:
+                victim.unseen.check(lambda _: "The actor")
             if search.end():
                 return Crashed(victim.point, victim.committed)
             if not victim.stopped and not search.met[-1].startswith("after"):

@@ -150,7 +150,7 @@ class _Call:
         __tracebackhide__ = True
         self._player = player_for()
         if self._player:
-            self._player.reach(self._step)
+            self._player.take_marked(self._step)
         with self._faulty._lock:
             for fault in self._faulty._faults:
                 if fault.proxy is self._proxy and fault.method == self._method:
@@ -165,6 +165,8 @@ class _Call:
         if result is not None and (self._player or self._faulty._sweep):
             self._step.result = shown(result)
         if self._player:
+            if self._player.unseen:
+                self._player.unseen.end(self._player)
             self._player.leave(self._step)
         self._strike("after")
 

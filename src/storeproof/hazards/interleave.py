@@ -20,6 +20,7 @@ from storeproof.hazards.scheduler import Interleaved, Scheduler
 from storeproof.hazards.serial import Errors, check_serial
 from storeproof.hazards.timeline import Scrub, render
 from storeproof.hazards.troupe import DEADLINE
+from storeproof.hazards.unseen import Checked
 from storeproof.problems import StoreproofError
 
 PREEMPTIONS = 2
@@ -51,9 +52,8 @@ class Interleave:
                 "interleave", lambda replay: OrderSearch(len(actors), preemptions, limit, replay)
             )
             handles = self._round.handles(len(actors))
-            attempts = search.play(
-                Scheduler(len(actors), self._round.site, deadline), actors, handles
-            )
+            scheduler = Scheduler(len(actors), self._round.site, deadline, search.checked)
+            attempts = search.play(scheduler, actors, handles)
         self._played = actors, attempts
         return list(attempts)
 
@@ -94,6 +94,7 @@ def _check_bounds(actors: int, preemptions: object, limit: object) -> None:
 class OrderSearch:
     def __init__(self, count: int, preemptions: int | None, limit: int, replay: str | None) -> None:
         self.tried = 0
+        self.checked = Checked()
         self._count = count
         self._preemptions = preemptions
         self._limit = limit
@@ -115,7 +116,7 @@ class OrderSearch:
     @property
     def exhaustive(self) -> bool:
         whole = self._learnt == self.tried and not (self._replay or self._guessed)
-        return whole and self._orders.exhaustive
+        return whole and self._orders.exhaustive and not self.checked.is_blind
 
     @property
     def token(self) -> str | None:
@@ -139,6 +140,8 @@ class OrderSearch:
                 "each job in its caller's context, with contextvars.copy_context().run.",
             )
         raise_verdicts(attempts)
+        if scheduler.unseen:
+            scheduler.unseen.check(lambda player: f"Actor {NAMES[player.index]}")
         if self._replay and self._replay != self.token:
             raise bad_replay(f"the order that could be run was {self.token}")
         self._learn(scheduler, attempts)

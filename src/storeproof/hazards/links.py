@@ -38,6 +38,8 @@ class Link:
         self.has_locked = False
         self.has_changed = False
         self.has_failed = False
+        self.may_have_written = False
+        """By a statement that was seen, even one that failed."""
 
     @property
     def is_begun(self) -> bool:
@@ -65,6 +67,16 @@ class Link:
         with closing(self.dbapi.cursor()) as cursor:
             cursor.execute(sql)
             return cursor.fetchall()[0][0]
+
+    def rows_written(self) -> int | None:
+        """A count that grows with each write in the open transaction, where asking is harmless."""
+        with suppress(Exception):
+            if self.family == "sqlite" and self.is_begun:
+                return int(self.driver.total_changes)
+            if self.family == "postgresql" and self.is_begun and not self.has_failed:
+                written = "coalesce(sum(n_tup_ins + n_tup_upd + n_tup_del), 0)"
+                return int(self.ask(f"SELECT {written} FROM pg_stat_xact_user_tables"))
+        return None
 
     def roll_back(self) -> None:
         """For the thread that is using the connection."""

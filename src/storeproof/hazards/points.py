@@ -2,6 +2,7 @@
 
 from storeproof.hazards.rounds import bad_replay, not_deterministic
 from storeproof.hazards.timeline import Event, Scrub, render
+from storeproof.hazards.unseen import Checked
 
 MOST_RECOUNTS = 1
 
@@ -9,6 +10,7 @@ MOST_RECOUNTS = 1
 class PointSearch:
     def __init__(self, word: str, replay: str | None) -> None:
         self.tried = 0
+        self.checked = Checked()
         self.target: int | None = int(replay) if replay else None
         """The number of the point at which this run strikes; None while they are being found."""
         self.events: list[Event] = []
@@ -24,7 +26,7 @@ class PointSearch:
 
     @property
     def exhaustive(self) -> bool:
-        return not self._replay and not self.more
+        return not (self._replay or self.more or self.checked.is_blind)
 
     @property
     def token(self) -> str | None:

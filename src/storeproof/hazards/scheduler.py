@@ -18,6 +18,7 @@ from storeproof.hazards.statements import verb_of
 from storeproof.hazards.steps import Player, following_threads, known_player
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.troupe import Troupe
+from storeproof.hazards.unseen import Checked, UnseenWrites
 from storeproof.hazards.waits import Monitor, Site
 
 FIRST_LOOK = 0.002
@@ -35,10 +36,11 @@ class Interleaved(Attempt):
 
 
 class Scheduler:
-    def __init__(self, count: int, site: Site, deadline: float) -> None:
+    def __init__(self, count: int, site: Site, deadline: float, checked: Checked) -> None:
         __tracebackhide__ = True
         self.board = Board(Monitor(site))
-        self.seats = [Seat(index, self.board) for index in range(count)]
+        self.unseen = UnseenWrites(site.digest, checked) if site.engine else None
+        self.seats = [Seat(index, self.board, self.unseen) for index in range(count)]
         self.turns: list[Turn] = []
         self.guessed = False
         self.strayed = False
@@ -165,7 +167,7 @@ class Scheduler:
                 else:
                     self._wait_until_all_wait(pause)
                 running: dict[Player, bool] = {s: s.waiting for s in self._in("running")}
-                resuming = any(seat.is_resuming for seat in self.seats)
+                resuming = any(s.is_resuming or s.is_doing_our_work for s in self.seats)
                 moved, seen = seen != board.version, board.version
             if not running:
                 return seen, {}

@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,7 @@ from storeproof.hazards.actors import Actor, Attempt
 from storeproof.hazards.busy import try_without_waiting
 from storeproof.hazards.steps import Player, Step
 from storeproof.hazards.timeline import Event
+from storeproof.hazards.unseen import UnseenWrites
 from storeproof.hazards.waits import Monitor
 
 State = Literal["parked", "running", "woken", "busy", "done"]
@@ -27,6 +29,7 @@ class Board:
     monitor: Monitor
     changed: threading.Condition = field(default_factory=threading.Condition)
     events: list[Event] = field(default_factory=list)
+    seats: list["Seat"] = field(default_factory=list)
     version: int = 0
 
     def log(self, event: Event) -> int:
@@ -39,9 +42,9 @@ class Board:
 
 
 class Seat(Player):
-    def __init__(self, index: int, board: Board) -> None:
-        super().__init__()
-        self.index = index
+    def __init__(self, index: int, board: Board, unseen: UnseenWrites | None) -> None:
+        super().__init__(index, unseen)
+        board.seats.append(self)
         self.state: State = "parked"
         self.next: Step | None = None
         self.waiting = False
@@ -53,6 +56,7 @@ class Seat(Player):
         self.outcome = Attempt()
         self.is_resuming = False
         """It has been told to go on, and its thread has not yet noticed."""
+        self.is_doing_our_work = False
         self._run = 0
         self._texts: Counter[str] = Counter()
         self._statements: Counter[tuple[str, str]] = Counter()
@@ -69,6 +73,23 @@ class Seat(Player):
             or self._texts[step.text] >= SAME_TEXT
             or self._statements[step.text, step.values] >= SAME_STATEMENT
         )
+
+    def is_alone(self) -> bool:
+        return not any(seat.waiting for seat in self._board.seats)
+
+    @contextmanager
+    def doing_our_work(self) -> Iterator[None]:
+        """The silence is not the actor's, and must not be taken for a wait."""
+        with self._board.changed:
+            self.is_doing_our_work = True
+            self._board.touch()
+        try:
+            with super().doing_our_work():
+                yield
+        finally:
+            with self._board.changed:
+                self.is_doing_our_work = False
+                self._board.touch()
 
     def forget_repeats(self) -> None:
         self._run = 0

@@ -17,6 +17,7 @@ from sqlalchemy import URL
 from storeproof.hazards.actors import Actor, Attempt, Stopped, attempt
 from storeproof.hazards.links import Link
 from storeproof.hazards.loops import finish
+from storeproof.hazards.unseen import UnseenWrites
 
 MOST_REFUSALS = 1000
 
@@ -35,12 +36,18 @@ class Step:
     changed: bool = False
     durable: bool = False
     """It made changes permanent: a commit, or a write under autocommit."""
+    may_write: bool = True
+    """False where nothing that was seen could change the database by this step."""
+    is_query: bool = False
+    """It reads or writes rows, so the transaction has its snapshot from here on."""
 
 
 @dataclass(eq=False)
 class Player:
     """An actor while it runs. This one lets every step pass."""
 
+    index: int = 0
+    unseen: UnseenWrites | None = None
     links: dict[int, Link] = field(default_factory=dict)
     flying: list[Step] = field(default_factory=list)
     """Sent, and not yet answered."""
@@ -71,7 +78,42 @@ class Player:
             result = actor(handle)
             return run(tidily(result)) if inspect.isawaitable(result) else result
 
-        return attempt(act, handle)
+        if self.unseen:
+            self.unseen.begin(self)
+        outcome = attempt(act, handle)
+        if self.unseen and not self.stopped:
+            self.unseen.end(self)
+        return outcome
+
+    def is_alone(self) -> bool:
+        """Whether no actor is in a wait, from which it could wake at any moment."""
+        return True
+
+    @contextmanager
+    def doing_our_work(self) -> Iterator[None]:
+        """What the actor's thread sends meanwhile is Storeproof's, and no step."""
+        token = _OUR_WORK.set(True)
+        try:
+            yield
+        finally:
+            _OUR_WORK.reset(token)
+
+    def take(self, step: Step, run: Callable[[], None]) -> None:
+        """For a step on a connection."""
+        __tracebackhide__ = True
+        if self.unseen:
+            self.unseen.take(self, step, run)
+        else:
+            self.send(step, run)
+
+    def take_marked(self, step: Step) -> None:
+        """For `db.step`, or a call through a proxy."""
+        __tracebackhide__ = True
+        if self.unseen:
+            self.unseen.mark(self)
+        self.reach(step)
+        if self.unseen:
+            self.unseen.resume(self)
 
     def reach(self, step: Step) -> None:
         """Comes before every step."""
@@ -107,6 +149,7 @@ Claim = Callable[[URL | None], Player | None]
 """Given where a step of no known actor is going, says whose it is."""
 
 PLAYER: ContextVar[Player | None] = ContextVar("storeproof_player", default=None)
+_OUR_WORK: ContextVar[bool] = ContextVar("storeproof_our_work", default=False)
 _STARTED_BY: WeakKeyDictionary[threading.Thread, Player] = WeakKeyDictionary()
 _CLAIMS: list[Claim] = []
 
@@ -124,6 +167,8 @@ def has_threads(player: Player) -> bool:
 
 
 def player_for(url: URL | None = None) -> Player | None:
+    if _OUR_WORK.get():
+        return None
     return known_player() or next((claim(url) for claim in _CLAIMS[-1:]), None)
 
 
@@ -131,7 +176,7 @@ def mark(label: str) -> None:
     """What `db.step` does."""
     __tracebackhide__ = True
     if player := player_for():
-        player.reach(Step("mark", str(label)))
+        player.take_marked(Step("mark", str(label)))
 
 
 @contextmanager

@@ -8,8 +8,10 @@ import sys
 import sysconfig
 import threading
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Literal
 
 _STANDARD = sysconfig.get_path("stdlib")
@@ -47,10 +49,20 @@ def _doing(frames: list[FrameType]) -> Literal["lock", "signal", "sleep", "other
         return "other" if own else "signal"
     line = linecache.getline(top.f_code.co_filename, top.f_lineno or 0)
     # With no frame above it, the `__enter__` that is running is written in C.
-    entering = dis.opname[top.f_code.co_code[max(top.f_lasti, 0)]] == "BEFORE_WITH"
-    if entering or re.search(r"\b(acquire|flock|lockf)\(", line):
+    if top.f_lasti in _enter_offsets(top.f_code) or re.search(r"\b(acquire|flock|lockf)\(", line):
         return "lock"
     return "sleep" if "sleep(" in line else "other"
+
+
+@lru_cache(256)
+def _enter_offsets(code: CodeType) -> set[int]:
+    """Where `with` calls `__enter__`: one instruction until Python 3.13, and then a plain call."""
+    return {
+        this.offset
+        for previous, this in pairwise(dis.get_instructions(code))
+        if this.opname == "BEFORE_WITH"
+        or (previous.opname, previous.argrepr) == ("LOAD_SPECIAL", "__enter__")
+    }
 
 
 def _kernel_view(thread: threading.Thread) -> tuple[bool, str]:

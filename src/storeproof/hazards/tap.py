@@ -4,6 +4,7 @@ SQLAlchemy has no event for the end of a commit, and none lets a statement be se
 events only announce a step, and the step itself is taken around the dialect's `do_` method.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from storeproof.hazards.statements import Effect, effect_of, verb_of
 from storeproof.hazards.steps import Player, Step, player_for
 
 MOST_ROWS = 4
+_NEXT_VALUE = re.compile(r"NEXT\s+VALUE|\.nextval", re.IGNORECASE)
 _ENDINGS: dict[str, Effect] = {
     "do_commit": "commit",
     "do_commit_twophase": "commit",
@@ -96,6 +98,7 @@ def _link(player: Player, connection: Connection) -> Link:
 
 def _end(player: Player, link: Link, effect: Effect, run: Callable[[], None]) -> None:
     __tracebackhide__ = True
+    may_write = effect == "commit" and link.may_have_written
     if not link.open and link.is_begun:
         # What it holds was sent by the test, or on a raw cursor, and may be anything.
         link.open = link.has_locked = link.has_changed = True
@@ -105,14 +108,14 @@ def _end(player: Player, link: Link, effect: Effect, run: Callable[[], None]) ->
     # A transaction that has only read holds nothing that its end would free, except on SQLite.
     holds = link.has_locked or (link.family == "sqlite" and link.open and link.has_read)
     step = Step("commit" if effect == "commit" else "rollback", effect.upper(), link=link)
-    step.private = not holds
+    step.private, step.may_write = not holds, may_write
 
     def end() -> None:
         _noting_failure(step, run)
         step.durable = effect == "commit" and link.has_changed and not link.has_failed
         link.forget()
 
-    player.send(step, end)
+    player.take(step, end)
 
 
 def _execute(
@@ -132,9 +135,12 @@ def _execute(
     hidden = link.connection.engine.hide_parameters
     shown = repr(values) if values and not hidden else ""
     step = Step("statement", sql, shown, link, private=effect == "private")
+    step.may_write = effect in ("lock", "write") or bool(_NEXT_VALUE.search(sql))
+    step.is_query = verb_of(sql) in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE")
 
     def execute() -> None:
         link.open, link.cursor = True, cursor
+        link.may_have_written |= step.may_write
         if isinstance(cursor, sqlite3.Cursor):
             link.readers.add(cursor)
         try:
@@ -163,7 +169,7 @@ def _execute(
             step.durable = link.has_changed
             link.forget()
 
-    player.send(step, execute)
+    player.take(step, execute)
 
 
 def _noting_failure(step: Step, run: Callable[[], None]) -> None:

@@ -28,7 +28,12 @@ class Troupe:
         self._players = players
         self._monitor = monitor
         self._deadline = deadline
-        self._end = realtime.perf_counter() + deadline
+        self._began = realtime.perf_counter()
+
+    @property
+    def _end(self) -> float:
+        unseen = self._players[0].unseen
+        return self._began + self._deadline + (unseen.seconds if unseen else 0)
 
     def start(self, player: Player, act: Callable[[], None]) -> None:
         context = copy_context()

@@ -25,6 +25,7 @@ class Site:
     engine: Engine | None = None
     owns: Callable[[URL], bool] = lambda url: False
     behind_proxy: bool = False
+    digest: Callable[[], object | None] = lambda: None
 
 
 def _postgresql(query: Query, sessions: str) -> Waits:

@@ -46,7 +46,8 @@ _TEST: pytest.StashKey[_Test] = pytest.StashKey()
 def site_of(case: Case) -> Site:
     workspace, provider = case.workspace, case.workspace.provider
     behind_proxy = isinstance(provider, SqlProvider) and provider.behind_proxy
-    return Site(workspace.engine if provider.sql else None, workspace.owns, behind_proxy)
+    engine = workspace.engine if provider.sql else None
+    return Site(engine, workspace.owns, behind_proxy, lambda: case.watch and case.watch.digest())
 
 
 def round_for(request: pytest.FixtureRequest, case: Case, *, must_call: bool) -> Round:

@@ -9,6 +9,7 @@ from storeproof.providers.reset.postgres_sessions import discard, end_busy, visi
 from storeproof.providers.reset.postgres_state import (
     CATALOG,
     EMPTY,
+    LASTING_ADDITIONS,
     USER_SCHEMAS,
     Mark,
     Marks,
@@ -97,12 +98,16 @@ class PostgresRestorer(ServerRestorer):
     def digest(self) -> object | None:
         impatient = "SET LOCAL lock_timeout = 100; SET LOCAL statement_timeout = 5000"
         with self.session.connection.transaction():
-            self._batch(impatient)
+            self._batch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", impatient)
             catalog = self._layout.probe([CATALOG])
             if self._look(catalog)[CATALOG] == self._marks[CATALOG]:
                 marks = self._look(self._probe)
             else:
                 marks = self._look(read_layout(self.session, self._own_database).probe())
+                # A temporary table goes in the server's own time, which is no change by anyone.
+                [[new, writers, temporary]] = self._batch(self._prepared(LASTING_ADDITIONS))
+                if new or temporary:
+                    marks[CATALOG] = Mark(marks[CATALOG].old, new, writers)
         return CLEAN if marks == self._marks else marks
 
     def _put_back(self, marks: Marks) -> Marks:

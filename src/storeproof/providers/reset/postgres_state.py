@@ -63,6 +63,17 @@ _OWN_DATABASE = (
     "pg_database WHERE datname = current_database()",
     f"pg_db_role_setting WHERE setdatabase = {_DATABASE}",
 )
+_LASTING_RELATIONS = f"(SELECT oid FROM pg_class WHERE oid {_USERS} AND relpersistence <> 't')"
+LASTING_ADDITIONS = f"""
+SELECT count(*), coalesce(sum(age($1)::int8 - age(xmin)), 0)::int8,
+    EXISTS (SELECT FROM pg_class WHERE oid {_USERS} AND relpersistence = 't')::int
+FROM (
+    SELECT xmin FROM pg_class WHERE oid IN {_LASTING_RELATIONS}
+    UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid IN {_LASTING_RELATIONS}
+    UNION ALL SELECT xmin FROM pg_proc WHERE oid {_USERS}
+) AS versions WHERE age(xmin) < age($1)
+"""
+"""A Mark's `new` and `writers` without temporary tables, and whether there are any of those."""
 
 
 class Mark(NamedTuple):

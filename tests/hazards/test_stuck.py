@@ -1,0 +1,19 @@
+import threading
+
+from storeproof.hazards.stuck import sight
+from tests.providers.backends import eventually
+
+
+def test_a_thread_at_a_with_statement_waits_for_a_lock():
+    """Each version of Python compiles the statement in its own way."""
+    lock = threading.Lock()
+
+    def enter():
+        with lock:
+            pass
+
+    thread = threading.Thread(target=enter)
+    with lock:
+        thread.start()
+        assert eventually(lambda: sight(thread).doing == "lock")
+    thread.join()
