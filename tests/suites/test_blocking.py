@@ -239,3 +239,78 @@ def test_a_store_that_is_stuck_in_a_thread_does_not_keep_the_process_alive():
         loop.close()
     """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+DJANGO = """
+    import django, pytest
+    from django.conf import settings
+
+    settings.configure(INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes"])
+    django.setup()
+    from django.contrib.auth.models import Group
+    from storeproof.suites.handles import Handles
+
+    class Groups:
+        def __init__(self): self.groups = Group.objects
+        def make(self, name): return self.groups.model(name=name)
+        def all(self): return [self.make("admins")]
+
+    class Facade(Groups):
+        def add_none(self): return self.groups.abulk_create([])
+
+    class AsyncGroups(Groups):
+        async def make(self, name): return Group(name=name)
+        async def all(self): return [Group(name="admins")]
+
+    @pytest.mark.parametrize("kind", [Groups, Facade, AsyncGroups])
+    def test_it(kind):
+        store = Handles(kind, shared=False, awaitable=False).open({})
+
+        assert (type(store) is kind) == (kind is Groups)
+        assert {type(store.make("admins")), type(store.all()[0])} == {Group}
+        assert kind is not Facade or store.add_none() == []
+"""
+
+
+def test_a_django_manager_makes_no_store_async_and_a_model_is_never_wrapped(project):
+    project.write("test_it.py", DJANGO)
+
+    assert "3 passed" in project.pytest().output
+
+
+@dataclass(order=True)
+class Row:
+    name: str
+
+    def __str__(self):
+        return self.name
+
+    async def reload(self):
+        return self.name
+
+
+def test_a_synchronous_store_with_an_async_part_gives_its_data_as_it_is(opened):
+    class Rows:
+        def __init__(self):
+            self.client = Store()
+
+        def make(self, name):
+            return Row(name)
+
+        def writer(self):
+            return self.client.writer
+
+    store = opened(Rows)
+
+    assert type(store.make("a")) is Row
+    assert store.writer().put(1) is None
+
+
+def test_what_must_be_wrapped_still_prints_and_sorts(opened):
+    class Rows:
+        async def all(self):
+            return [Row("b"), Row("a")]
+
+    rows = sorted(opened(Rows).all())
+
+    assert [(str(row), f"{row}", row.reload()) for row in rows] == [("a",) * 3, ("b",) * 3]

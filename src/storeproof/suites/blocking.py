@@ -9,52 +9,18 @@ import inspect
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from functools import lru_cache, partial, wraps
+from functools import partial, wraps
 from typing import Any
 
+from storeproof.suites.async_detection import is_async, is_data
 from storeproof.suites.loops import Loop, Task
 
-__all__ = ["Bridged", "Loop", "is_async", "loop_of"]
+__all__ = ["Bridged", "Loop", "loop_of"]
 
-_SPECIAL = ("__aenter__", "__aiter__", "__await__")
 _PLUMBING = ("sqlalchemy.", "asyncio.", "_asyncio.", "storeproof.providers.")
 _SCOPES: ContextVar[tuple[tuple[Loop, Task, object], ...]] = ContextVar("scopes", default=())
 """The `with` blocks that the caller is in: each one's loop, task and context manager."""
 _END: Any = object()
-
-
-def is_async(store: object) -> bool:
-    """Whether it has async methods, or is a facade on something that has."""
-    if isinstance(store, Bridged):
-        return bool(store._bridge[1])
-    slots = getattr(type(store), "__slots__", ())
-    parts = [*getattr(store, "__dict__", {}).values(), *(getattr(store, n, None) for n in slots)]
-    parts = [part for part in parts if type(part).__module__ != "contextlib"]
-    return _is_async_itself(store) or any(map(_is_async_itself, parts))
-
-
-def _is_async_itself(value: object) -> bool:
-    if isinstance(value, partial) or inspect.isfunction(value) or inspect.ismethod(value):
-        return _is_async_function(value)
-    kind: type = type(value)
-    return _has_async_methods(kind) and not isinstance(value, Bridged)
-
-
-@lru_cache(1024)
-def _has_async_methods(kind: type) -> bool:
-    return any(
-        name in _SPECIAL or _is_async_function(getattr(value, "__func__", value))
-        for cls in kind.__mro__[:-1]
-        for name, value in vars(cls).items()
-        if inspect.isfunction(value) or isinstance(value, staticmethod | classmethod)
-    )
-
-
-def _is_async_function(function: Any) -> bool:
-    return any(
-        inspect.iscoroutinefunction(one) or inspect.isasyncgenfunction(one)
-        for one in (function, inspect.unwrap(function))
-    )
 
 
 def loop_of(handle: Any) -> Loop:
@@ -109,6 +75,24 @@ class Bridged:
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
+
+    def __str__(self) -> str:
+        return str(self.__wrapped__)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.__wrapped__, spec)
+
+    def __lt__(self, other: object) -> Any:
+        return self.__wrapped__ < _bare(other)
+
+    def __le__(self, other: object) -> Any:
+        return self.__wrapped__ <= _bare(other)
+
+    def __gt__(self, other: object) -> Any:
+        return self.__wrapped__ > _bare(other)
+
+    def __ge__(self, other: object) -> Any:
+        return self.__wrapped__ >= _bare(other)
 
     def __eq__(self, other: object) -> bool:
         return bool(self.__wrapped__ == _bare(other))
@@ -196,20 +180,23 @@ def _call(handle: Bridged, method: Callable[..., Any], args: Any, kwargs: Any) -
 def _carried(handle: Bridged, result: Any) -> Any:
     __tracebackhide__ = True
     if result is handle.__wrapped__ or not inspect.isawaitable(result):
-        return _dressed(handle, result)
+        return _dressed(handle, result, from_sync_store=not is_async(handle.__wrapped__))
     if handle._bridge[1]:
         return _awaited(handle, result, _runner(handle))
     return _dressed(handle, _runner(handle).run(result))
 
 
-def _dressed(handle: Bridged, value: Any) -> Any:
+def _dressed(handle: Bridged, value: Any, from_sync_store: bool = False) -> Any:
+    def needs_bridge(one: object) -> bool:
+        return is_async(one) and not (isinstance(one, Bridged) or is_data(one, from_sync_store))
+
     if value is handle.__wrapped__:
         return handle
-    if type(value) in (list, tuple) and any(map(_is_async_itself, value)):
-        return type(value)(_dressed(handle, item) for item in value)
+    if type(value) in (list, tuple) and any(map(needs_bridge, value)):
+        return type(value)(_dressed(handle, item, from_sync_store) for item in value)
     if isinstance(value, AsyncIterator) and not hasattr(value, "__aenter__"):
         return _streamed(handle, value) if handle._bridge[1] else _iterated(handle, value)
-    return Bridged(value, *handle._bridge) if _is_async_itself(value) else value
+    return Bridged(value, *handle._bridge) if needs_bridge(value) else value
 
 
 def _bare(value: Any) -> Any:

@@ -7,7 +7,8 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from storeproof.problems import StoreproofError
-from storeproof.suites.blocking import Bridged, Loop, is_async
+from storeproof.suites.async_detection import is_async_store
+from storeproof.suites.blocking import Bridged, Loop
 
 Options = dict[str, Any]
 
@@ -65,7 +66,8 @@ class Handles:
         if store is None:
             raise StoreproofError("no-store", "`create` gave None.", "Return or yield the store.")
         self.classes.add(class_name(type(store)))
-        if loop is None and (self._awaitable or not is_async(store)):
+        gives_coroutines = store._bridge[1] if isinstance(store, Bridged) else is_async_store(store)
+        if loop is None and (self._awaitable or not gives_coroutines):
             return store
         # Left as it is, an async store would hand a synchronous clause coroutines that never run.
         return Bridged(store, loop or self._loop(), self._awaitable)

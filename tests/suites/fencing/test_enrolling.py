@@ -1,7 +1,7 @@
 """Fences that are put together differently from the shipped ones."""
 
 FENCES = """
-    import asyncio
+    import asyncio, pytest
     from types import SimpleNamespace
 
     from storeproof.suites.fencing import FenceSuite
@@ -55,6 +55,9 @@ FENCES = """
             return self._writer.save(checkpoint)
 
     class TestAsyncWithAGap(TestAsync):
+        @pytest.fixture(autouse=True)
+        def time_for_the_takeover_on_a_busy_machine(self, monkeypatch):
+            monkeypatch.setattr("storeproof.suites.fencing.clauses.races.LEAST_PATIENCE", 0.1)
         def writer(self, both, lease):
             return Gapped(both, both, lease)
 """

@@ -78,7 +78,13 @@ class Transactions:
 def _codes(family: str, error: Any) -> set[object]:
     match family:
         case "postgresql":
-            return {getattr(error, "sqlstate", None)}
+            # psycopg2 has `pgcode`, and pg8000 gives the server's fields as a dict.
+            fields = next((part for part in error.args if isinstance(part, dict)), {})
+            return {
+                getattr(error, "sqlstate", None),
+                getattr(error, "pgcode", None),
+                fields.get("C"),
+            }
         case "sqlite":
             return {getattr(error, "sqlite_errorcode", None)}
         case "oracle":
@@ -86,8 +92,10 @@ def _codes(family: str, error: Any) -> set[object]:
         case "mssql":
             # pyodbc gives the server's number only in the message, ahead of the ODBC call's name.
             found = re.findall(r"\((\d+)\)(?= \(SQL\w+\)|;|$)", str(error.args[-1]))
-            return set(map(int, found))
-    return set(error.args[:1])
+            # pymssql gives it as the first argument.
+            return {*map(int, found), *(part for part in error.args[:1] if isinstance(part, int))}
+    # MariaDB's own connector has the number only as `errno`.
+    return {*error.args[:1], getattr(error, "errno", None)}
 
 
 def changed(connection: Connection, statement: Update | Delete) -> bool:
