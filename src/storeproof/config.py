@@ -1,12 +1,12 @@
 """The `[tool.storeproof]` table of pyproject.toml."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from storeproof import pyproject
 from storeproof.problems import StoreproofError, choices
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
@@ -27,6 +27,7 @@ class Config(msgspec.Struct, frozen=True):
     require: list[Text] = []
     scan: list[Text] = []
     exempt: dict[str, Text] = {}
+    out_of_scope: dict[str, Text] = {}
     baseline: Text | None = None
     schema: Text | None = None
     provider: dict[str, ProviderConfig] = {}
@@ -44,12 +45,11 @@ class Project(msgspec.Struct, frozen=True):
 
 def load_project(start: Path) -> Project:
     """Reads the nearest pyproject.toml at or above `start`."""
-    files = (folder / "pyproject.toml" for folder in (start, *start.parents))
-    path = next((file for file in files if file.is_file()), None)
+    path = pyproject.nearest(start)
     if path is None:
         return Project(start)
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+        tools = pyproject.read_tools(path)
     except (OSError, ValueError) as error:
         raise StoreproofError(
             "bad-config", f"{path} cannot be read: {error}.", "Correct it, and save it as UTF-8."
@@ -68,6 +68,7 @@ _EXAMPLES = {
     "require": '["postgres"]',
     "scan": '["myapp.stores"]',
     "exempt": '{ "myapp.stores.Cached" = "wraps another store" }',
+    "out_of_scope": '{ "tests/load" = "runs nightly", "mark:benchmark" = "only measures" }',
     "baseline": '"ci/storeproof-baseline.json"',
     "schema": '"alembic.ini", or "myapp.models:Base.metadata"',
     "provider": '{ pg18 = { kind = "postgres" } }',

@@ -16,7 +16,11 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 def problem(code: str, cause: str, cure: str) -> Problem:
-    return Problem(code, f"{cause}\n{cure}")
+    return Problem(code, escape_surrogates(f"{cause}\n{cure}"))
+
+
+def escape_surrogates(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 class StoreproofError(Exception):

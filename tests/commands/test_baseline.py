@@ -66,7 +66,7 @@ def test_a_laptop_does_not_give_up_the_cells_of_providers_that_it_lacks(names):
 
 def test_neither_a_partial_run_nor_a_damaged_file_is_written_over(names):
     good = names.file.read_text()
-    for damaged in good[:50], good.replace('"format": 1', '"format": 2'), "[]":
+    for damaged in good[:50], good.replace('"format": 2', '"format": 3'), "[]":
         names.file.write_text(damaged)
         assert "bad-baseline" in accept().output
         assert names.file.read_text() == damaged

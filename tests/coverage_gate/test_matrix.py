@@ -57,3 +57,20 @@ def test_a_huge_matrix_fits_a_comment_and_keeps_its_failures():
     assert "| S | Test4999 | 1 FAILED |" in matrix
     assert "| memory | not covered |" in matrix
     assert "more; record.json has them all" in matrix
+
+
+@pytest.mark.parametrize(
+    "reason", ["ask @octocat or @org/team", "see #12, org/repo#3 and GH-4", "a@example.com @_x"]
+)
+def test_a_reason_mentions_nobody_and_refers_to_nothing(reason):
+    matrix = render_markdown(judge(record_of(["not_run"], reason)))
+    text = unescape(MarkdownIt("commonmark").enable("table").render(matrix))
+
+    assert not re.search(r"@\w|#\d|GH-\d", text)
+    assert reason in text.replace("\u200b", "")
+
+
+def test_an_address_in_a_reason_is_no_link():
+    matrix = render_markdown(judge(record_of(["not_run"], "https://example.com www.example.com")))
+
+    assert r"| https\://example.com www\.example.com |" in matrix

@@ -102,7 +102,7 @@ def setup_only(names):
     return ["--setup-only"]
 
 
-@red("lost-cell", baseline=True)
+@red("lost-cell", "not-run", baseline=True)
 def module_ignored(names):
     return ["--ignore", TESTS]
 

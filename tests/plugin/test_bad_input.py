@@ -1,5 +1,7 @@
 """Each mistake gives one short message with its cure, no traceback and no password."""
 
+import sys
+
 import pytest
 from sqlalchemy import make_url
 
@@ -108,3 +110,85 @@ def test_a_marker_from_a_hook_is_refused_and_not_ignored(project):
     names.write("conftest.py", "import pytest", hook)
 
     assert "too late" in names.pytest().message("bad-declaration")
+
+
+def test_a_run_that_cannot_write_takes_the_old_green_record_away(project):
+    names = NamesProject(project)
+    assert names.pytest().verdict == "pass"
+    full_disk = 'ulimit -f 0; trap "" XFSZ; "$0" -B -m pytest -s -p no:cacheprovider'
+
+    run = project.run("bash", "-c", f"set -o pipefail; ({full_disk}) 2>&1 | cat", sys.executable)
+
+    assert (run.exit != 0, "cannot-write" in run.output, run.record, run.matrix) == (
+        True,
+        True,
+        None,
+        None,
+    )
+    assert names.storeproof("check", "storeproof-report").exit == 1
+
+
+def test_a_summary_that_cannot_be_written_leaves_no_green_record(project):
+    names = NamesProject(project)
+    names.env(GITHUB_STEP_SUMMARY=str(project.path / "app"))
+
+    run = names.pytest()
+
+    assert (run.exit, run.verdict, run.codes) == (1, "fail", {"cannot-write"})
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_text_that_is_not_unicode_is_escaped(project, workers):
+    project.configure('providers = ["sqlite"]')
+    project.write(
+        "test_skipped.py",
+        "import pytest",
+        "pytest.skip('caf\\udce9', allow_module_level=True)",
+        "def test_it(provider_db): ...",
+    )
+    project.write(
+        "test_it.py",
+        """
+        import pytest
+        from storeproof import KnownFailure
+
+        NAME = "caf\\udce9"
+        known = KnownFailure("test_known", reason=NAME)
+        pytestmark = pytest.mark.storeproof(suite=NAME, unobserved=NAME, known_failures=[known])
+
+        @pytest.mark.skip(reason=NAME)
+        def test_skipped(provider_db): ...
+
+        @pytest.mark.xfail(reason=NAME)
+        def test_xfailed(provider_db): raise ValueError(NAME)
+
+        def test_known(provider_db): raise ValueError(NAME)
+
+        def test_passes(provider_db): assert provider_db
+        """,
+    )
+
+    run = project.pytest(workers)
+
+    assert (run.exit, run.verdict) == (0, "partial")
+    assert run.outcomes() == {"unsupported", "known_failure", "passed"}
+    assert {r["reason"] for r in run.results(suite="caf\\udce9")} == {"caf\\udce9", ""}
+
+
+@pytest.mark.parametrize("command", ["pytest", "storeproof"])
+@pytest.mark.parametrize(
+    "line",
+    ["a = " + "[" * 100_000, "a = " + "{a = " * 100_000, "a." * 100_000 + "a = 1"],
+    ids=["arrays", "tables", "keys"],
+)
+def test_a_file_that_is_nested_too_deeply(project, command, line):
+    project.write("tests/pytest.ini", "[pytest]")  # Or pytest would parse the file before we can.
+    project.configure(line)
+
+    run = project.pytest("tests") if command == "pytest" else project.storeproof("providers")
+
+    assert (run.exit != 0, "bad-config" in run.output, "Traceback" in run.output) == (
+        True,
+        True,
+        False,
+    )

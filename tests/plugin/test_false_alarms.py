@@ -15,7 +15,7 @@ def names(project):
 @both_ways
 @pytest.mark.parametrize("ci", [None, "true"])
 def test_a_project_that_does_not_use_it_sees_nothing(project, workers, ci):
-    project.env(CI=ci, STOREPROOF_POSTGRES="", STOREPROOF_TYPO="x")
+    project.env(CI=ci, STOREPROOF_POSTGRES="", STOREPROOF_TYPO="\udce9", LATIN="caf\udce9")
     project.write("pyproject.toml", "[project]\ndependencies = ['storeproof']\n# [tool.storeproof]")
     project.write("test_skipped.py", "import pytest\npytest.importorskip('no_such_module')")
     project.write(
@@ -199,3 +199,37 @@ def test_a_run_of_unrelated_tests_keeps_the_last_report(project):
     second = project.pytest("test_unrelated.py")
 
     assert (second.exit, second.record, second.matrix) == (0, first.record, first.matrix)
+
+
+def test_workers_get_a_providers_own_variable(project):
+    project.configure('provider.other = { kind = "postgres", variable = "OTHER" }')
+    project.write("conftest.py", "import os", "os.environ.pop('OTHER', None)")
+    project.write("test_it.py", "def test_it(provider_db): ...")
+    project.env(OTHER="", LATIN="caf\udce9")
+
+    run = project.pytest("-n2")
+
+    assert (run.outcomes(provider="other"), "empty-variable" in run.codes) == ({"not_run"}, True)
+
+
+def test_a_schema_that_cannot_be_hashed_is_built_once(project):
+    project.write(
+        "test_it.py",
+        """
+        import dataclasses, pytest
+
+        @dataclasses.dataclass
+        class Schema:
+            builds: list
+            def __call__(self, db): self.builds.append(db.provider)
+
+        schema = Schema([])
+
+        @pytest.mark.storeproof(schema=schema, unobserved="it only counts")
+        class TestIt:
+            def test_one(self, provider_db): assert schema.builds == ["sqlite"]
+            def test_two(self, provider_db): assert schema.builds == ["sqlite"]
+        """,
+    )
+
+    assert project.pytest().verdict == "pass"

@@ -35,8 +35,7 @@ def check(folders: tuple[Path, ...], out: Path | None) -> None:
     # A job's record is the only copy of what that job saw.
     if (out / "record.json").resolve() in [files.record_in(f).resolve() for f in folders]:
         out /= "merged"
-    files.write_report(out, record)
-    files.append_summary(os.environ.get("GITHUB_STEP_SUMMARY"), record)
+    record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     click.echo(render_text(record) + "\n")
     for found in record.problems:
         click.echo(str(found))

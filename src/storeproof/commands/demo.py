@@ -15,7 +15,7 @@ import tomlkit
 
 import storeproof.suites
 from storeproof.config import Project, load_project
-from storeproof.coverage_gate.files import DEFAULT_OUT, append_summary, write_report
+from storeproof.coverage_gate.files import DEFAULT_OUT, publish, write_report
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import StoreproofError, choices
@@ -77,9 +77,8 @@ def _stop_if_unusable(project: Project, out: Path) -> None:
         record = judge(
             Record(verdict="unfinished", mode="strict", providers=states, errors=problems)
         )
-        write_report(out, record)
-        append_summary(os.environ.get("GITHUB_STEP_SUMMARY"), record)
-        click.echo("\n".join(map(str, problems)), err=True)
+        errors = publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY")).errors
+        click.echo("\n".join(map(str, errors)), err=True)
         raise SystemExit(1)
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import click
 from tabulate import tabulate
 
+from storeproof import pyproject
 from storeproof.config import load_project
 from storeproof.providers.base import Address
 from storeproof.providers.registry import Entry, Registry, resolve
@@ -46,8 +46,7 @@ def current_registry() -> Registry:
     """Also makes the project's own providers importable, as they are under pytest."""
     project = load_project(Path.cwd())
     if any(":" in (table.kind or "") for table in project.config.provider.values()):
-        text = (project.root / "pyproject.toml").read_text(encoding="utf-8-sig")
-        pytest = tomllib.loads(text)["tool"].get("pytest", {})
+        pytest = pyproject.read_tools(project.root / pyproject.NAME).get("pytest", {})
         paths = pytest.get("ini_options", pytest).get("pythonpath", [])
         paths = paths.split() if isinstance(paths, str) else paths
         sys.path += [str(project.root / path) for path in (*paths, ".")]

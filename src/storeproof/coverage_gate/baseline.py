@@ -6,9 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from storeproof.coverage_gate.record import FORMAT, Key, Record, Result
+from storeproof.coverage_gate.record import Clause, Key, Record, Result
 from storeproof.problems import Problem, problem, some
 
+BASELINE_FORMAT = 2
+"""Format 1 is the same without `Pinned.data`."""
 ACCEPT = "If that is intended, accept it: run every test, then `storeproof baseline`."
 
 
@@ -28,6 +30,8 @@ class Pinned(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     clauses: dict[str, str]
     """Fingerprints."""
     unobserved: bool = False
+    data: dict[str, str] = {}
+    """Fingerprints of the data, for the clauses that have some."""
 
     @property
     def key(self) -> Key:
@@ -47,25 +51,33 @@ def pin(record: Record, earlier: Baseline | None = None) -> Baseline:
     """The baseline that accepts a record in which every test ran and held.
 
     A provider that was merely unset keeps its earlier cells, so that accepting an edit on a laptop
-    does not give up the coverage that only CI has.
+    does not give up the coverage that only CI has. Tests out of scope are never pinned.
     """
     unset = {provider.name for provider in record.providers if provider.status == "unset"}
     before = _matches(record, earlier) if earlier else {}
     cells = _cells(record)
     pinned = []
+    left_out = {(r.key, r.clause) for r in record.results if not r.in_scope}
+    left_out -= {(r.key, r.clause) for r in record.results if r.in_scope}
     for enrolment in sorted(record.enrolments, key=lambda enrolment: enrolment.key):
         old = before.get(enrolment.key)
+        clauses = {
+            id: clause
+            for id, clause in sorted(enrolment.clauses.items())
+            if (enrolment.key, id) not in left_out
+        }
         providers = {}
         for name in sorted(enrolment.providers):
             results = cells.get((enrolment.key, name), {})
             if name in unset and old and name in old.providers:
-                providers[name] = _carried(old.providers[name], set(enrolment.clauses))
+                providers[name] = _carried(old.providers[name], set(clauses))
             elif any(result.outcome != "unavailable" for result in results.values()):
-                providers[name] = _pin_cell(sorted(enrolment.clauses), results)
-        clauses = {id: clause.fingerprint for id, clause in sorted(enrolment.clauses.items())}
-        if providers:
-            pinned.append(Pinned(*enrolment.key, providers, clauses, bool(enrolment.unobserved)))
-    return Baseline(FORMAT, pinned)
+                providers[name] = _pin_cell(list(clauses), results)
+        code = {id: clause.fingerprint for id, clause in clauses.items()}
+        data = {id: clause.data for id, clause in clauses.items() if clause.data}
+        if providers and clauses:
+            pinned.append(Pinned(*enrolment.key, providers, code, bool(enrolment.unobserved), data))
+    return Baseline(BASELINE_FORMAT, pinned)
 
 
 def _carried(cell: Cell, clauses: set[str]) -> Cell:
@@ -78,7 +90,7 @@ def _carried(cell: Cell, clauses: set[str]) -> Cell:
 def _pin_cell(clauses: list[str], results: dict[str, Result]) -> Cell:
     cell = Cell()
     for clause in clauses:
-        if (result := results.get(clause)) is None:
+        if (result := results.get(clause)) is None or not result.in_scope:
             cell.gaps[clause] = "absent"
             continue
         if result.outcome == "known_failure" or result.outcome == "unsupported":
@@ -100,10 +112,10 @@ def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterat
         if enrolment is None:
             lost.append(f"{pinned.enrolment} on {', '.join(pinned.providers)}")
             continue
-        for id, fingerprint in pinned.clauses.items():
+        for id in pinned.clauses:
             if id not in enrolment.clauses:
                 edited[f"{pinned.suite} {id} (removed)"] = None
-            elif enrolment.clauses[id].fingerprint != fingerprint:
+            elif _is_edited(pinned, id, enrolment.clauses[id]):
                 edited[f"{pinned.suite} {id}"] = None
         if enrolment.unobserved and not pinned.unobserved:
             gaps.append(f"{pinned.enrolment} is now unobserved")
@@ -128,10 +140,16 @@ def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterat
         yield problem("edited-clause", cause, f"Check that none got weaker. {ACCEPT}")
 
 
+def _is_edited(pinned: Pinned, id: str, clause: Clause) -> bool:
+    """An older baseline or record has no fingerprint of the data, and is judged by the code's."""
+    same_data = clause.data is None or pinned.data.get(id, clause.data) == clause.data
+    return clause.fingerprint != pinned.clauses[id] or not same_data
+
+
 # Any worse outcome fails a strict run by itself. A known failure at least runs.
 _WORSE = {
-    "passed": ("known_failure", "unsupported", "absent"),
-    "known_failure": ("unsupported", "absent"),
+    "passed": ("known_failure", "unsupported", "out_of_scope", "absent"),
+    "known_failure": ("unsupported", "out_of_scope", "absent"),
 }
 
 

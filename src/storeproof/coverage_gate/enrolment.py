@@ -1,17 +1,18 @@
 """Reads what a suite and its enrolments declare, and refuses wiring that could hide a clause."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args, get_origin
 from unittest import TestCase
 
+from storeproof.coverage_gate.data_fingerprint import data_fingerprint
 from storeproof.coverage_gate.fingerprint import fingerprint
 from storeproof.coverage_gate.record import Clause, Key
 from storeproof.coverage_gate.source import asserts_something, is_redefinition
 from storeproof.problems import Problem, choices, problem
 from storeproof.providers.registry import Registry
-from storeproof.providers.schema import is_schema
+from storeproof.providers.schema import hashable, is_schema
 from storeproof.suites.handles import class_name
 from storeproof.suites.suite import (
     DEFINED,
@@ -34,12 +35,14 @@ class Test:
     clause: str
     needs: tuple[str, ...]
     fingerprint: str
+    data: str
     note: str = ""
 
     @classmethod
     def of(cls, name: str, function: object, owner: type | None) -> "Test":
         label = label_of(function) or Label()
-        return cls(label.id or name, label.needs, fingerprint(function, owner), label.note)
+        hashes = fingerprint(function, owner), data_fingerprint(function, owner)
+        return cls(label.id or name, label.needs, *hashes, label.note)
 
 
 @dataclass
@@ -71,7 +74,11 @@ class Declared:
         for _, test in sorted(self.tests.items()):
             earlier = merged.get(test.clause, Clause(""))
             needs = tuple(sorted({*earlier.needs, *test.needs}))
-            merged[test.clause] = Clause(f"{earlier.fingerprint} {test.fingerprint}".strip(), needs)
+            merged[test.clause] = Clause(
+                f"{earlier.fingerprint} {test.fingerprint}".strip(),
+                needs,
+                f"{earlier.data or ''} {test.data}".strip(),
+            )
         return merged
 
     def read(self, given: Mapping[str, Any], registry: Registry) -> None:
@@ -81,7 +88,7 @@ class Declared:
             cure = 'Give it `providers`, such as ["memory"] or SQL.'
             self.refuse("no-providers", "names no provider, so it runs nowhere.", cure)
         if is_schema(given["schema"]):
-            self.schema = given["schema"]
+            self.schema = hashable(given["schema"])
         else:
             cure = "Use a MetaData (such as Base.metadata), alembic(path) or a function of `db`."
             self.refuse("bad-declaration", f"has {given['schema']!r} as its schema.", cure)
@@ -224,20 +231,43 @@ def _read_capabilities(cls: SuiteClass, declared: Declared, registry: Registry) 
     for name in sorted(named - offered):
         cause = f"names {name}, which is not among the capabilities of {declared.key.suite}."
         declared.refuse("unknown-capability", cause, choices(name, offered))
+    checks = [vars(base)["check_claims"] for base in cls.__mro__ if "check_claims" in vars(base)]
     for claimed in {declared.supports.get(name, frozenset()) for name in declared.providers}:
-        for capability in sorted(claimed):
-            for hook in names(cls.hooks.get(capability, ())):
-                if _lacks(cls, hook):
+        for base, capability, hooks in _inherited(cls, "hooks"):
+            for hook in names(hooks) if capability in claimed else ():
+                if _lacks(cls, hook, base):
                     cause = f"claims {capability}, but has no method {hook}."
                     declared.refuse("missing-hook", cause, f"Define {hook}, or drop the claim.")
-        try:
-            cls.check_claims(claimed)
-        except ValueError as error:
-            cause = "claims capabilities that its suite refuses."
-            declared.refuse("bad-declaration", cause, str(error))
+        for check in checks:
+            try:
+                check.__get__(None, cls)(claimed)
+            except ValueError as error:
+                cause = "claims capabilities that its suite refuses."
+                declared.refuse("bad-declaration", cause, str(error))
 
 
-def _lacks(cls: SuiteClass, hook: str) -> bool:
+def variants_of(cls: SuiteClass) -> dict[str, dict[str, str | Collection[str]]]:
+    merged: dict[str, dict[str, str | Collection[str]]] = {}
+    for _, argument, values in _inherited(cls, "variants"):
+        for value, needs in values.items():
+            merged.setdefault(argument, {}).setdefault(value, needs)
+    return merged
+
+
+def _inherited(cls: SuiteClass, table: str) -> Iterator[tuple[type, str, Any]]:
+    """The entries of `hooks` or `variants` in every base, where Python would read only the first.
+
+    A suite may replace an entry of its own ancestors', but not one of another mixin's.
+    """
+    entries = [(b, k, v) for b in cls.__mro__ for k, v in vars(b).get(table, {}).items()]
+    for base, key, value in entries:
+        heirs = (b for b, k, _ in entries if k == key and base in b.__mro__[1:])
+        if all(is_enrolment(heir) and heir is not suite_of(cls) for heir in heirs):
+            yield base, key, value
+
+
+def _lacks(cls: SuiteClass, hook: str, declarer: type) -> bool:
     """A suite may declare a hook, for its signature; that is not the enrolment's own."""
     method = getattr(cls, hook, None)
-    return not callable(method) or method is getattr(suite_of(cls), hook, None)
+    suites = [suite_of(cls), *([] if is_enrolment(declarer) else [declarer])]
+    return not callable(method) or any(method is getattr(suite, hook, None) for suite in suites)

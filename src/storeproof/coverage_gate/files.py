@@ -3,14 +3,16 @@
 import codecs
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from storeproof.coverage_gate.baseline import Baseline
+from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.matrix import render_markdown
-from storeproof.coverage_gate.record import FORMAT, Record
+from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
 from storeproof.problems import Problem, StoreproofError, problem
 
 T = TypeVar("T")
@@ -29,15 +31,15 @@ def record_in(folder: Path) -> Path:
 
 def read_record(folder: Path) -> Record | Problem:
     cure = "Run that job again, and keep its whole report folder."
-    return _read(record_in(folder), Record, "record", cure)
+    return _read(record_in(folder), Record, RECORD_FORMAT, "record", cure)
 
 
 def read_baseline(path: Path | None) -> Baseline | Problem | None:
     cure = "Restore it from git, or start a new one: run every test, then `storeproof baseline`."
-    return _read(path, Baseline, "baseline", cure) if path else None
+    return _read(path, Baseline, BASELINE_FORMAT, "baseline", cure) if path else None
 
 
-def _read(path: Path, shape: type[T], what: str, cure: str) -> T | Problem:
+def _read(path: Path, shape: type[T], newest: int, what: str, cure: str) -> T | Problem:
     def refusal(cause: str, cure: str = cure, code: str = f"bad-{what}") -> Problem:
         return problem(code, f"The {what} {path} {cause}.", cure)
 
@@ -45,9 +47,9 @@ def _read(path: Path, shape: type[T], what: str, cure: str) -> T | Problem:
         if path.stat().st_size > MOST_MEGABYTES << 20:
             return refusal(f"is larger than the limit of {MOST_MEGABYTES} MB")
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        if (found := msgspec.json.decode(content, type=_Header).format) != FORMAT:
-            cause = f"has format {found}, and this Storeproof reads format {FORMAT}"
-            return refusal(cause, "Upgrade Storeproof." if found > FORMAT else cure)
+        if not 1 <= (found := msgspec.json.decode(content, type=_Header).format) <= newest:
+            cause = f"has format {found}, and this Storeproof reads up to format {newest}"
+            return refusal(cause, "Upgrade Storeproof." if found > newest else cure)
         return msgspec.json.decode(content, type=shape)
     except (FileNotFoundError, NotADirectoryError):
         return refusal("is missing", code=f"missing-{what}")
@@ -71,18 +73,53 @@ def write(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         cause = f"{path} cannot be written: {error.strerror}."
-        raise StoreproofError("cannot-write", cause, "Name a place that you may write.") from None
+        raise StoreproofError(
+            "cannot-write", cause, "Make room, or name a place that you may write."
+        ) from None
 
 
 def write_report(folder: Path, record: Record) -> None:
-    # In a folder that holds the user's own files, ignoring everything would hide them from git.
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        write(folder / ".gitignore", IGNORE_ALL.encode())
-    write(folder / "record.json", msgspec.json.encode(record) + b"\n")
-    write(folder / "matrix.md", render_markdown(record).encode())
+    """If it cannot, it takes the older report away, which would pass for this one."""
+    files = folder / "record.json", folder / "matrix.md"
+    try:
+        # In a folder that holds the user's own files, ignoring everything would hide them from git.
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            write(folder / ".gitignore", IGNORE_ALL.encode())
+        write(files[0], msgspec.json.encode(record) + b"\n")
+        write(files[1], render_markdown(record).encode())
+    except StoreproofError as error:
+        if stale := [str(file) for file in files if not _discard(file)]:
+            cause, _, cure = error.problem.message.partition("\n")
+            cure += f" Do not rely on {' or '.join(stale)}, which could not be removed either."
+            raise StoreproofError("cannot-write", cause, cure) from None
+        raise
 
 
-def append_summary(path: str | None, record: Record) -> None:
+def _discard(file: Path) -> bool:
+    """Needs no free space. In a folder that may not be changed, a file can still be emptied."""
+    with suppress(OSError):
+        file.unlink()
+    with suppress(OSError):
+        os.truncate(file, 0)
+        return True
+    return not os.path.isfile(file)
+
+
+def publish(folder: Path, record: Record, summary: str | None) -> Record:
+    """Writes the report and the step summary. Gives the record, failed if either was not."""
+    try:
+        write_report(folder, record)
+        _append_summary(summary, record)
+    except StoreproofError as error:
+        problems, errors = [*record.problems, error.problem], [*record.errors, error.problem]
+        verdict: Verdict = "fail" if record.green else record.verdict
+        record = replace(record, verdict=verdict, problems=problems, errors=errors)
+        with suppress(StoreproofError):
+            write_report(folder, record)
+    return record
+
+
+def _append_summary(path: str | None, record: Record) -> None:
     """Adds the matrix to a GitHub step summary."""
     if not path:
         return

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from storeproof.coverage_gate.source import Function, constants_of, definition, function_of
 
@@ -15,6 +15,7 @@ def fingerprint(test: object, owner: type | None = None) -> str:
     """Covers the test, and the functions, methods and plain constants of its module that it names.
 
     Those count because emptying a helper, or a list of cases, weakens a test as much as an edit.
+    Stored baselines hold this hash, so what it covers is fixed. `data_fingerprint` has the rest.
     """
     pending, shapes = [test], {}
     while pending:
@@ -22,7 +23,7 @@ def fingerprint(test: object, owner: type | None = None) -> str:
         node = definition(function) if function else None
         if function is None or node is None or function.__qualname__ in shapes:
             continue
-        shapes[function.__qualname__] = _shape(node)
+        shapes[function.__qualname__] = shape_of(node)
         file = function.__code__.co_filename
         for name, on_self in _names(node):
             value = getattr(owner, name, None) if on_self else function.__globals__.get(name)
@@ -30,9 +31,12 @@ def fingerprint(test: object, owner: type | None = None) -> str:
                 if helper.__code__.co_filename == file and not _is_wiring(name, value, on_self):
                     pending.append(helper)
             elif not on_self and name in constants_of(file):
-                shapes[name] = _shape(constants_of(file)[name])
-    text = "\n".join(sorted(shapes.values()))
-    return hashlib.sha256(text.encode()).hexdigest()[:12] if shapes else "no-source"
+                shapes[name] = shape_of(constants_of(file)[name])
+    return hash_of(shapes.values()) if shapes else "no-source"
+
+
+def hash_of(shapes: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(shapes)).encode()).hexdigest()[:12]
 
 
 def _is_wiring(name: str, value: object, on_self: bool) -> bool:
@@ -49,22 +53,22 @@ def _names(node: Function) -> Iterator[tuple[str, bool]]:
                 yield name, False
 
 
-def _shape(node: object) -> str:
+def shape_of(node: object) -> str:
     """Unlike `ast.dump`, leaves out empty fields, which new versions of Python add."""
     match node:
         case list():
-            return f"[{','.join(_shape(item) for item in node if not _says_nothing(item))}]"
+            return f"[{','.join(shape_of(item) for item in node if not _says_nothing(item))}]"
         case ast.Constant(value=value):
             return ascii(value)
         case ast.JoinedStr(values=parts):
             # Versions differ on where they cut an f-string's text, and on empty pieces of it.
             return "f:" + "".join(
-                ascii(part.value)[1:-1] if isinstance(part, ast.Constant) else _shape(part)
+                ascii(part.value)[1:-1] if isinstance(part, ast.Constant) else shape_of(part)
                 for part in parts
             )
         case ast.AST():
             fields = (
-                f"{name}={_shape(value)}"
+                f"{name}={shape_of(value)}"
                 for name, value in sorted(ast.iter_fields(node), key=lambda field: field[0])
                 if name not in _IGNORED and value is not None and value != []
             )

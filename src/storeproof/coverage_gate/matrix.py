@@ -79,6 +79,7 @@ def _tables(record: Record) -> Iterator[Table]:
     yield _capabilities(record)
     yield _gaps(record)
     yield Table("Exempt", ["Implementation", "Reason"], [*map(list, sorted(record.exempt.items()))])
+    yield Table("Out of scope", ["Tests", "Reason"], [*map(list, record.out_of_scope.items())])
 
 
 def _cells(record: Record) -> dict[tuple[Key, str], list[Result]]:
@@ -124,7 +125,11 @@ def _coverage(record: Record, brief: bool = False) -> Table:
     rows = []
     for enrolment, label in _labelled(record):
         outcomes = {result.outcome for name in shown for result in cells[enrolment.key, name]}
-        if brief and record.verdict == "partial" and outcomes <= {"not_run", "unsupported"}:
+        if (
+            brief
+            and record.verdict == "partial"
+            and outcomes <= {"not_run", "out_of_scope", "unsupported"}
+        ):
             continue
         built = some((name.rpartition(".")[2] for name in enrolment.implementations), 3)
         row = [enrolment.suite, f"{built} ({label})" if built and not brief else label]
@@ -175,8 +180,10 @@ def _capability(outcomes: set[Outcome]) -> str:
         return "-"
     if outcomes == {"passed"}:
         return "✓"
-    if outcomes == {"passed", "unsupported"}:
+    if "passed" in outcomes and outcomes <= {"passed", "unsupported", "out_of_scope"}:
         return "in part"
+    if outcomes == {"out_of_scope"}:
+        return "out of scope"
     if outcomes == {"unavailable"}:
         return "not covered"
     return "unsupported" if outcomes == {"unsupported"} else "no"
@@ -218,11 +225,18 @@ def _one_line(text: str) -> str:
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is no emphasis, and escaping it would make names hard to search for.
-_MARKUP = re.compile(r"[<>&\\|`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(
+    r"[<>&\\|`*\[\]~$] | (?<![^\W_])_ | _(?![^\W_])"
+    r"| (?:(?<=http)|(?<=https)|(?<=ftp)):(?=//) | (?<=www)\.",
+    re.IGNORECASE | re.VERBOSE,
+)
+# GitHub finds mentions and references in the rendered text, so no backslash can hide one.
+_REFERENCE = re.compile(r"@(?=\w|\\_)|#(?=\d)|\bGH-(?=\d)", re.IGNORECASE)
 
 
 def _escape(text: str) -> str:
-    return _MARKUP.sub(lambda m: _ENTITIES.get(m[0], f"\\{m[0]}"), _one_line(text))
+    text = _MARKUP.sub(lambda m: _ENTITIES.get(m[0], f"\\{m[0]}"), _one_line(text))
+    return _REFERENCE.sub(r"\g<0>&ZeroWidthSpace;", text)
 
 
 def _markdown_table(table: Table) -> list[str]:

@@ -53,6 +53,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         require=sorted({name for job in jobs for name in job.require}),
         implementations=sorted({found for job in jobs for found in job.implementations}),
         exempt={name: reason for job in jobs for name, reason in job.exempt.items()},
+        out_of_scope={name: why for job in jobs for name, why in job.out_of_scope.items()},
         collected=sorted(collected),
         uncollected={
             f: why for j in jobs for f, why in j.uncollected.items() if f not in collected
@@ -118,7 +119,7 @@ def _providers(records: list[Record]) -> list[ProviderState]:
 
 def _weight(result: Result) -> tuple[bool, bool, int, bool]:
     """A job that ran a clause outweighs one that did not; among those that ran it, the worst."""
-    left_out = result.outcome in ("unavailable", "not_run")
+    left_out = result.outcome in ("unavailable", "out_of_scope", "not_run")
     unseen = result.evidence == "none"
     return not left_out, result.outcome != "unavailable", BEST_FIRST.index(result.outcome), unseen
 

@@ -7,12 +7,19 @@ import msgspec
 
 from storeproof.problems import Problem
 
-FORMAT = 1
+RECORD_FORMAT = 1
 
 Mode = Literal["strict", "local", "shard"]
 Verdict = Literal["pass", "partial", "fail", "unfinished"]
 Outcome = Literal[
-    "passed", "unsupported", "unavailable", "known_failure", "unproven", "not_run", "failed"
+    "passed",
+    "unsupported",
+    "unavailable",
+    "out_of_scope",
+    "known_failure",
+    "unproven",
+    "not_run",
+    "failed",
 ]
 Evidence = Literal["none", "change", "statement", "exempt"]
 WEAKEST_FIRST: tuple[Evidence, ...] = ("exempt", "none", "change", "statement")
@@ -20,6 +27,7 @@ BEST_FIRST: tuple[Outcome, ...] = (
     "passed",
     "unsupported",
     "unavailable",
+    "out_of_scope",
     "known_failure",
     "unproven",
     "not_run",
@@ -33,6 +41,10 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 def strongest(evidence: Iterable[Evidence]) -> Evidence:
     return max(evidence, key=WEAKEST_FIRST.index, default="exempt")
+
+
+NOT_SELECTED = "not selected"
+"""Why a file is among the `uncollected`, when the run's paths or options left it out."""
 
 
 class Key(NamedTuple):
@@ -54,6 +66,8 @@ class ProviderState(msgspec.Struct):
 class Clause(msgspec.Struct, gc=False):
     fingerprint: str
     needs: tuple[str, ...] = ()
+    data: str | None = None
+    """The fingerprint of its data. None in a record from before there was one."""
 
 
 class Enrolment(msgspec.Struct):
@@ -92,7 +106,7 @@ class Result(msgspec.Struct, gc=False):
     reason: str
     module: str
     cases: int = 0
-    """How many parametrised cases the clause has."""
+    """How many parametrised cases the clause has in scope."""
     waiting: list[str] | None = None
     """The cases that did not run, when others did. Another job may run them."""
     so_far: Outcome | None = None
@@ -107,6 +121,8 @@ class Result(msgspec.Struct, gc=False):
     orders: int | None = None
     """How many orders or crash points were tried."""
     exhaustive: bool | None = None
+    in_scope: bool = True
+    """False if `out_of_scope` covers all of its cases, whether or not they ran."""
 
     @property
     def key(self) -> Key:
@@ -122,7 +138,7 @@ class Implementation(msgspec.Struct, frozen=True, order=True):
 
 
 class Record(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
+    format: int = RECORD_FORMAT
     verdict: Verdict
     problems: list[Problem] = []
     """What the gate reported: `errors`, `omissions`, and whatever the rules found."""
@@ -134,6 +150,7 @@ class Record(msgspec.Struct, kw_only=True):
     require: list[str] = []
     implementations: list[Implementation] = []
     exempt: dict[str, str] = {}
+    out_of_scope: dict[str, str] = {}
     collected: list[str] = []
     """The files that tests were collected from."""
     uncollected: dict[str, str] = {}

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import Baseline, regressions
 from storeproof.coverage_gate.evidence import weigh_evidence
-from storeproof.coverage_gate.record import Key, Outcome, Record, Result, Verdict
+from storeproof.coverage_gate.record import NOT_SELECTED, Key, Outcome, Record, Result, Verdict
 from storeproof.problems import Problem, problem, some
 
 FAILED = "clause-failed"
+_SHARD = "A job that runs only some of the tests needs --storeproof-gate=shard."
 
 
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
@@ -63,7 +64,7 @@ _GAPS: dict[Outcome, tuple[str, str, str]] = {
         "not-run",
         "did not run",
         "Run without the filter or skip. Declare a real gap with a capability or a KnownFailure, "
-        "and split a run across jobs with --storeproof-gate=shard.",
+        f"or the test under `out_of_scope` in [tool.storeproof]. {_SHARD}",
     ),
     "unproven": (
         "unproven",
@@ -93,7 +94,10 @@ def _uncollected(record: Record) -> Iterator[Problem]:
         by_reason[reason].append(file)
     for reason, files in by_reason.items():
         cause = f"The tests in {some(files)} did not run ({reason})."
-        yield problem("not-run", cause, "Let pytest collect them, with what they import installed.")
+        cure = "Let pytest collect them, with what they import installed."
+        if reason == NOT_SELECTED:
+            cure = f"Run them too, or name them under `out_of_scope` in [tool.storeproof]. {_SHARD}"
+        yield problem("not-run", cause, cure)
 
 
 def uncovered(record: Record, names: Collection[str]) -> Iterator[Problem]:
@@ -117,14 +121,16 @@ def uncovered(record: Record, names: Collection[str]) -> Iterator[Problem]:
 
 
 def _nothing_ran(record: Record, broken: set[str]) -> Iterator[Problem]:
+    shard = "A job with no database tests needs --storeproof-gate=shard."
     if not record.results:
-        if record.errors or record.uncollected:
+        if record.errors or set(record.uncollected.values()) - {NOT_SELECTED}:
             return
         cure = "Check the paths given to pytest, or write a first suite with `storeproof init`."
-        yield problem("nothing-ran", "This project uses Storeproof, but no test of it ran.", cure)
+        cause = "This project uses Storeproof, but no test of it ran."
+        yield problem("nothing-ran", cause, f"{cure} {shard}")
     elif not broken and all(r.outcome not in ("passed", "failed") for r in record.results):
         cure = "Enrol the implementation on a provider that is available here."
-        yield problem("nothing-ran", "No clause passed on any provider.", cure)
+        yield problem("nothing-ran", "No clause passed on any provider.", f"{cure} {shard}")
 
 
 def _unenrolled(record: Record, broken: set[str]) -> Iterator[Problem]:

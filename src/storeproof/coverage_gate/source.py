@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from types import FunctionType
@@ -41,6 +42,11 @@ def constants_of(file: str) -> dict[str, ast.expr]:
     return _module(file).constants
 
 
+def statements_of(file: str, holder: str, name: str) -> list[ast.stmt]:
+    """Those that give `name` its value. `holder` is a class's qualified name, or else blank."""
+    return _module(file).statements.get((holder, name), [])
+
+
 def forget_sources() -> None:
     linecache.checkcache()
     _module.cache_clear()
@@ -51,6 +57,7 @@ class _Module(NamedTuple):
     """By their first line."""
     constants: dict[str, ast.expr]
     repeats: set[Function]
+    statements: dict[tuple[str, str], list[ast.stmt]]
 
 
 @lru_cache(maxsize=64)
@@ -70,7 +77,44 @@ def _module(file: str) -> _Module:
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         if isinstance(target, ast.Name)
     }
-    return _Module(functions, constants, set(_repeats(tree)))
+    statements = defaultdict(list)
+    for holder, statement in _statements(tree, ""):
+        for name in set(_changed_names(statement)):
+            statements[holder, name].append(statement)
+    return _Module(functions, constants, set(_repeats(tree)), statements)
+
+
+def _statements(block: ast.AST, holder: str) -> Iterator[tuple[str, ast.stmt]]:
+    """Those of the module and of every class, each with the qualified name of its holder."""
+    for node in ast.iter_child_nodes(block):
+        if isinstance(node, ast.ClassDef | Function):
+            name = f"{holder}.{node.name}".lstrip(".")
+            yield from _statements(
+                node, name if isinstance(node, ast.ClassDef) else f"{name}.<locals>"
+            )
+        else:
+            if isinstance(block, ast.Module | ast.ClassDef) and isinstance(node, ast.stmt):
+                yield holder, node
+            if not isinstance(node, ast.expr):
+                yield from _statements(node, holder)
+
+
+def _changed_names(node: ast.AST) -> Iterator[str]:
+    """What a statement assigns, deletes or calls a method of. `S.CASES = []` gives `S.CASES`."""
+    match node:
+        case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef() | ast.comprehension():
+            pass
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
+            yield ast.unparse(target).partition("[")[0]
+        case ast.Name(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
+            yield ast.unparse(node)
+        case ast.Subscript(ctx=ast.Store() | ast.Del()):
+            yield ast.unparse(node).partition("[")[0]
+        case _ if not isinstance(node, ast.expr) or isinstance(
+            node, ast.Tuple | ast.List | ast.Starred
+        ):
+            for child in ast.iter_child_nodes(node):
+                yield from _changed_names(child)
 
 
 def _repeats(block: ast.Module | ast.ClassDef) -> Iterator[Function]:

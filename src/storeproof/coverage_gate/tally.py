@@ -36,6 +36,8 @@ class Expected(msgspec.Struct, array_like=True):
     """The outcome, when it is settled before anything runs."""
     absence: str = "deselected"
     """Why it did not run, if nothing is heard of it."""
+    out_of_scope: str = ""
+    """The project's reason, if the test need not run."""
 
     @property
     def id(self) -> str:
@@ -91,6 +93,8 @@ class _Case:
         self.outcome, self.reason = self.expected.gap or max(
             told, key=lambda gap: BEST_FIRST.index(gap[0])
         )
+        if self.outcome == "not_run" and self.expected.out_of_scope:
+            self.outcome, self.reason = "out_of_scope", self.expected.out_of_scope
 
     @property
     def ran(self) -> list[Fact]:
@@ -134,6 +138,10 @@ class Tally:
 
 
 def _result(cases: list[_Case]) -> Result:
+    in_scope = sum(not case.expected.out_of_scope for case in cases)
+    several = len({case.expected.test for case in cases}) > 1
+    # Cases that were left out on purpose must not hide what became of the others.
+    cases = [case for case in cases if case.outcome != "out_of_scope"] or cases
     first = cases[0].expected
     worse = max(cases, key=lambda case: BEST_FIRST.index(case.outcome))
     passes = [fact for case in cases for fact in case.ran]
@@ -141,7 +149,6 @@ def _result(cases: list[_Case]) -> Result:
     searches = [fact for case in cases for fact in case.facts if fact.orders is not None]
     waiting = [case.expected for case in cases if case.outcome == "not_run" and not case.facts]
     heard = [case.outcome for case in cases if case.facts]
-    several = len({case.expected.test for case in cases}) > 1
     return Result(
         suite=first.key.suite,
         enrolment=first.key.enrolment,
@@ -150,7 +157,8 @@ def _result(cases: list[_Case]) -> Result:
         provider=first.provider,
         outcome=worse.outcome,
         reason=worse.reason,
-        cases=len(cases),
+        cases=in_scope,
+        in_scope=in_scope > 0,
         waiting=[f"{one.test} {one.case}" for one in waiting] if waiting and heard else None,
         so_far=worst(heard) if waiting and heard else None,
         evidence=strongest(fact.evidence for fact in bodies),

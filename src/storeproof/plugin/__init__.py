@@ -6,6 +6,7 @@ nothing, and `Run` loads the rest only once the project turns out to use it.
 
 import os
 import sys
+from collections.abc import Generator
 
 import pytest
 
@@ -62,3 +63,13 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     config.stash[RUN] = Run(config)
     config.pluginmanager.register(config.stash[RUN], "storeproof-run")
+
+
+@pytest.hookimpl(wrapper=True, specname="pytest_cmdline_main")
+def pytest_cmdline_main_redact(config: pytest.Config) -> Generator[None, int, int]:
+    """Only here has pytest closed every file that it writes."""
+    try:
+        return (yield)
+    finally:
+        if RUN in config.stash:
+            config.stash[RUN].redact_files()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -41,25 +42,26 @@ class Case:
             awaitable=inspect.iscoroutinefunction(request.function),
         )
         self._actors: list[Any] = []
+        self._opening = threading.RLock()
 
     def store(self) -> Any:
         return self.open_store(**self._suite_options())
 
     def open_store(self, **options: Any) -> Any:
         # What `create` does is set-up, also when it is called from the test's body.
-        first = self.watch is not None and not self.handles.classes
-        if self.watch and first:
-            self.watch.check()
-        with self._unwatched():
+        with self._opening, self._unwatched():
+            first = self.watch is not None and not self.handles.classes
+            if self.watch and first:
+                self.watch.check()
             handle = self.handles.open(options)
-        if self.watch and first and self.watch.before is not None:
-            self.watch.before = self.watch.digest()
+            if self.watch and first and self.watch.before is not None:
+                self.watch.before = self.watch.digest()
         return handle
 
     def fresh_store(self, **options: Any) -> Any:
         if self.watch:
             self.watch.check()
-        self._clean()
+        self._clean(self._pool.reset)
         handle = self.open_store(**options)
         if self.watch and self.watch.before is not None:
             self.watch.before = self.watch.digest()
@@ -80,19 +82,24 @@ class Case:
     def agree(self, value: object) -> None:
         self.agreed.append(canonical(value))
 
+    def close_handles(self) -> None:
+        self._actors.clear()
+        with self._unwatched():
+            self.handles.close()
+
     def close(self) -> None:
-        for leak in self._clean():
+        """A rebuild is left to the next test, whose fixtures the schema may rely on."""
+        for leak in self._clean(self._pool.release):
             message = f"{self._request.node.nodeid} left a transaction open, now ended: {leak}"
             warnings.warn(message, LeakWarning, stacklevel=1)
 
-    def _clean(self) -> list[str]:
-        self._actors.clear()
+    def _clean(self, reset: Callable[[object], list[str]]) -> list[str]:
         with self._unwatched():
             try:
-                self.handles.close()
+                self.close_handles()
             finally:
                 self.db._forget()
-                leaks = self._pool.reset(self._schema)
+                leaks = reset(self._schema)
         return leaks
 
     def _suite_options(self) -> dict[str, Any]:

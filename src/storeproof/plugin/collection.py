@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.enrolment import (
     Declared,
     SuiteClass,
@@ -15,13 +16,15 @@ from storeproof.coverage_gate.enrolment import (
     declare,
     is_enrolment,
     suite_of,
+    variants_of,
 )
-from storeproof.coverage_gate.record import Enrolment, Key
+from storeproof.coverage_gate.record import NOT_SELECTED, Enrolment, Key
 from storeproof.coverage_gate.scan import scan
 from storeproof.coverage_gate.source import forget_sources
 from storeproof.coverage_gate.tally import Expected, Plan
 from storeproof.plugin import wiring
 from storeproof.plugin.markers import Markers
+from storeproof.plugin.out_of_scope import OutOfScope
 from storeproof.plugin.rewriting import rewrite_asserts
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, parameters, target_of
@@ -39,6 +42,7 @@ class Collection:
         self._items: list[pytest.Item] = []
         self._errors: list[Problem] = []
         self._markers = Markers(self._project, self._registry)
+        self._out_of_scope = OutOfScope(self._project)
         forget_sources()
 
     def admits(self, collector: pytest.Class) -> bool:
@@ -64,7 +68,7 @@ class Collection:
             declared = self._markers.declare(definition, self._relative(definition.path))
             self._plain.append(declared)
         targets = [Target(declared, name, self._registry.entries[p]) for p in declared.providers]
-        variants = {} if declared.plain else getattr(metafunc.cls, "variants", {})
+        variants = {} if declared.plain else variants_of(metafunc.cls)
         axes = {name: axis for name, axis in variants.items() if name in metafunc.fixturenames}
         cases = [case for target in targets for case in parameters(target, [*axes.values()])]
         metafunc.parametrize(["_storeproof", *axes], cases, indirect=["_storeproof"])
@@ -86,20 +90,26 @@ class Collection:
         plan = Plan()
         config = self._project.config
         plan.implementations, plan.omissions = scan(config.scan, config.exempt, self._contracts)
+        plan.omissions += self._out_of_scope.problems()
         self._errors += self._uncollected_classes()
         self._errors += wiring.unparametrised(session.items, self._run.shadowed)
         self._errors += wiring.asserts_disabled()
         for item in self._items:
             self._markers.reread(item)
+            item.stash[EXPECTED].out_of_scope = self._out_of_scope.reason(
+                item.path, item.iter_markers()
+            )
         plan.enrolments = self._enrolments()
         plan.expected = self._expected(session)
         plan.collected = sorted({self._relative(item.path) for item in self._items})
         plan.uncollected = self._uncollected_files(session)
+        files = {item.path for item in self._items} | {f for f, _ in skipped_files(self._run)}
+        self._errors += wiring.ignored_tables(files, self._run.places)
         everyone = [*self._enrolled.values(), *self._plain]
         self._errors += wiring.stray_known_failures(everyone, self._plain, plan.expected)
         problems = [problem for declared in everyone for problem in declared.problems]
         plan.errors = list(dict.fromkeys(problems + self._errors))
-        return plan
+        return encodable(plan)
 
     def _declare(self, cls: SuiteClass, name: str) -> None:
         file = _file_of(cls)
@@ -170,20 +180,22 @@ class Collection:
                             declared, name, self._registry.entries[provider]
                         ).expected()
                         missing.absence = "pytest did not collect it"
+                        missing.out_of_scope = self._out_of_scope.reason(declared.key.module)
                         expected.append(missing)
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)
 
     def _uncollected_files(self, session: pytest.Session) -> dict[str, str]:
-        files = {}
-        if self._run.mode == "local":
-            # Only to label the run partial. What a strict run must cover is in the baseline.
-            files = dict.fromkeys(unselected_files(self._run, session), "not selected")
+        files = dict.fromkeys(unselected_files(self._run, session), NOT_SELECTED)
         for file, report in skipped_files(self._run):
             files[file] = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an error"
             if report.failed:
                 cause = f"pytest could not collect {self._relative(file)}."
                 self._errors.append(problem("not-collected", cause, "Fix the error shown above."))
-        return {self._relative(file): reason for file, reason in files.items()}
+        return {
+            self._relative(file): reason
+            for file, reason in files.items()
+            if not self._out_of_scope.reason(file)
+        }
 
     def _relative(self, file: Path) -> str:
         root = self._project.root

@@ -9,17 +9,18 @@ import msgspec
 import pytest
 
 from storeproof.coverage_gate.commit import head_of
-from storeproof.coverage_gate.files import append_summary, read_baseline, write_report
-from storeproof.coverage_gate.record import ProviderState, Record
+from storeproof.coverage_gate.encodable import encodable
+from storeproof.coverage_gate.files import publish, read_baseline
+from storeproof.coverage_gate.record import ProviderState, Record, Result
 from storeproof.coverage_gate.rules import FAILED, judge, uncovered
 from storeproof.coverage_gate.tally import Fact, Plan, Tally
 from storeproof.plugin import terminal
 from storeproof.plugin.mailbox import PROVIDERS, Readiness, fetch, post
+from storeproof.plugin.redaction import Scrub
 from storeproof.plugin.run import Run
 from storeproof.plugin.settings import demanded_providers, write_or_stop
-from storeproof.problems import Problem, StoreproofError, problem
+from storeproof.problems import Problem, problem
 from storeproof.providers.base import PREFIX
-from storeproof.providers.scrub import Scrubber
 from storeproof.providers.servers import bring_up
 
 GATE = "storeproof::coverage_gate"
@@ -46,6 +47,7 @@ class Controller:
         self._started = True
         found = bring_up(self.entries.values(), self._cleanup, terminal.sayer(self._run.config))
         self.entries = {entry.name: entry for entry in found}
+        self._run.redaction.scrub.add(found)
         self._cleanup.callback(self._sweep)
 
     def join(self, worker: str) -> None:
@@ -98,12 +100,8 @@ class Controller:
         record = self._judge()
         if not orderly:
             record.verdict = "unfinished"
-        try:
-            write_report(self._run.places.out, record)
-            append_summary(self._run.environ.get("GITHUB_STEP_SUMMARY"), record)
-        except StoreproofError as unwritten:
-            record.verdict, record.problems = "fail", [*record.problems, unwritten.problem]
-        self._record = record
+        summary = self._run.environ.get("GITHUB_STEP_SUMMARY")
+        self._record = record = publish(self._run.places.out, record, summary)
         if type(error) is not KeyboardInterrupt:
             self._report_gate(session, record, began)
 
@@ -118,7 +116,9 @@ class Controller:
         ]
         errors = [*self._registry.problems, *(e.problem for e in shown if e.problem)]
         baseline = read_baseline(self._project.baseline)
-        scrub = Scrubber([*self._registry.entries.values(), *self.entries.values()])
+        scrub = self._run.redaction.scrub
+        for result in results:
+            _scrub_case_names(result, scrub)
         record = Record(
             verdict="unfinished",
             mode=self._run.mode,
@@ -131,11 +131,13 @@ class Controller:
             require=config.require,
             implementations=plan.implementations,
             exempt=config.exempt,
+            out_of_scope=config.out_of_scope,
             collected=plan.collected,
             uncollected={file: scrub(reason) for file, reason in plan.uncollected.items()},
             errors=[Problem(p.code, scrub(p.message)) for p in errors + plan.errors + self._errors],
             omissions=[Problem(p.code, scrub(p.message)) for p in plan.omissions],
         )
+        record = encodable(record)
         # What the command line requires is required of this very run, in any mode.
         if demanded := demanded_providers(self._run):
             record.errors += uncovered(judge(record), demanded)
@@ -188,3 +190,10 @@ class Controller:
                             provider.drop_for_worker(namespace)
                 except Exception:
                     terminal.warn_left_behind(entry.name)
+
+
+def _scrub_case_names(result: Result, scrub: Scrub) -> None:
+    """A test may be parametrised with a connection string."""
+    result.waiting = result.waiting and [scrub(case) for case in result.waiting]
+    result.silent = tuple(map(scrub, result.silent))
+    result.agreed = result.agreed and {scrub(case): v for case, v in result.agreed.items()}

@@ -4,18 +4,17 @@ import secrets
 from collections.abc import Generator
 from dataclasses import replace
 from functools import cached_property
-from warnings import WarningMessage
 
 import msgspec
 import pytest
 
 from storeproof.coverage_gate.agreement import agreed
+from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.record import Key
 from storeproof.coverage_gate.tally import Fact
 from storeproof.plugin import outcomes
 from storeproof.plugin.case import Case
 from storeproof.plugin.mailbox import PROVIDERS, Readiness, fetch
-from storeproof.plugin.reports import scrub_report
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
@@ -30,6 +29,8 @@ from storeproof.providers.servers import check_alive
 from storeproof.providers.workspace import Workspace
 
 CASE: pytest.StashKey[Case] = pytest.StashKey()
+CLOSING: pytest.StashKey[bool] = pytest.StashKey()
+"""Present once the item has the finalizer that closes its case."""
 REFUSED: pytest.StashKey[Problem] = pytest.StashKey()
 BODY: pytest.StashKey[BaseException | None] = pytest.StashKey()
 """How the test's own function ended, before any hook could soften it. Absent if it never ran."""
@@ -60,7 +61,31 @@ class Execution:
 
     @cached_property
     def scrub(self) -> Scrubber:
-        return Scrubber([*self._run.resolved[1].entries.values(), *self.entries.values()])
+        self._run.redaction.scrub.add(self.entries.values())
+        return self._run.redaction.scrub
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Generator[None]:
+        _ = self.scrub  # The password of a server that this run started is known only now.
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        """Any fixture may write as it is torn down. The first finalizer to be added runs last."""
+        __tracebackhide__ = True
+        item = request.node
+        if target_of(item) and CLOSING not in item.stash:
+            item.stash[CLOSING] = True
+            item.addfinalizer(lambda: _close(item))
+        return (yield)
+
+    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
+        """A fixture of a wider scope is torn down after the reset."""
+        if fixturedef.scope != "function":
+            for pool in self._pools.values():
+                pool.expect_changes()
 
     def begin(self, request: pytest.FixtureRequest) -> Case:
         __tracebackhide__ = True
@@ -145,10 +170,9 @@ class Execution:
             fact.reason = self.scrub(fact.reason)[: outcomes.MOST_REASON]
             if fact.outcome == "failed" and call.when == "call" and target.test.note:
                 fact.reason += f" ({target.test.note})"
-            report.__dict__["storeproof"] = msgspec.to_builtins(fact)
+            report.__dict__["storeproof"] = msgspec.to_builtins(encodable(fact))
         elif REFUSED in item.stash:
             report.__dict__["storeproof_refusal"] = msgspec.to_builtins(item.stash[REFUSED])
-        scrub_report(report, self.scrub)
         return report
 
     def _fact(
@@ -199,12 +223,6 @@ class Execution:
             fact.evidence = watch.evidence
             fact.elsewhere = watch.elsewhere if watch.evidence == "none" else ""
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_warning_recorded(self, warning_message: WarningMessage, when: str) -> None:
-        text = str(warning_message.message)
-        if when == "runtest" and (scrubbed := self.scrub(text)) != text:
-            warning_message.message = scrubbed
-
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None]:
         """A wrapper, so that the databases go even if another plugin's hook raises."""
@@ -217,3 +235,9 @@ class Execution:
                     pool.close()
                 except Exception:
                     warn_left_behind(name)
+
+
+def _close(item: pytest.Item) -> None:
+    del item.stash[CLOSING]
+    if CASE in item.stash:
+        item.stash[CASE].close()

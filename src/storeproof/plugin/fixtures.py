@@ -21,7 +21,7 @@ def _storeproof(request: pytest.FixtureRequest) -> Iterator[Case]:
     """A test that depends on this, however indirectly, runs once per provider."""
     case = request.config.stash[RUN].execution.begin(request)
     yield case
-    case.close()
+    case.close_handles()
 
 
 @pytest.fixture

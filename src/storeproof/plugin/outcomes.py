@@ -86,8 +86,7 @@ def _is_declared_skip(item: pytest.Item, reason: str) -> bool:
 
 def summary(error: BaseException) -> str:
     first_line = str(error).strip().partition("\n")[0]
-    text = f"{type(error).__name__}: {first_line}".rstrip(": ")
-    return text.encode(errors="backslashreplace").decode()
+    return f"{type(error).__name__}: {first_line}".rstrip(": ")
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:

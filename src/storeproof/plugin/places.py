@@ -3,9 +3,12 @@
 import os
 from argparse import Namespace
 from functools import cached_property
+from glob import escape, glob
 from pathlib import Path
 
 import pytest
+
+from storeproof import pyproject
 
 _DRY = ("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow", "help", "markers")
 
@@ -36,20 +39,23 @@ class Places:
     def out(self) -> Path:
         if self._given_out:
             return self._config.invocation_params.dir / os.path.expanduser(self._given_out)
-        return (self._pyproject.parent if self.configured else self.root) / "storeproof-report"
+        return self.project / "storeproof-report"
 
     @cached_property
-    def configured(self) -> bool:
-        text = self._pyproject.read_bytes() if self._pyproject.is_file() else b""
-        if b"storeproof" not in text:
-            return False
-        import tomllib
+    def table(self) -> Path | None:
+        """The file whose `[tool.storeproof]` counts: the root's, or else that of the tests."""
+        above = pyproject.nearest(self.root)
+        if above and pyproject.has_table(above):
+            return above
+        return pyproject.nearest_table_below(self.root, self._start)
 
-        try:
-            return "storeproof" in tomllib.loads(text.decode("utf-8-sig")).get("tool", {})
-        except ValueError:
-            # Reading it in earnest will say what is wrong.
-            return b"tool.storeproof" in text
+    @property
+    def configured(self) -> bool:
+        return self.table is not None
+
+    @property
+    def project(self) -> Path:
+        return self.table.parent if self.table else self.root
 
     @property
     def asked_for(self) -> bool:
@@ -78,7 +84,13 @@ class Places:
     def _given_out(self) -> str | None:
         return getattr(self._option, "storeproof_out", None)
 
-    @cached_property
-    def _pyproject(self) -> Path:
-        files = [folder / "pyproject.toml" for folder in (self.root, *self.root.parents)]
-        return next((file for file in files if file.is_file()), files[0])
+    @property
+    def _start(self) -> Path:
+        """The innermost place that holds every test that the run was asked for."""
+        config, here = self._config, self._config.invocation_params.dir
+        given = (here / name.partition("::")[0] for name in self._option.file_or_dir or ())
+        paths = [os.path.abspath(path) for path in given if os.path.exists(path)]
+        if not paths and here == config.rootpath:
+            globs = (os.path.join(escape(str(here)), path) for path in config.getini("testpaths"))
+            paths = [os.path.abspath(path) for one in globs for path in glob(one, recursive=True)]
+        return Path(os.path.commonpath(paths)) if paths else here

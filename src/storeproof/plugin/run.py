@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from storeproof.plugin.collection import Collection
     from storeproof.plugin.controller import Controller
     from storeproof.plugin.execution import Execution
+    from storeproof.plugin.redaction import Redaction
     from storeproof.providers.registry import Registry
 
 RUN: pytest.StashKey[Run] = pytest.StashKey()
@@ -37,7 +38,11 @@ class Run:
         given = getattr(config, "workerinput", {}).get("storeproof")
         self.is_worker = given is not None
         # A conftest may load variables from a file, but it cannot take one away.
-        self.environ: dict[str, str] = given["environ"] if given else early | dict(os.environ)
+        self.environ: dict[str, str] = early | dict(os.environ)
+        if given:
+            self.environ = {
+                os.fsdecode(name): os.fsdecode(value) for name, value in given["environ"]
+            }
         self.id: str = given["id"] if given else os.urandom(4).hex()
         self.dry = self.places.dry
         self.modules: dict[Path, pytest.Module] = {}
@@ -47,7 +52,7 @@ class Run:
         """Collectors that were skipped, or that failed."""
         self.shadowed: list[pytest.Function] = []
         self._collected = False
-        self._mailbox: str | None = given["mailbox"] if given else None
+        self._mailbox: str | None = os.fsdecode(given["mailbox"]) if given else None
 
     @property
     def mode(self) -> Mode:
@@ -65,7 +70,17 @@ class Run:
     def resolved(self) -> tuple[Project, Registry]:
         from storeproof.plugin.settings import resolve_settings
 
-        return resolve_settings(self)
+        project, registry = resolve_settings(self)
+        self.redaction.scrub.add(registry.entries.values())
+        return project, registry
+
+    @cached_property
+    def redaction(self) -> Redaction:
+        from storeproof.plugin.redaction import Redaction
+
+        redaction = Redaction(self.config)
+        self.config.pluginmanager.register(redaction, "storeproof-redaction")
+        return redaction
 
     @cached_property
     def collection(self) -> Collection:
@@ -93,6 +108,10 @@ class Run:
     def has_gate(self) -> bool:
         return self._loaded("controller")
 
+    def redact_files(self) -> None:
+        if self._loaded("redaction") and not self.is_worker:
+            self.redaction.redact_files()
+
     def _loaded(self, part: str) -> bool:
         return part in vars(self)
 
@@ -113,11 +132,24 @@ class Run:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session = session
-        if self.dry or self.is_worker:
-            return
-        self.places.set_aside_old_report()
-        if self.places.asked_for:
-            _ = self.controller
+        if not self.dry and not self.is_worker:
+            self.places.set_aside_old_report()
+            if self.places.asked_for:
+                _ = self.controller
+        if self.places.asked_for and not self.dry:
+            _ = self.resolved
+        elif self._may_log_a_password():
+            from storeproof.config import Config
+            from storeproof.providers.registry import resolve
+
+            self.redaction.scrub.add(resolve(Config(), self.environ).entries.values())
+
+    def _may_log_a_password(self) -> bool:
+        """Live logs show while modules are imported, before any test has asked for a database."""
+        live = self.config.pluginmanager.has_plugin("logging-plugin") and (
+            self.config.option.log_cli_level is not None or self.config.getini("log_cli")
+        )
+        return live and any(v for n, v in self.environ.items() if n.startswith("STOREPROOF_"))
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         codes = pytest.ExitCode
@@ -134,11 +166,6 @@ class Run:
         self.opened.add(collector)
         if not report.passed:
             self.silent.append((collector, report))
-            if self.places.asked_for or self._loaded("collection"):
-                from storeproof.plugin.reports import scrub_report
-                from storeproof.providers.scrub import Scrubber
-
-                scrub_report(report, Scrubber(self.resolved[1].entries.values()))
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -188,7 +215,15 @@ class Run:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        shared = {"environ": self.environ, "id": self.id, "mailbox": str(self.mailbox)}
+        """As bytes, since xdist cannot send text that is not valid UTF-8."""
+        tables = self.resolved[0].config.provider.values() if self.places.configured else ()
+        wanted = {"CI", *(table.variable for table in tables)}
+        environ = [
+            (os.fsencode(name), os.fsencode(value))
+            for name, value in self.environ.items()
+            if name in wanted or name.upper().startswith("STOREPROOF_")
+        ]
+        shared = {"environ": environ, "id": self.id, "mailbox": os.fsencode(self.mailbox)}
         node.workerinput["storeproof"] = shared
 
     @pytest.hookimpl(optionalhook=True)

@@ -15,7 +15,7 @@ from storeproof.providers.registry import KINDS, Registry, resolve
 
 def resolve_settings(run: Run) -> tuple[Project, Registry]:
     try:
-        project = load_project(run.places.root)
+        project = load_project(run.places.project)
         known = [*KINDS, *project.config.provider]
         extra = demanded_providers(run)
         for name in extra:

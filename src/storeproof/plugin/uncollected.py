@@ -2,14 +2,19 @@
 
 import ast
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from fnmatch import fnmatch
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
+from storeproof import pyproject
 from storeproof.plugin.internals import autouse_names, fixture_definitions
 from storeproof.plugin.run import Run
+
+_SHIPPED_ENROLMENTS = re.compile(r"storeproof\.suites\.\w+\.enrolments")
 
 
 def skipped_files(run: Run) -> Iterator[tuple[Path, pytest.CollectReport]]:
@@ -28,37 +33,45 @@ def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
         from_root = config.invocation_params.dir == config.rootpath
         if from_root and config.args_source != pytest.Config.ArgsSource.ARGS:
             return
+    project = run.places.project
     roots = [path for glob in config.getini("testpaths") for path in config.rootpath.glob(glob)]
+    roots = roots or [config.rootpath]
+    if not config.rootpath.is_relative_to(project):
+        # One package of a larger repository answers only for its own tests.
+        roots = [root for root in roots if root.is_relative_to(project)] or [project]
     folders = {c.path: c for c in run.opened if isinstance(c, pytest.Directory)}
-    for root in roots or [config.rootpath]:
+    collected = {file.resolve() for file in (*run.modules, *(c.path for c, _ in run.silent))}
+    for root in roots:
         for file in _test_files(root, config) if root.is_dir() else [root]:
             nearest = next((folders[f] for f in file.parents if f in folders), session)
-            if file not in run.modules and _holds_ours(file, nearest):
+            if file.resolve() not in collected and _holds_ours(file, nearest):
                 yield file
 
 
 def _test_files(root: Path, config: pytest.Config) -> Iterator[Path]:
     def is_foreign(folder: Path) -> bool:
-        if any(fnmatch(folder.name, glob) for glob in config.getini("norecursedirs")):
+        if any(folder.match(glob) for glob in config.getini("norecursedirs") if glob.strip("./")):
             return True
-        return any(
-            (folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", "pyproject.toml")
-        )
+        is_environment = any(os.path.exists(folder / n) for n in ("pyvenv.cfg", "conda-meta"))
+        return is_environment or pyproject.has_table(folder / pyproject.NAME)
 
     for parent, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if not is_foreign(Path(parent, name)))
-        for name in sorted(files):
-            if any(fnmatch(name, glob) for glob in config.getini("python_files")):
-                yield Path(parent, name)
+        for file in (Path(parent, name) for name in sorted(files) if name.endswith(".py")):
+            if any(file.match(glob) for glob in config.getini("python_files")):
+                yield file
+
+
+def _nodes(file: Path) -> Iterator[ast.AST]:
+    try:
+        return ast.walk(ast.parse(file.read_bytes()))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return iter(())
 
 
 def _holds_ours(file: Path, scope: pytest.Collector) -> bool:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return False
     asked: set[str] = set()
-    for node in ast.walk(tree):
+    for node in _nodes(file):
         match node:
             case ast.Attribute(
                 attr="storeproof", value=ast.Attribute(attr="mark") | ast.Name("mark")
@@ -67,10 +80,25 @@ def _holds_ours(file: Path, scope: pytest.Collector) -> bool:
             case ast.ClassDef(bases=[_, *_]) if _looks_enrolled(node):
                 return True
             case ast.FunctionDef() | ast.AsyncFunctionDef() if _is_test_or_fixture(node):
-                asked.update(argument.arg for argument in node.args.args + node.args.kwonlyargs)
+                asked.update(_arguments(node))
+            case ast.ImportFrom(module=str(module)) if _SHIPPED_ENROLMENTS.fullmatch(module):
+                return True
             case ast.Call(func=ast.Attribute(attr="usefixtures"), args=names):
                 asked.update(str(name.value) for name in names if isinstance(name, ast.Constant))
-    return _joins(asked, scope)
+    unloaded: dict[str, list[str]] = defaultdict(list)
+    for folder in takewhile(
+        lambda folder: not scope.path.parent.is_relative_to(folder), file.parents
+    ):
+        for node in _nodes(folder / "conftest.py"):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                unloaded[node.name] += _arguments(node)
+                if "autouse" in ast.dump(ast.Tuple(node.decorator_list)):
+                    asked.add(node.name)
+    return _joins(asked, scope, unloaded)
+
+
+def _arguments(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
+    return [argument.arg for argument in node.args.args + node.args.kwonlyargs]
 
 
 def _is_test_or_fixture(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -97,15 +125,19 @@ def _looks_enrolled(node: ast.ClassDef) -> bool:
     )
 
 
-def _joins(asked: set[str], scope: pytest.Collector) -> bool:
-    """Whether one of these fixtures, or an automatic one, leads to ours."""
+def _joins(asked: set[str], scope: pytest.Collector, unloaded: dict[str, list[str]]) -> bool:
+    """Whether one of these fixtures, or an automatic one, leads to ours.
+
+    `unloaded` has the arguments of the fixtures in conftests that pytest had no cause to import.
+    """
     pending, seen = [*asked, *autouse_names(scope)], set()
     while pending:
         name = pending.pop()
-        if name == "provider_db":
+        if name in ("provider_db", "_storeproof"):
             return True
         if name not in seen:
             seen.add(name)
             found = fixture_definitions(scope, name)
             pending += [argument for definition in found for argument in definition.argnames]
+            pending += unloaded.get(name, ())
     return False

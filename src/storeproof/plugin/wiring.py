@@ -3,15 +3,18 @@
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from unittest import TestCase
 
 import pytest
 
+from storeproof import pyproject
 from storeproof.coverage_gate.enrolment import Declared, SuiteClass
 from storeproof.coverage_gate.record import Key
 from storeproof.coverage_gate.tally import Expected
 from storeproof.plugin.internals import fixture_definitions
+from storeproof.plugin.places import Places
 from storeproof.problems import Problem, choices, problem, some
 from storeproof.suites.suite import DEFINED, tests_of
 
@@ -102,6 +105,21 @@ def _has_own_marker(item: pytest.Item) -> bool:
     """A module's marker is for its tests that ask for provider_db, not for all of them."""
     marked = item.iter_markers_with_node("storeproof")
     return any(not isinstance(node, pytest.Module) for node, _ in marked)
+
+
+def ignored_tables(files: Iterable[Path], places: Places) -> Iterator[Problem]:
+    """A run has one configuration, so tests that have their own would run without its demands."""
+    folders = {file.parent for file in files}
+    tables = (pyproject.nearest_table_below(places.project, folder) for folder in folders)
+    for table in sorted(set(filter(None, tables))):
+        cause = f"{table} has a [tool.storeproof] that this run does not use: "
+        if places.table:
+            cause += f"the one in {places.table} counts."
+            cure = f"Move its settings there, or run its tests apart, with -c {table}."
+        else:
+            cause += "none counts, since the run also has tests outside that folder."
+            cure = f"Run pytest on {table.parent} alone, or move the table to {places.root}."
+        yield problem("bad-config", cause, cure)
 
 
 def asserts_disabled() -> Iterator[Problem]:

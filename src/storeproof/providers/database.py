@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ class Database:
         """Lives for one test: where handles of an in-memory store keep what they share."""
         self._workspace = workspace
         self._path: Path | None = None
+        self._path_lock = threading.Lock()
         self._on_step: Callable[[str], None] | None = None
 
     @property
@@ -47,9 +49,10 @@ class Database:
     @property
     def path(self) -> Path:
         """A folder that starts empty."""
-        if self._path is None:
-            self._path = Path(tempfile.mkdtemp(prefix="storeproof-files-"))
-        return self._path
+        with self._path_lock:
+            if self._path is None:
+                self._path = Path(tempfile.mkdtemp(prefix="storeproof-files-"))
+            return self._path
 
     def step(self, label: str) -> None:
         """Marks a point where `interleave` may switch actors and `crash` may strike."""

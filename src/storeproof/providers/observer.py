@@ -1,8 +1,10 @@
 """Watches every SQLAlchemy engine in the process, to see whether a test reaches its database."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -17,6 +19,7 @@ _CONTROL = re.compile(
     )[;\s]*""",
     re.IGNORECASE | re.VERBOSE,
 )
+_IN_SET_UP: ContextVar[bool | None] = ContextVar("storeproof_in_set_up", default=None)
 
 
 class Watch:
@@ -24,13 +27,20 @@ class Watch:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.listening = True
         self.statements = False
         self.changed = False
         self.strayed = False
         """Whether it used the database of another provider of this run."""
         self.elsewhere = ""
         self.before: object | None = None
+        self._pauses: list[None] = []
+        self._reading = threading.Lock()
+        _IN_SET_UP.set(False)
+
+    @property
+    def listening(self) -> bool:
+        """While set-up runs, any thread not known to be the test's may be working for it."""
+        return not self._pauses or _IN_SET_UP.get() is False
 
     def check(self) -> None:
         """Looks for a change, unless there is evidence already."""
@@ -39,16 +49,19 @@ class Watch:
             self.changed = after is not None and after != self.before
 
     def digest(self) -> object | None:
-        with self.paused():
+        with self._reading, self.paused():
             return self.workspace.digest()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        was, self.listening = self.listening, False
+        is_nested = bool(_IN_SET_UP.get())
+        _IN_SET_UP.set(True)
+        self._pauses.append(None)
         try:
             yield
         finally:
-            self.listening = was
+            self._pauses.pop()
+            _IN_SET_UP.set(is_nested)
 
     @property
     def evidence(self) -> Literal["statement", "change", "none"]:

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import MetaData
 
@@ -14,6 +16,24 @@ from storeproof.providers.workspace import Workspace
 
 def is_schema(value: object) -> bool:
     return value is None or isinstance(value, MetaData) or callable(value)
+
+
+def hashable(schema: Any) -> object:
+    """A schema is the key under which its built database is kept."""
+    try:
+        hash(schema)
+    except TypeError:
+        return _ByIdentity(id(schema), schema)
+    return schema
+
+
+@dataclass(frozen=True)
+class _ByIdentity:
+    id: int
+    build: Callable[[Database], object] = field(compare=False)
+
+    def __call__(self, db: Database) -> object:
+        return self.build(db)
 
 
 def apply_schema(schema: object, workspace: Workspace) -> None:

@@ -50,6 +50,9 @@ class Scrubber:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._rare: list[str] = []
         self._everyday: list[str] = []
+        self.add(entries)
+
+    def add(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             address = None
             if entry.settings.value:

@@ -20,7 +20,8 @@ class Workspace:
     def __init__(self, provider: Provider, namespace: str) -> None:
         self.provider = provider
         self.namespace = namespace
-        self._populate: Callable[[], None] | None = None
+        self.needs_build = True
+        self._is_used = False
 
     @property
     def dsn(self) -> str:
@@ -40,15 +41,15 @@ class Workspace:
 
     def build(self, populate: Callable[[], None]) -> None:
         """Makes what `populate` leaves in the emptied namespace the state that `reset` restores."""
-        if self._populate is not None:
+        if self._is_used:
             self.provider.wipe(self.namespace)
-        self._populate = populate
+        self._is_used = True
         populate()
+        self.needs_build = False
 
     def reset(self) -> list[str]:
-        """Restores the built state, and describes each leaked transaction that it had to end."""
-        if self._populate is not None:
-            self.build(self._populate)
+        """Restores the built state or sets `needs_build`, and describes each leak that it ended."""
+        self.needs_build = True
         return []
 
     def digest(self) -> object | None:

@@ -56,7 +56,7 @@ class SqlWorkspace(Workspace):
     def build(self, populate: Callable[[], None]) -> None:
         self.rest()
         self._engines.forget()
-        self._generation += self._populate is not None
+        self._generation += self._is_used
         super().build(populate)
         # Its connections have what the schema SET, and lack what it set for the whole database.
         self._engines.forget()
@@ -77,7 +77,6 @@ class SqlWorkspace(Workspace):
         kept = self._engines.keep(restorer.renew)
         ended, left = self._links.end(kept)
         found: list[str] = []
-        rebuild = False
         try:
             found = self._persist(lambda: restorer.end_leaks([link.kept for link in kept]))
             if self._persist(restorer.restore) is Restored.CATALOG:
@@ -86,10 +85,7 @@ class SqlWorkspace(Workspace):
                 self._links.end()
         except Exception as error:
             log.info("%s is rebuilt: %s", self._name, error)
-            rebuild = True
-        # Out here, so that an error of the schema's is not chained to the fast path's.
-        if rebuild:
-            super().reset()
+            self.needs_build = True
         # The server may not have noticed yet what was ended from this side.
         return ended or found or left
 
