@@ -30,8 +30,8 @@ class Pinned(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     clauses: dict[str, str]
     """Fingerprints."""
     unobserved: bool = False
-    data: dict[str, str] = {}
-    """Fingerprints of the data, for the clauses that have some."""
+    data: dict[str, str] | None = None
+    """Fingerprints of the data, for the clauses that have some. None if the record had none."""
 
     @property
     def key(self) -> Key:
@@ -74,7 +74,9 @@ def pin(record: Record, earlier: Baseline | None = None) -> Baseline:
             elif any(result.outcome != "unavailable" for result in results.values()):
                 providers[name] = _pin_cell(list(clauses), results)
         code = {id: clause.fingerprint for id, clause in clauses.items()}
-        data = {id: clause.data for id, clause in clauses.items() if clause.data}
+        data = None
+        if all(clause.data is not None for clause in clauses.values()):
+            data = {id: clause.data for id, clause in clauses.items() if clause.data}
         if providers and clauses:
             pinned.append(Pinned(*enrolment.key, providers, code, bool(enrolment.unobserved), data))
     return Baseline(BASELINE_FORMAT, pinned)
@@ -142,7 +144,7 @@ def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterat
 
 def _is_edited(pinned: Pinned, id: str, clause: Clause) -> bool:
     """An older baseline or record has no fingerprint of the data, and is judged by the code's."""
-    same_data = clause.data is None or pinned.data.get(id, clause.data) == clause.data
+    same_data = pinned.data is None or clause.data in (None, pinned.data.get(id, ""))
     return clause.fingerprint != pinned.clauses[id] or not same_data
 
 

@@ -64,7 +64,7 @@ _GAPS: dict[Outcome, tuple[str, str, str]] = {
         "not-run",
         "did not run",
         "Run without the filter or skip. Declare a real gap with a capability or a KnownFailure, "
-        f"or the test under `out_of_scope` in [tool.storeproof]. {_SHARD}",
+        f"or list the test under `out_of_scope` in [tool.storeproof]. {_SHARD}",
     ),
     "unproven": (
         "unproven",

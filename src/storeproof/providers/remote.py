@@ -188,8 +188,9 @@ class RemoteProvider(Login):
                 cure += "it can show to be that run's, and lists the rest."
             cause = f"{self.settings.name} is disposable, but its database has {some(contents)}."
             raise ProviderError("not-empty", cause, cure)
-        if marked:
+        for stale in marked:
             home.unmark(holder)
+            remove_lock_file(stale)
 
     def _take_turn(self, holder: Session, namespace: str) -> None:
         key = self._key(holder, namespace)
