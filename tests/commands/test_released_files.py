@@ -69,3 +69,9 @@ def test_a_baseline_can_be_made_from_the_record(words):
 
     made, stored = (json.loads((f / "baseline.json").read_bytes()) for f in (words.path, RELEASED))
     assert made["enrolments"] == stored["enrolments"]
+
+
+def test_the_record_merges_with_a_new_one(words):
+    words.pytest("--storeproof-out=new")
+
+    assert words.storeproof("check", RELEASED / "record.json", "new").verdict == "pass"

@@ -72,6 +72,8 @@ def test_a_file_that_was_left_out_is_known_however_it_joins(app, files):
 
 
 def test_check_misses_a_file_that_no_shard_ran(app):
+    unused = "import pytest\n@pytest.fixture\ndef unused(provider_db): ..."
+    app.write("tests/test_unit.py", unused, "def test_unit(): assert True")
     for name, path in (
         ("a", "tests/test_a.py"),
         ("load", "tests/load"),

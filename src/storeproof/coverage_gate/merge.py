@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.record import (
     BEST_FIRST,
+    Clause,
     Enrolment,
     Key,
     ProviderState,
@@ -84,7 +85,9 @@ def _enrolments(records: Mapping[str, Record], problems: list[Problem]) -> list[
         for enrolment in record.enrolments:
             first, kept = merged.setdefault(enrolment.key, (job, enrolment))
             ids = kept.clauses.keys() | enrolment.clauses.keys()
-            if differ := [id for id in ids if kept.clauses.get(id) != enrolment.clauses.get(id)]:
+            if differ := [
+                id for id in ids if _differ(kept.clauses.get(id), enrolment.clauses.get(id))
+            ]:
                 cause = (
                     f"{first} and {job} ran other clauses of {kept.suite}: {some(sorted(differ))}."
                 )
@@ -99,6 +102,12 @@ def _enrolments(records: Mapping[str, Record], problems: list[Problem]) -> list[
                 ),
             )
     return [enrolment for _, enrolment in merged.values()]
+
+
+def _differ(one: Clause | None, other: Clause | None) -> bool:
+    if one and other and None in (one.data, other.data):
+        return replace(one, data=None) != replace(other, data=None)
+    return one != other
 
 
 def _providers(records: list[Record]) -> list[ProviderState]:

@@ -101,9 +101,12 @@ class Collection:
             )
         plan.enrolments = self._enrolments()
         plan.expected = self._expected(session)
-        plan.collected = sorted({self._relative(item.path) for item in self._items})
+        ours = {item.path for item in self._items}
+        # Another shard, which only reads a file, may take it for one with tests of ours.
+        whole = self._run.modules.keys() - {collector.path for collector, _ in self._run.silent}
+        plan.collected = sorted(map(self._relative, ours | whole))
         plan.uncollected = self._uncollected_files(session)
-        files = {item.path for item in self._items} | {f for f, _ in skipped_files(self._run)}
+        files = ours | {file for file, _ in skipped_files(self._run)}
         self._errors += wiring.ignored_tables(files, self._run.places)
         everyone = [*self._enrolled.values(), *self._plain]
         self._errors += wiring.stray_known_failures(everyone, self._plain, plan.expected)
