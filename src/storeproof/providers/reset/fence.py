@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import product
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -41,7 +41,12 @@ def fenced(owns: Callable[[URL], bool]) -> Iterator[None]:
 
     listeners: list[tuple[type, str, Callable[..., None]]] = [
         (Engine, "before_cursor_execute", execute),
-        *product((MetaData, Table), ("before_create", "before_drop"), [check_tables]),
+        # SQLAlchemy 2.0 cannot remove one function from the same event of two classes.
+        *(
+            (target, name, partial(check_tables))
+            for target in (MetaData, Table)
+            for name in ("before_create", "before_drop")
+        ),
     ]
     # No event both comes before a connection is opened and tells which engine wants it.
     with patch.object(Engine, "raw_connection", connect):
