@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, closing
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -132,6 +133,12 @@ def test_a_facade_with_no_async_method_of_its_own_is_bridged(opened):
 
 def test_a_synchronous_store_is_left_as_it_is(opened):
     assert type(opened(lambda: {"a": 1})) is dict
+
+
+def test_so_is_one_that_holds_a_handle_which_is_bridged_already(opened):
+    service = SimpleNamespace(inner=opened(Store))
+
+    assert opened(lambda: service) is service
 
 
 def test_a_with_block_is_one_task_from_entry_to_exit(opened):

@@ -100,8 +100,9 @@ def _discard(file: Path) -> bool:
     with suppress(OSError):
         file.unlink()
     with suppress(OSError):
-        os.truncate(file, 0)
-        return True
+        if not file.is_symlink():  # What a link leads to is not ours.
+            os.truncate(file, 0)
+            return True
     return not os.path.isfile(file)
 
 

@@ -9,15 +9,6 @@ from typing import Any
 _SPECIAL = ("__aenter__", "__aiter__", "__await__")
 
 
-def is_async_store(store: object) -> bool:
-    """Whether it has async methods, or is a facade that may hand out those of its parts."""
-    kind: type = type(store)
-    slots = getattr(kind, "__slots__", ())
-    parts = [*getattr(store, "__dict__", {}).values(), *(getattr(store, n, None) for n in slots)]
-    parts = [part for part in parts if type(part).__module__ != "contextlib"]
-    return is_async(store) or any(is_async(part) and _may_hand_out(kind, part) for part in parts)
-
-
 def is_async(value: object) -> bool:
     if isinstance(value, partial) or inspect.isfunction(value) or inspect.ismethod(value):
         return _is_async_function(value)
@@ -37,7 +28,7 @@ def _defines(kind: type, name: str) -> bool:
     return getattr(kind, name) is not getattr(object, name)
 
 
-def _may_hand_out(store: type, part: object) -> bool:
+def may_hand_out(store: type, part: object) -> bool:
     """A part that works both ways, as a Django manager does, is async if the store uses it so."""
     kind: type = type(part)
     if not _has_sync_twins(kind):

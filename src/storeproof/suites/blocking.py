@@ -12,15 +12,26 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any
 
-from storeproof.suites.async_detection import is_async, is_data
+from storeproof.suites.async_detection import is_async, is_data, may_hand_out
 from storeproof.suites.loops import Loop, Task
 
-__all__ = ["Bridged", "Loop", "loop_of"]
+__all__ = ["Bridged", "Loop", "is_async_store", "loop_of"]
 
 _PLUMBING = ("sqlalchemy.", "asyncio.", "_asyncio.", "storeproof.providers.")
 _SCOPES: ContextVar[tuple[tuple[Loop, Task, object], ...]] = ContextVar("scopes", default=())
 """The `with` blocks that the caller is in: each one's loop, task and context manager."""
 _END: Any = object()
+
+
+def is_async_store(store: object) -> bool:
+    """Whether it has async methods, or is a facade that may hand out those of its parts."""
+    if isinstance(store, Bridged):
+        return bool(store._bridge[1])
+    kind: type = type(store)
+    slots = getattr(kind, "__slots__", ())
+    parts = [*getattr(store, "__dict__", {}).values(), *(getattr(store, n, None) for n in slots)]
+    parts = [p for p in parts if type(p).__module__ != "contextlib" and not isinstance(p, Bridged)]
+    return is_async(store) or any(is_async(part) and may_hand_out(kind, part) for part in parts)
 
 
 def loop_of(handle: Any) -> Loop:

@@ -7,8 +7,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from storeproof.problems import StoreproofError
-from storeproof.suites.async_detection import is_async_store
-from storeproof.suites.blocking import Bridged, Loop
+from storeproof.suites.blocking import Bridged, Loop, is_async_store
 
 Options = dict[str, Any]
 
@@ -66,8 +65,7 @@ class Handles:
         if store is None:
             raise StoreproofError("no-store", "`create` gave None.", "Return or yield the store.")
         self.classes.add(class_name(type(store)))
-        gives_coroutines = store._bridge[1] if isinstance(store, Bridged) else is_async_store(store)
-        if loop is None and (self._awaitable or not gives_coroutines):
+        if loop is None and (self._awaitable or not is_async_store(store)):
             return store
         # Left as it is, an async store would hand a synchronous clause coroutines that never run.
         return Bridged(store, loop or self._loop(), self._awaitable)
