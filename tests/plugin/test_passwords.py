@@ -72,11 +72,13 @@ def test_so_is_a_run_that_ends_early(leaky, ending):
     assert PASSWORD[:6] not in run.output + (leaky.path / "file.log").read_text()
 
 
-def test_so_is_the_password_of_a_server_that_the_run_started(project, postgres):
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_so_is_the_password_of_a_server_that_the_run_started(project, postgres, workers):
     project.env(STOREPROOF_POSTGRES="local")
     test = "def test_it(provider_db): logging.warning(provider_db.url)"
     project.write("test_it.py", "import logging", test)
 
-    run = project.pytest("-k", "postgres", "--log-cli-level=INFO")
+    run = project.pytest("-k", "postgres", "--log-cli-level=INFO", "-rP", workers)
 
     assert "://postgres:***@" in run.output
+    assert "://postgres:Sp9_" not in run.output

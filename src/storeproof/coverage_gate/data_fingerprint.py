@@ -14,7 +14,7 @@ from storeproof.coverage_gate.fingerprint import hash_of, shape_of
 from storeproof.coverage_gate.source import definition, function_of, statements_of
 from storeproof.suites.suite import Suite
 
-Namespace = dict[str, Any]
+Globals = dict[str, Any]
 
 
 def data_fingerprint(test: object, owner: type | None = None) -> str:
@@ -29,13 +29,9 @@ class _Reader:
     def __init__(self, owner: type | None) -> None:
         self.shapes: dict[ast.AST, str] = {}
         self._owner = owner
-        self._followed: set[ast.AST] = set()
 
-    def follow(self, node: ast.AST, module: Namespace, holder: str) -> None:
+    def follow(self, node: ast.AST, module: Globals, holder: str) -> None:
         """Adds what the code names. `holder` is the qualified name of the class that it is in."""
-        if node in self._followed:
-            return
-        self._followed.add(node)
         for inner in ast.walk(node):
             match inner:
                 case ast.Attribute(value=subject, attr=name) | ast.Call(
@@ -46,12 +42,12 @@ class _Reader:
                 case ast.Name(id=name, ctx=ast.Load()):
                     self._name(name, module, holder)
 
-    def _add(self, node: ast.AST, module: Namespace, holder: str) -> None:
+    def _add(self, node: ast.AST, module: Globals, holder: str) -> None:
         if node not in self.shapes:
             self.shapes[node] = shape_of(node)
             self.follow(node, module, holder)
 
-    def _class_named(self, node: ast.expr, module: Namespace) -> type | None:
+    def _class_named(self, node: ast.expr, module: Globals) -> type | None:
         match node:
             case (
                 ast.Name("self" | "cls")
@@ -73,7 +69,7 @@ class _Reader:
     def _is_base(self, cls: type) -> bool:
         return self._owner is not None and cls in self._owner.__mro__
 
-    def _attribute(self, cls: type, name: str, module: Namespace) -> None:
+    def _attribute(self, cls: type, name: str, module: Globals) -> None:
         # An enrolment's wiring changes as coverage is added, which is no edit of a clause.
         if name == "create" or name in vars(Suite):
             return
@@ -90,7 +86,7 @@ class _Reader:
                     self._helper(vars(base)[name], module)
                 return
 
-    def _name(self, name: str, module: Namespace, holder: str) -> None:
+    def _name(self, name: str, module: Globals, holder: str) -> None:
         file, value = _file(module), module.get(name)
         for statement in statements_of(file, holder, name) if holder else ():
             self._add(statement, module, holder)
@@ -104,7 +100,7 @@ class _Reader:
             for member in getattr(value, "__members__", ()):
                 self._attribute(value, member, module)
 
-    def _helper(self, value: object, module: Namespace) -> None:
+    def _helper(self, value: object, module: Globals) -> None:
         if isinstance(value, property | cached_property):
             value = value.fget if isinstance(value, property) else value.func
         function = function_of(value)
@@ -112,11 +108,11 @@ class _Reader:
             self._add(node, module, function.__qualname__.rpartition(".")[0])
 
 
-def _file(module: Namespace) -> str:
+def _file(module: Globals) -> str:
     return module.get("__file__") or ""
 
 
-def _is_data(value: object, module: Namespace) -> bool:
+def _is_data(value: object, module: Globals) -> bool:
     """What a library builds, such as a Table or an engine, belongs to the application."""
     homes = [cls.__module__ for cls in type(value).__mro__[:-1]] or ["builtins"]
     is_standard = homes[0].partition(".")[0] in sys.stdlib_module_names

@@ -1,7 +1,7 @@
 """What a run found. Every verdict and every rendering is made from this alone."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -21,18 +21,10 @@ Outcome = Literal[
     "not_run",
     "failed",
 ]
+"""From best to worst: the order decides which of several outcomes stands."""
 Evidence = Literal["none", "change", "statement", "exempt"]
 WEAKEST_FIRST: tuple[Evidence, ...] = ("exempt", "none", "change", "statement")
-BEST_FIRST: tuple[Outcome, ...] = (
-    "passed",
-    "unsupported",
-    "unavailable",
-    "out_of_scope",
-    "known_failure",
-    "unproven",
-    "not_run",
-    "failed",
-)
+BEST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:

@@ -41,6 +41,7 @@ class Scheduler:
         self.board = Board(Monitor(site))
         self.unseen = UnseenWrites(site.digest, checked) if site.engine else None
         self.seats = [Seat(index, self.board, self.unseen) for index in range(count)]
+        self.board.seats = self.seats
         self.turns: list[Turn] = []
         self.guessed = False
         self.strayed = False

@@ -44,7 +44,6 @@ class Board:
 class Seat(Player):
     def __init__(self, index: int, board: Board, unseen: UnseenWrites | None) -> None:
         super().__init__(index, unseen)
-        board.seats.append(self)
         self.state: State = "parked"
         self.next: Step | None = None
         self.waiting = False

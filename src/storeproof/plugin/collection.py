@@ -105,9 +105,9 @@ class Collection:
         # Another shard, which only reads a file, may take it for one with tests of ours.
         whole = self._run.modules.keys() - {collector.path for collector, _ in self._run.silent}
         plan.collected = sorted(map(self._relative, ours | whole))
-        plan.uncollected = self._uncollected_files(session)
-        files = ours | {file for file, _ in skipped_files(self._run)}
-        self._errors += wiring.ignored_tables(files, self._run.places)
+        skipped = dict(skipped_files(self._run))
+        plan.uncollected = self._uncollected_files(session, skipped)
+        self._errors += wiring.ignored_tables(ours | skipped.keys(), self._run.places)
         everyone = [*self._enrolled.values(), *self._plain]
         self._errors += wiring.stray_known_failures(everyone, self._plain, plan.expected)
         problems = [problem for declared in everyone for problem in declared.problems]
@@ -187,9 +187,11 @@ class Collection:
                         expected.append(missing)
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)
 
-    def _uncollected_files(self, session: pytest.Session) -> dict[str, str]:
+    def _uncollected_files(
+        self, session: pytest.Session, skipped: dict[Path, pytest.CollectReport]
+    ) -> dict[str, str]:
         files = dict.fromkeys(unselected_files(self._run, session), NOT_SELECTED)
-        for file, report in skipped_files(self._run):
+        for file, report in skipped.items():
             files[file] = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an error"
             if report.failed:
                 cause = f"pytest could not collect {self._relative(file)}."

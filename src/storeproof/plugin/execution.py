@@ -57,17 +57,13 @@ class Execution:
             if news.value:
                 entry = replace(entry, settings=replace(entry.settings, value=news.value))
             entries[name] = entry.failed(news.problem) if news.problem else entry
+        # A worker learns the password of a server that this run started only here.
+        self.scrub.add(entries.values())
         return entries
 
-    @cached_property
+    @property
     def scrub(self) -> Scrubber:
-        self._run.redaction.scrub.add(self.entries.values())
         return self._run.redaction.scrub
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_setup(self) -> Generator[None]:
-        _ = self.scrub  # The password of a server that this run started is known only now.
-        return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(

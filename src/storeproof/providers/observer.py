@@ -34,6 +34,7 @@ class Watch:
         self.elsewhere = ""
         self.before: object | None = None
         self._pauses: list[None] = []
+        """An item for each pause under way: unlike `+= 1`, `append` is safe across threads."""
         self._reading = threading.Lock()
         _IN_SET_UP.set(False)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import URL
 
 from storeproof.providers.homes import MARK, MARK_OBJECT, Fingerprinted, Home, persist
+from storeproof.providers.reset.postgres_state import checksum
 from storeproof.providers.session import Session, quoted
 
 _SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
@@ -194,11 +195,10 @@ class GivenDatabase(Fingerprinted):
             "SELECT relnamespace::regnamespace || '.' || quote_ident(relname) FROM pg_class"
             " WHERE oid >= 16384 AND relkind = 'r' AND relpersistence <> 't' ORDER BY oid"
         )
-        checksum = "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0)) FROM ONLY {} AS t"
         with admin.connection.transaction():
             # An error, where a policy would have hidden rows.
             admin.run("SET LOCAL row_security = off")
-            rows = [admin.run(checksum.format(table)) for table in tables]
+            rows = [admin.run(checksum(table)) for table in tables]
         large = admin.column("SELECT md5(lo_get(oid)) FROM pg_largeobject_metadata ORDER BY oid")
         return objects, admin.run(_CATALOG_VERSIONS), rows, large
 

@@ -153,6 +153,11 @@ class Layout:
         return _union(parts)
 
 
+def checksum(table: str) -> str:
+    """The query for a table's rows, whichever transactions wrote them and in whatever order."""
+    return f"SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0)) FROM ONLY {table} AS t"
+
+
 def _union(selects: list[str]) -> str:
     """Balanced, because the server parses a chain of thousands by recursion."""
     if len(selects) <= 50:

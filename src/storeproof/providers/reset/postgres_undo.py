@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from storeproof.providers.reset.postgres_state import EMPTY, USER_SCHEMAS, Layout, Marks
+from storeproof.providers.reset.postgres_state import EMPTY, USER_SCHEMAS, Layout, Marks, checksum
 from storeproof.providers.reset.restorer import NotUnderstood
 from storeproof.providers.session import Session
 
@@ -144,10 +144,7 @@ class Undo:
         )
 
     def _content(self, session: Session, oid: int) -> object:
-        return session.run(
-            "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0))"
-            f" FROM ONLY {self._layout.tables[oid]} AS t"
-        )
+        return session.run(checksum(self._layout.tables[oid]))
 
 
 def _together(writes: list[str], values: str) -> str:
