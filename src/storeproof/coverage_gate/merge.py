@@ -1,6 +1,7 @@
 """Joins the records of several CI jobs into one."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,7 +27,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
     It holds one job's results at a time, so memory does not grow with the number of jobs.
     """
     problems: list[Problem] = []
-    results: dict[tuple[str, ...], Result] = {}
+    results = _Results()
     finished = {}
     for job, record in records:
         if isinstance(record, Problem):
@@ -35,13 +36,15 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
             cause = f"The run that wrote {job} never reached its end."
             problems.append(problem("unfinished", cause, "Read that job's log, and run it again."))
         else:
-            problems += [*record.errors, *_holes(job, record), *_fold(record, results)]
+            problems += [*record.errors, *_holes(job, record)]
+            results.add(record.results)
             finished[job] = record = replace(record, results=[])
     commits = {record.commit: job for job, record in finished.items() if record.commit}
     if len(commits) > 1:
         listed = some(f"{job} is from {commit[:12]}" for commit, job in commits.items())
         problems.append(problem("mismatched-records", f"Commits differ: {listed}.", SAME))
-    jobs = list(finished.values())
+    jobs, merged = list(finished.values()), results.merged()
+    problems += results.disagreements()
     enrolments = _enrolments(finished, problems)
     collected = {file for job in jobs for file in job.collected}
     return Record(
@@ -50,7 +53,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         commit=next(iter(commits), ""),
         providers=_providers(jobs),
         enrolments=enrolments,
-        results=list(results.values()),
+        results=merged,
         require=sorted({name for job in jobs for name in job.require}),
         implementations=sorted({found for job in jobs for found in job.implementations}),
         exempt={name: reason for job in jobs for name, reason in job.exempt.items()},
@@ -126,42 +129,75 @@ def _providers(records: list[Record]) -> list[ProviderState]:
     ]
 
 
-def _weight(result: Result) -> tuple[bool, bool, int, bool]:
+class _Results:
+    """The jobs' results for each clause on each provider, combined the same in any order.
+
+    Jobs that share out tests one by one may each run only some of a clause's cases. Such results
+    are added up apart from the others, and compared with them only at the end.
+    """
+
+    def __init__(self) -> None:
+        self._whole: dict[tuple[Key, str, str], Result] = {}
+        self._partial: dict[tuple[Key, str, str], Result] = {}
+        self._clashes: dict[str, None] = {}
+
+    def add(self, results: Iterable[Result]) -> None:
+        for result in results:
+            at = result.key, result.clause, result.provider
+            if result.waiting and result.so_far:
+                self._partial[at] = _add_cases(self._partial.get(at, result), result)
+            else:
+                self._whole[at] = self._choose(self._whole.get(at, result), result)
+
+    def merged(self) -> list[Result]:
+        merged = dict(self._whole)
+        for at, result in self._partial.items():
+            if not result.waiting and result.so_far:
+                reason = "" if result.so_far == "passed" else result.reason
+                result = replace(
+                    result, outcome=result.so_far, reason=reason, waiting=None, so_far=None
+                )
+            merged[at] = self._choose(result, merged.get(at, result))
+        return [merged[at] for at in sorted(merged)]
+
+    def disagreements(self) -> Iterator[Problem]:
+        if self._clashes:
+            cause = f"Two jobs gave `agree` different values for {some(self._clashes)}."
+            cure = "Compare the jobs' servers and records, and report only values that do not vary."
+            yield problem("disagreement", cause, cure)
+
+    def _choose(self, one: Result, other: Result) -> Result:
+        if one.outcome == other.outcome == "passed" and one.agreed != other.agreed:
+            self._clashes[f"{one.enrolment} {one.clause} on {one.provider}"] = None
+        return max(one, other, key=_precedence)
+
+
+class _Precedence(NamedTuple):
     """A job that ran a clause outweighs one that did not; among those that ran it, the worst."""
-    left_out = result.outcome in ("unavailable", "out_of_scope", "not_run")
-    unseen = result.evidence == "none"
-    return not left_out, result.outcome != "unavailable", BEST_FIRST.index(result.outcome), unseen
+
+    ran: bool
+    had_provider: bool
+    badness: int
+    weakness_of_evidence: int
 
 
-def _joined(one: Result, other: Result) -> Result:
-    if not (one.waiting and other.waiting and one.so_far and other.so_far):
-        return max(one, other, key=_weight)
-    # Jobs that share out tests one by one may each run some of a clause's cases.
-    waiting = sorted(set(one.waiting) & set(other.waiting))
+def _precedence(result: Result) -> _Precedence:
+    return _Precedence(
+        ran=result.outcome not in ("unavailable", "out_of_scope", "not_run"),
+        had_provider=result.outcome != "unavailable",
+        badness=BEST_FIRST.index(result.outcome),
+        weakness_of_evidence=("exempt", "statement", "change", "none").index(result.evidence),
+    )
+
+
+def _add_cases(one: Result, other: Result) -> Result:
+    assert one.so_far and other.so_far
     so_far = worst([one.so_far, other.so_far])
-    worse = one if one.so_far == so_far else other
     return replace(
-        worse,
-        outcome=worst([so_far, "not_run"]) if waiting else so_far,
-        reason="" if so_far == "passed" and not waiting else worse.reason,
-        waiting=waiting or None,
-        so_far=so_far if waiting else None,
+        one if one.so_far == so_far else other,
+        outcome=worst([so_far, "not_run"]),
+        waiting=sorted(set(one.waiting or ()) & set(other.waiting or ())),
         evidence=strongest([one.evidence, other.evidence]),
         silent=tuple(sorted({*one.silent, *other.silent})),
         agreed=(one.agreed or {}) | (other.agreed or {}) or None,
     )
-
-
-def _fold(record: Record, merged: dict[tuple[str, ...], Result]) -> Iterator[Problem]:
-    clashes = []
-    for result in record.results:
-        at = result.suite, result.enrolment, result.module, result.clause, result.provider
-        kept = merged.setdefault(at, result)
-        if kept is not result:
-            if kept.outcome == result.outcome == "passed" and kept.agreed != result.agreed:
-                clashes.append(f"{result.enrolment} {result.clause} on {result.provider}")
-            merged[at] = _joined(kept, result)
-    if clashes:
-        cause = f"Two jobs gave `agree` different values for {some(clashes)}."
-        cure = "Compare the jobs' servers and records, and report only values that do not vary."
-        yield problem("disagreement", cause, cure)
