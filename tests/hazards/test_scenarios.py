@@ -1,48 +1,145 @@
-from tests.support.servers import ENVIRON
+"""Runs each test of `scenarios/` as a user's, on the servers that are there.
+
+Its name says how it must end: `test_ok_`, `test_caught_`, or `test_refused_CODE__`.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import ENVIRON, available, missing
+from tests.support.shared_runs import run_once, selected
+
+MODULES = ["orders", "waits", "crashes", "asynchronous", "refusals", "unseen"]
+PLUGINS = ["-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin"]
+CONFTEST = """
+    def pytest_collection_modifyitems(items):
+        items[:] = [item for item in items if item.originalname in {names!r}]
+"""
 
 
-def notes(project, name):
-    return (project.path / f"{name}.txt").read_text().splitlines()
+def names_in(module):
+    source = (Path(__file__).with_name("scenarios") / f"{module}.py").read_text(encoding="utf-8")
+    return [f"{module}.{name}" for name in re.findall(r"def (test_\w+)", source)]
 
 
-def searched(run, clause):
-    return {r["provider"]: (r["orders"], r["exhaustive"]) for r in run.results(clause=clause)}
+def of(*scenarios):
+    return pytest.mark.parametrize("scenario", scenarios)
 
 
-def test_interleave(project, play):
-    run = play("orders")
-
-    assert set(searched(run, "test_caught_lost_update").values()) == {(4, False)}
-    assert set(searched(run, "test_ok_writers_that_wait").values()) == {(14, True)}
-    assert searched(run, "test_ok_a_reader_that_waits")["mariadb"][1], "a wait was guessed"
-    assert searched(run, "test_ok_three_actors") == {"sqlite": (12, False)}
-    assert searched(run, "test_ok_each_round_is_fresh") == {"memory": (6, True)}
-    for provider in ("postgres", "mariadb"):
-        assert set(notes(project, provider)) == {"[1, 1]", "[1, 2]"}
-    assert "| waits for A" in run.output
-    assert "A, B: B gave 1, but on the reference gave 2" in run.output
-    assert "B, A: A gave 1, but on the reference gave 2" in run.output
+class Played:
+    def __init__(self, run, notes, name):
+        self.output = run.output
+        self.notes = notes
+        """The lines of each text file that the module's scenarios wrote."""
+        self.results = [r for r in run.results(clause=name) if r["outcome"] != "unavailable"]
+        self.providers = [result["provider"] for result in self.results]
+        self.searches = {(result["orders"], result["exhaustive"]) for result in self.results}
 
 
-def test_the_server_says_who_waits(project, play):
-    project.env(STOREPROOF_MYSQL=ENVIRON.get("STOREPROOF_MYSQL"))
+@pytest.fixture
+def played(request, scenario):
+    module, _, name = scenario.partition(".")
 
-    assert all(result["exhaustive"] for result in play("waits").results())
+    def start():
+        project = request.getfixturevalue("project")
+        request.getfixturevalue("scenarios")(module)
+        chosen = (one.partition(".") for one in selected(request, "scenario"))
+        names = [name for its_module, _, name in chosen if its_module == module]
+        project.write("conftest.py", CONFTEST.format(names=names))
+        project.env(
+            STOREPROOF_POSTGRES=available("STOREPROOF_POSTGRES"),
+            STOREPROOF_MARIADB=available("STOREPROOF_MARIADB"),
+            STOREPROOF_MYSQL=ENVIRON.get("STOREPROOF_MYSQL"),
+        )
+        loop_scope = "asyncio_default_fixture_loop_scope=function"
+        run = project.pytest("--tb=short", "-W", "error", *PLUGINS, "-o", loop_scope)
+        return run, {f.stem: f.read_text().splitlines() for f in project.path.glob("*.txt")}
+
+    run, notes = run_once(request, f"scenarios-{module}", start)
+    assert run.codes <= {"clause-failed", "provider-not-covered", "not-run", "nothing-ran"}
+    assert run.results(clause=name), run.output
+    assert " error" not in run.output.splitlines()[-1], run.output
+    played = Played(run, notes, name)
+    if not played.results:
+        missing("It needs a server")
+    return played
 
 
-def test_crash_and_faulty(project, play):
-    run = play("crashes")
+@of(*(name for module in MODULES for name in names_in(module)))
+def test_it_ends_as_its_name_says(played, scenario):
+    _, kind, rest = scenario.partition(".")[2].split("_", 2)
+    code = rest.partition("__")[0].replace("_", "-")
+    reason = {"ok": "", "caught": "AssertionError", "refused": f"StoreproofError: {code}:"}[kind]
 
-    for provider in ("sqlite", "postgres", "mariadb"):
-        assert notes(project, provider) == [
+    for result in played.results:
+        assert result["outcome"] == ("passed" if kind == "ok" else "failed"), played.output
+        assert result["reason"].startswith(reason), played.output
+
+
+@pytest.mark.parametrize(
+    ("scenario", "orders", "exhaustive"),
+    [
+        ("orders.test_caught_lost_update", 4, False),
+        ("orders.test_ok_writers_that_wait", 14, True),
+        ("orders.test_ok_three_actors", 12, False),
+        ("orders.test_ok_each_round_is_fresh", 6, True),
+        ("crashes.test_ok_one_transaction", 4, True),
+        ("asynchronous.test_ok_in_a_synchronous_clause", 6, False),
+    ],
+)
+def test_the_size_of_the_search(played, orders, exhaustive):
+    assert played.searches == {(orders, exhaustive)}
+
+
+@of("orders.test_ok_a_reader_that_waits", *names_in("waits"))
+def test_the_server_says_who_waits(played):
+    assert {exhaustive for _, exhaustive in played.searches} == {True}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "text"),
+    [
+        ("orders.test_caught_after_a_wait", "| waits for A"),
+        ("orders.test_caught_no_serial_order", "A, B: B gave 1, but on the reference gave 2"),
+        ("orders.test_caught_no_serial_order", "B, A: A gave 1, but on the reference gave 2"),
+        ("refusals.test_refused_bad_hazard__no_such_method", "Did you mean append?"),
+        (
+            "unseen.test_refused_unseen_write__after_a_write",
+            "Actor B changed the database by something that is no step, near `COMMIT`",
+        ),
+    ],
+)
+def test_what_the_failure_says(played, text):
+    assert text in played.output
+
+
+@of("orders.test_ok_a_deadlock_victim_retries")
+def test_orders_with_and_without_a_deadlock_are_tried(played):
+    for provider in played.providers:
+        assert set(played.notes[provider]) == {"[1, 1]", "[1, 2]"}
+
+
+@of("crashes.test_ok_one_transaction")
+def test_the_crash_points_of_a_transaction(played):
+    for provider in played.providers:
+        assert played.notes[provider] == [
             "before UPDATE False",
             "before UPDATE False",
             "before COMMIT False",
             "after COMMIT True",
         ]
-    assert set(searched(run, "test_ok_one_transaction").values()) == {(4, True)}
-    assert notes(project, "marked") == ["at the end 2 True", "at one 0 False", "at two 1 False"]
-    assert notes(project, "sweep") == [
+
+
+@of("crashes.test_ok_marked_steps")
+def test_the_crash_points_of_marked_steps(played):
+    assert played.notes["marked"] == ["at the end 2 True", "at one 0 False", "at two 1 False"]
+
+
+@of("crashes.test_ok_a_sweep")
+def test_the_fault_points_of_a_sweep(played):
+    assert played.notes["sweep"] == [
         "before Ledger.save 0 0",
         "after Ledger.save 1 0",
         "before notify 1 0",
@@ -50,21 +147,7 @@ def test_crash_and_faulty(project, play):
     ]
 
 
-def test_async_stores_actors_and_tests(play):
-    plugins = "-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin"
-    run = play("asynchronous", *plugins, "-o", "asyncio_default_fixture_loop_scope=function")
-
-    assert set(searched(run, "test_ok_in_a_synchronous_clause").values()) == {(6, False)}
-
-
-def test_what_shows_nothing_is_refused(project, play):
-    run = play("refusals")
-
-    assert notes(project, "left") == ["0 0"] * 3
-    assert "Did you mean append?" in run.output
-
-
-def test_a_search_with_an_unseen_change_does_not_pass(play):
-    run = play("unseen")
-
-    assert "Actor B changed the database by something that is no step, near `COMMIT`" in run.output
+@of(*(name for name in names_in("refusals") if "deadline" in name))
+def test_a_deadline_leaves_no_thread_or_connection(played):
+    assert len(played.notes["left"]) >= len(played.providers)
+    assert set(played.notes["left"]) == {"0 0"}

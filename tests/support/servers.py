@@ -1,6 +1,15 @@
+"""The servers that this project's tests can use."""
+
+import atexit
 import os
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
+
+from storeproof.problems import ProviderError
+from storeproof.providers.base import Settings
+from storeproof.providers.postgres import Postgres
 
 # Taken at import, because `project` clears these variables for the runs that it starts.
 ENVIRON = dict(os.environ)
@@ -14,7 +23,24 @@ def missing(what):
     pytest.skip(message)
 
 
-def live(variable):
-    if "://" not in ENVIRON.get(variable, ""):
+def available(variable):
+    """The server's URL, or None on a laptop that has no such server."""
+    if "://" in ENVIRON.get(variable, ""):
+        return ENVIRON[variable]
+    if ENVIRON.get("CI"):
         missing(f"{variable} holds no server's URL")
-    return ENVIRON[variable]
+    return _local_postgres() if variable == "STOREPROOF_POSTGRES" else None
+
+
+def live(variable):
+    return available(variable) or missing(f"{variable} holds no server's URL")
+
+
+@cache
+def _local_postgres():
+    server = ExitStack()
+    atexit.register(server.close)
+    try:
+        return server.enter_context(Postgres.serve(Settings("postgres", value="local")))
+    except ProviderError:
+        return None

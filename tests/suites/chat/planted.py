@@ -42,6 +42,7 @@ class TestCommitPerMessage(PlantedInSql):
 
 class TestPositionCollisionNotRetried(PlantedInSql):
     caught_by = ["CHAT-07"]
+    fails_with = ["IntegrityError"]
 
     class Store(SqlChat):
         both_read = threading.Barrier(2)

@@ -3,13 +3,14 @@ from pathlib import Path
 
 from storeproof.suites.checkpoints import CheckpointSuite
 from storeproof.suites.suite import DEFINED, label_of
-from tests.support.faults import assert_all_caught
+from tests.support.faults import assert_caught, each_plant
 
 PLANTED = Path(__file__).with_name("planted.py")
 
 
-def test_each_planted_fault_is_caught(project):
-    assert_all_caught(project, PLANTED, count=53)
+@each_plant(PLANTED, count=53)
+def test_the_planted_fault_is_caught(request, plant):
+    assert_caught(request, plant)
 
 
 def test_each_clause_has_a_planted_fault():

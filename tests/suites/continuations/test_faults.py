@@ -1,7 +1,8 @@
 from pathlib import Path
 
-from tests.support.faults import assert_all_caught
+from tests.support.faults import assert_caught, each_plant
 
 
-def test_each_planted_fault_is_caught(project):
-    assert_all_caught(project, Path(__file__).with_name("planted.py"), count=17)
+@each_plant(Path(__file__).with_name("planted.py"), count=17)
+def test_the_planted_fault_is_caught(request, plant):
+    assert_caught(request, plant)

@@ -112,6 +112,7 @@ class TestEnqueueCommitsTheCallersTransaction(Planted):
 
 class TestRacedTagInsertLeaksAKeyError(Planted):
     caught_by = ["JOB-TAG-04"]
+    fails_with = ["IntegrityError"]
 
     class Store(SqlJobStore):
         def tag(self, id, tags):

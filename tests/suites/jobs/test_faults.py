@@ -1,14 +1,16 @@
 from pathlib import Path
 
-from tests.support.faults import assert_all_caught
+from tests.support.faults import assert_caught, each_plant
 
 
-def test_each_fault_in_the_rules_is_caught(project):
-    assert_all_caught(project, Path(__file__).with_name("planted.py"), count=18)
+@each_plant(Path(__file__).with_name("planted.py"), count=18)
+def test_the_fault_in_the_rules_is_caught(request, plant):
+    assert_caught(request, plant)
 
 
-def test_each_fault_in_the_transactions_is_caught(project):
-    assert_all_caught(project, Path(__file__).with_name("planted_sql.py"), count=6)
+@each_plant(Path(__file__).with_name("planted_sql.py"), count=6)
+def test_the_fault_in_the_transactions_is_caught(request, plant):
+    assert_caught(request, plant)
 
 
 def test_locking_a_settings_row_that_may_not_exist_is_caught(project, postgres):

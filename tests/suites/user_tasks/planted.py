@@ -65,11 +65,13 @@ class LeaksTheDriversError(MemoryTaskRepository):
 
 class Test01LostSaveIsTheDriversError(PlantedRepository):
     caught_by = ["TASK-REPO-08"]
+    fails_with = ["DatabaseError"]
     Store = LeaksTheDriversError
 
 
 class Test01LostSaveReachesTheServicesCaller(PlantedServices):
     caught_by = ["TASK-FAULT-01"]
+    fails_with = ["DatabaseError"]
     Repository = LeaksTheDriversError
 
 
@@ -138,6 +140,7 @@ class Test06AddChecksAndThenInserts(PlantedRepository):
             self.db.step("the round trip between the check and the insert")
             with self._lock:
                 self._holders.pop(keys.origin(task.tenant, task.origin_key), None)
+                self._tasks.pop((task.tenant, task.id), None)
                 return self._put(replace(task, revision=1))
 
 
