@@ -27,9 +27,9 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.orm import Session
 
 from storeproof.providers.base import Settings
-from storeproof.providers.pool import Pool
-from storeproof.providers.postgres import Postgres
-from storeproof.providers.throwaway import local
+from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.postgres import local_server as local
+from storeproof.providers.postgres.provider import Postgres
 
 NAMES = {
     "storeproof": "Storeproof",
@@ -161,7 +161,7 @@ def wide(server, tests):
         workload.build(db.engine, metadata)
 
     times = {NAMES["storeproof"]: [], NAMES["truncate"]: []}
-    with closing(Pool(server, lambda: f"storeproof_{secrets.token_hex(8)}")) as pool:
+    with closing(NamespaceCache(server, lambda: f"storeproof_{secrets.token_hex(8)}")) as pool:
         ours = pool.take(schema).engine
         resets = (
             (ours, lambda: pool.reset(schema)),

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 
 from storeproof.commands.demo import shipped
-from storeproof.coverage_gate.enrolment import is_enrolment, is_suite, suite_of
-from storeproof.suites.suite import DEFINED, Label, label_of, names, promise_of
+from storeproof.declarations.enrolment import is_enrolment, is_suite, suite_of
+from storeproof.declarations.suite import DEFINED, Label, label_of, names, promise_of
 
 FOLDER = Path(__file__).parents[1] / "docs/clauses"
 

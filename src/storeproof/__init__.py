@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from storeproof.declarations.suite import SQL, KnownFailure, Suite, clause
     from storeproof.hazards.faulty import InjectedFault
+    from storeproof.integrations.alembic import alembic
     from storeproof.providers.base import Provider
     from storeproof.providers.database import Database
-    from storeproof.providers.migrations import alembic
-    from storeproof.suites.suite import SQL, KnownFailure, Suite, clause
 
 __all__ = [
     "SQL",
@@ -22,20 +22,20 @@ __all__ = [
 ]
 
 # pytest imports this package into every project that has it installed, so names load on first use.
-_HOMES = {
-    "SQL": "suites.suite",
+_MODULES = {
+    "SQL": "declarations.suite",
     "Database": "providers.database",
     "InjectedFault": "hazards.faulty",
-    "KnownFailure": "suites.suite",
+    "KnownFailure": "declarations.suite",
     "Provider": "providers.base",
-    "Suite": "suites.suite",
-    "alembic": "providers.migrations",
-    "clause": "suites.suite",
+    "Suite": "declarations.suite",
+    "alembic": "integrations.alembic",
+    "clause": "declarations.suite",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'storeproof' has no attribute {name!r}")
-        return getattr(import_module(f"storeproof.{_HOMES[name]}"), name)
+        return getattr(import_module(f"storeproof.{_MODULES[name]}"), name)

@@ -44,11 +44,11 @@ def choices(wrong: object, known: Iterable[str]) -> str:
     by_fold = {name.casefold(): name for name in names}
     if close := get_close_matches(str(wrong).casefold(), by_fold, n=1):
         return f"Did you mean {by_fold[close[0]]}?"
-    return f"Use one of: {some(names, 12)}." if names else "Remove it: there are none."
+    return f"Use one of: {abbreviate(names, 12)}." if names else "Remove it: there are none."
 
 
-def some(names: Iterable[str], most: int = 5) -> str:
+def abbreviate(names: Iterable[str], limit: int = 5) -> str:
     """A list short enough for one line of a message."""
     listed = list(names)
-    rest = len(listed) - most
-    return ", ".join(listed[:most]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(listed) - limit
+    return ", ".join(listed[:limit]) + (f" and {rest} more" if rest > 0 else "")

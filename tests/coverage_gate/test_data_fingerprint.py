@@ -3,7 +3,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 
 import pytest
 
-from storeproof.coverage_gate.data_fingerprint import data_fingerprint
+from storeproof.declarations.data_fingerprint import data_fingerprint
 
 SOURCE = """
 import enum, os, pytest

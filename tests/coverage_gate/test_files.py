@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from storeproof.coverage_gate.files import write_report
 from storeproof.coverage_gate.record import Record
 from storeproof.problems import StoreproofError
+from storeproof.report.files import write_report
 
 
 def test_in_a_read_only_folder_the_old_record_is_emptied_and_a_links_target_kept(

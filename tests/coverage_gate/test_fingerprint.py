@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from storeproof.coverage_gate.fingerprint import fingerprint
+from storeproof.declarations.fingerprint import fingerprint
 
 SOURCE = """
 import functools

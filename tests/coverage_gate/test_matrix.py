@@ -4,9 +4,9 @@ from html import unescape
 import pytest
 from markdown_it import MarkdownIt
 
-from storeproof.coverage_gate.matrix import render_markdown
 from storeproof.coverage_gate.record import Clause, Enrolment, ProviderState, Record, Result
 from storeproof.coverage_gate.rules import judge
+from storeproof.report.matrix import render_markdown
 
 
 def record_of(outcomes, reason="why"):

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from storeproof.coverage_gate.scan import scan
+from storeproof.declarations.scan import scan
 
 STORES = """
     import abc

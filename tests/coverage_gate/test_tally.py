@@ -1,7 +1,7 @@
 import pytest
 
 from storeproof.coverage_gate.record import Agreed, Clause, Enrolment
-from storeproof.coverage_gate.tally import Expected, Fact, Plan, Tally
+from storeproof.coverage_gate.tally import Expected, PhaseResult, Plan, Tally
 from tests.coverage_gate.records import KEY
 
 ENDED = {"ended": True}
@@ -16,7 +16,7 @@ def close(*cases, plans=1):
     for number, (fields, phases) in enumerate(cases):
         expected.append(Expected(KEY, "A", "sqlite", "test_a", f"c{number}", **fields))
         for phase in phases:
-            tally.hear(Fact(expected[-1].id, **phase))
+            tally.add(PhaseResult(expected[-1].id, **phase))
     enrolments = [Enrolment(*KEY, ["sqlite"], {"A": Clause("code")})]
     for number in range(plans):
         tally.expect(Plan(enrolments, expected, collected=[str(number)]))
@@ -76,15 +76,15 @@ def test_searches_values_and_classes_add_up():
 @pytest.mark.parametrize(
     ("declared", "other", "is_stale"),
     [
-        ("", {"outcome": "passed", "declared": [""]}, True),
-        ("", {"outcome": "known_failure", "declared": [""]}, False),
+        ("", {"outcome": "passed", "known_failures": [""]}, True),
+        ("", {"outcome": "known_failure", "known_failures": [""]}, False),
         ("", None, False),
         ("c0", None, True),
         ("c0", {"outcome": "failed"}, True),
     ],
 )
 def test_a_known_failure_is_stale_once_every_case_that_it_covers_passes(declared, other, is_stale):
-    passing = {"outcome": "passed", "declared": [declared], "ended": True}
+    passing = {"outcome": "passed", "known_failures": [declared], "ended": True}
     plan, _ = close(({}, [passing]), ({}, [other | ENDED] if other else []))
     assert [error.code for error in plan.errors] == ["known-failure-passed"] * is_stale
 

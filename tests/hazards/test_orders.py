@@ -2,7 +2,7 @@ from itertools import groupby, permutations
 
 import pytest
 
-from storeproof.hazards.orders import Diverged, Orders, Turn
+from storeproof.hazards.interleave.orders import Diverged, Orders, Turn
 
 
 def play(lengths, planned):

@@ -1,6 +1,6 @@
 import pytest
 
-from storeproof.hazards.statements import effect_of
+from storeproof.observe.classify import effect_of
 
 CASES = {
     "private": ["BEGIN", "SAVEPOINT sa_1", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"],
@@ -32,7 +32,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("effect", "sql"), [(e, sql) for e, some in CASES.items() for sql in some])
+@pytest.mark.parametrize(
+    ("effect", "sql"), [(e, sql) for e, abbreviate in CASES.items() for sql in abbreviate]
+)
 def test_a_statement_is_sorted_by_what_others_can_notice(effect, sql):
     assert effect_of(sql, "postgresql") == effect
 

@@ -1,6 +1,6 @@
 import threading
 
-from storeproof.hazards.stuck import sight
+from storeproof.hazards.thread_probe import sample_thread
 from tests.providers.backends import eventually
 
 
@@ -15,5 +15,5 @@ def test_a_thread_at_a_with_statement_waits_for_a_lock():
     thread = threading.Thread(target=enter)
     with lock:
         thread.start()
-        assert eventually(lambda: sight(thread).doing == "lock")
+        assert eventually(lambda: sample_thread(thread).doing == "lock")
     thread.join()

@@ -12,8 +12,8 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from storeproof.config import Config, ProviderConfig
-from storeproof.providers.homes.sqlserver import OwnDatabase
 from storeproof.providers.registry import resolve
+from storeproof.providers.sqlserver.namespaces import OwnDatabase
 from tests.support.servers import ENVIRON, live
 
 PASSWORD = "Tr1cky p@ss/w%rd;'&<é€>"

@@ -5,7 +5,7 @@ import tempfile
 import pytest
 
 from storeproof.problems import ProviderError
-from storeproof.providers import hold
+from storeproof.providers.sql import namespace_lock
 from tests.providers.backends import eventually, execute, in_mode, new_name
 
 DISPOSABLE = ["postgres-disposable", "mariadb-disposable", "mysql-disposable"]
@@ -109,7 +109,7 @@ def end_connections(login):
 @pytest.mark.parametrize("mode", ["postgres", "postgres-disposable", "mariadb"])
 def test_a_run_on_another_machine_that_lost_its_connections_is_no_leftover(mode):
     with in_mode(mode) as login, login.namespace() as (_, name):
-        hold.remove_lock_file(name)
+        namespace_lock.remove_lock_file(name)
         end_connections(login)
 
         assert name not in login.provider().leftovers()
@@ -117,7 +117,7 @@ def test_a_run_on_another_machine_that_lost_its_connections_is_no_leftover(mode)
 
 @pytest.mark.parametrize("mode", ["postgres", "postgres-disposable"])
 def test_nor_is_a_suspended_run_on_this_machine(mode, monkeypatch):
-    monkeypatch.setattr(hold, "CHECK_SECONDS", 600)
+    monkeypatch.setattr(namespace_lock, "CHECK_SECONDS", 600)
     with in_mode(mode) as login, login.namespace() as (provider, name):
         execute(provider.url(name), "CREATE TABLE t (n int)")
         end_connections(login)
@@ -133,7 +133,7 @@ def test_nor_is_a_suspended_run_on_this_machine(mode, monkeypatch):
 def test_a_dead_run_of_another_machine_is_a_leftover():
     with in_mode("postgres") as login:
         name, provider = login.kill_a_run(), login.provider()
-        hold.remove_lock_file(name)
+        namespace_lock.remove_lock_file(name)
 
         assert provider.leftovers() == [name]
         assert provider.drop(name) is True

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from storeproof.providers.scrub import Scrubber
-from storeproof.providers.servers import bring_up, check_alive
-from storeproof.providers.throwaway import local
+from storeproof.providers.postgres import local_server
+from storeproof.providers.redact import Redactor
+from storeproof.providers.startup import check_alive, start_providers
 from tests.providers.backends import entry_for, eventually, execute, provider_for
 from tests.providers.throwaway import waiting_run
 from tests.support.servers import missing
@@ -17,7 +17,7 @@ from tests.support.servers import missing
 @pytest.fixture
 def binaries():
     try:
-        local._binaries(entry_for("postgres", "local").settings)
+        local_server._binaries(entry_for("postgres", "local").settings)
     except Exception:
         missing("PostgreSQL is not installed")
 
@@ -26,12 +26,12 @@ def test_a_local_server_lives_until_cleanup(binaries, monkeypatch):
     monkeypatch.setenv("PGPORT", "1")
     said = []
     with ExitStack() as cleanup:
-        [entry] = bring_up([entry_for("postgres", "local")], cleanup, said.append)
+        [entry] = start_providers([entry_for("postgres", "local")], cleanup, said.append)
         url = provider_for("postgres", entry.settings.value).base
         [(folder,)] = execute(url, "SHOW data_directory")
 
         assert execute(url, "SHOW listen_addresses") == [("127.0.0.1",)]
-        assert Scrubber([entry])(url.password) == "***"
+        assert Redactor([entry])(url.password) == "***"
         assert check_alive(entry) == entry
         assert said[0] == "starting postgres (local)" and entry.server in said[-1]
 
@@ -57,8 +57,8 @@ def test_the_server_goes_however_the_run_ends(binaries, project, ending):
 
 def test_absent_binaries_are_one_problem(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(local, "FOLDERS", ())
+    monkeypatch.setattr(local_server, "FOLDERS", ())
     with ExitStack() as cleanup:
-        [entry] = bring_up([entry_for("postgres", "local")], cleanup, print)
+        [entry] = start_providers([entry_for("postgres", "local")], cleanup, print)
     assert entry.problem.code == "start-failed"
     assert "apt install postgresql" in entry.problem.message

@@ -6,8 +6,9 @@ import psycopg
 import pytest
 
 from storeproof.problems import ProviderError, StoreproofError
-from storeproof.providers import mysql, postgres
-from storeproof.providers.homes import MARK
+from storeproof.providers.mysql import provider as mysql
+from storeproof.providers.postgres import provider as postgres
+from storeproof.providers.sql.strategy import MARK
 from tests.providers.backends import backend, execute, in_mode, new_name, provider_for, server
 
 

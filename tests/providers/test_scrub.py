@@ -5,7 +5,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from _pytest._io.saferepr import saferepr
 
-from storeproof.providers.scrub import Scrubber
+from storeproof.providers.redact import Redactor
 from tests.providers.backends import entry_for, provider_for
 
 PASSWORD = "Zq7'x\"}<&\\ é@/Wk"
@@ -13,7 +13,7 @@ URL = f"postgresql://app:{quote(PASSWORD, safe='')}@db/conf"
 
 
 def scrubber(value, name="postgres"):
-    return Scrubber([entry_for(name, value)])
+    return Redactor([entry_for(name, value)])
 
 
 @pytest.mark.parametrize(
@@ -28,33 +28,33 @@ def scrubber(value, name="postgres"):
     ],
 )
 def test_every_encoding_is_masked(encode):
-    scrubbed = scrubber(URL)(f"before {encode(PASSWORD)} after")
-    assert "Zq7" not in scrubbed and "Wk" not in scrubbed
-    assert scrubbed.startswith("before ") and scrubbed.endswith(" after")
+    redacted = scrubber(URL)(f"before {encode(PASSWORD)} after")
+    assert "Zq7" not in redacted and "Wk" not in redacted
+    assert redacted.startswith("before ") and redacted.endswith(" after")
 
 
 @pytest.mark.parametrize("password", ["QWRTYZXVKJHGFD98", "QWRT"])
 def test_a_password_is_masked_wherever_pytest_cuts_it(password):
     url = f"postgresql://app:{password}@db/conf"
-    scrub = scrubber(url)
+    redact = scrubber(url)
     for padding in range(30):
         for text in (" " * padding + url + " " * 60, " " * 60 + url + " " * padding):
-            assert not set(scrub(saferepr(text, maxsize=60))) & set(password)
+            assert not set(redact(saferepr(text, maxsize=60))) & set(password)
 
 
 def test_the_end_of_a_password_is_masked_in_a_difference():
-    scrub = scrubber("postgresql://app:QWRTYZXVKJ@db/conf")
-    assert scrub("- ZXVKJ@db/conf") == "- ***@db/conf"
+    redact = scrubber("postgresql://app:QWRTYZXVKJ@db/conf")
+    assert redact("- ZXVKJ@db/conf") == "- ***@db/conf"
 
 
 @pytest.mark.parametrize("word", ["postgres", "app", "a", "password", "accounts"])
 def test_an_everyday_word_is_masked_only_as_a_password(word):
-    scrub = scrubber(f"postgresql://app:{word}@db/accounts")
+    redact = scrubber(f"postgresql://app:{word}@db/accounts")
     prose = f'test_x[{word}] failed: {word} said no for user "{word}" in /var/{word}/...'
 
-    assert scrub(prose) == prose
+    assert redact(prose) == prose
     for shape in ("x://app:{}@db", "password={} host=db", "PWD={{{}}};", "{{'password': '{}'}}"):
-        assert scrub(shape.format(word)) == shape.format("***")
+        assert redact(shape.format(word)) == shape.format("***")
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_an_everyday_word_is_masked_only_as_a_password(word):
     ],
 )
 def test_a_value_that_cannot_be_parsed_is_scrubbed_too(name, value):
-    scrubbed = scrubber(value, name)(f"{value!r}, Zq7xWk and Jv9yHn")
-    assert "Zq7xWk" not in scrubbed and "Jv9yHn" not in scrubbed
+    redacted = scrubber(value, name)(f"{value!r}, Zq7xWk and Jv9yHn")
+    assert "Zq7xWk" not in redacted and "Jv9yHn" not in redacted
 
 
 def test_the_password_of_an_oracle_worker_is_known_to_every_process():

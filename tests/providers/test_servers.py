@@ -11,8 +11,8 @@ import pytest
 from sqlalchemy import make_url
 
 from storeproof import Provider
-from storeproof.providers import servers
-from storeproof.providers.servers import bring_up, check_alive
+from storeproof.providers import startup
+from storeproof.providers.startup import check_alive, start_providers
 from tests.providers.backends import entry_for, server
 
 VALUES = {
@@ -25,7 +25,7 @@ VALUES = {
 
 def up(*entries):
     with ExitStack() as cleanup:
-        return bring_up(entries, cleanup, lambda line: None)
+        return start_providers(entries, cleanup, lambda line: None)
 
 
 def at(name, port):
@@ -52,7 +52,7 @@ def silent_port():
 @pytest.mark.parametrize("name", VALUES)
 def test_a_closed_port_is_one_short_problem(name, closed_port, monkeypatch):
     # The ODBC driver keeps trying until its time-out.
-    monkeypatch.setattr("storeproof.providers.sqlserver.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("storeproof.providers.sqlserver.provider.CONNECT_SECONDS", 1)
     [found] = up(at(name, closed_port))
 
     assert (found.status, found.problem.code) == ("error", "unreachable")
@@ -63,7 +63,7 @@ def test_a_closed_port_is_one_short_problem(name, closed_port, monkeypatch):
 
 @pytest.mark.parametrize("name", VALUES)
 def test_a_silent_server_meets_the_deadline(name, silent_port, monkeypatch):
-    monkeypatch.setattr(servers, "ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr(startup, "ANSWER_SECONDS", 0.3)
     entry = at(name, silent_port)
 
     for found in (*up(entry), check_alive(entry)):
@@ -73,7 +73,7 @@ def test_a_silent_server_meets_the_deadline(name, silent_port, monkeypatch):
 
 def test_a_hung_driver_does_not_keep_the_process_alive(silent_port):
     script = (
-        "from storeproof.providers import servers; servers.ANSWER_SECONDS = 0.3\n"
+        "from storeproof.providers import startup; startup.ANSWER_SECONDS = 0.3\n"
         "from storeproof.cli import main; main(['providers'])"
     )
     environ = {"STOREPROOF_ORACLE": VALUES["oracle"].format(silent_port)}

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from sqlalchemy import URL, make_url
 
 from storeproof.problems import StoreproofError
-from storeproof.providers.strings import BadString, keywords
+from storeproof.providers.connection_strings import keywords
+from storeproof.providers.connection_strings.options import BadConnectionString
 from tests.providers.backends import entry_for, provider_for
 
 CASES = json.loads(Path(__file__).with_name("connection_strings.json").read_bytes())["cases"]
@@ -244,7 +245,7 @@ def test_the_splitter_returns_whatever_was_quoted(pairs):
 def test_the_splitter_loses_no_letter_of_a_string_that_it_accepts(text):
     try:
         pairs = keywords.split(f"a={text}")
-    except BadString:
+    except BadConnectionString:
         return
     assert "".join(key + value for key, value in pairs).count("a") == text.count("a") + 1
 

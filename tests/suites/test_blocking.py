@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from storeproof.declarations.handles import Handles
 from storeproof.problems import StoreproofError
-from storeproof.suites.handles import Handles
 
 OPEN = ContextVar("open", default=None)
 
@@ -238,7 +238,7 @@ def test_an_async_test_awaits_a_store_that_lives_on_another_loop(opened):
 def test_a_store_that_is_stuck_in_a_thread_does_not_keep_the_process_alive():
     script = """if True:
         import asyncio, threading
-        from storeproof.suites.blocking import Loop
+        from storeproof.declarations.async_bridge import Loop
         started = threading.Event()
         loop = Loop()
         loop.submit(asyncio.to_thread(lambda: started.set() or threading.Event().wait()))
@@ -255,7 +255,7 @@ DJANGO = """
     settings.configure(INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes"])
     django.setup()
     from django.contrib.auth.models import Group
-    from storeproof.suites.handles import Handles
+    from storeproof.declarations.handles import Handles
 
     class Groups:
         def __init__(self): self.groups = Group.objects

@@ -15,8 +15,8 @@ from sqlalchemy.sql import elements, functions, operators, selectable, visitors
 
 from tests.support.table_traps import DIALECTS, is_lob, on_oracle, table_traps
 
-MOST_IN_LIST = 1000
-MOST_PARAMETERS = 2098
+MAX_IN_LIST = 1000
+MAX_PARAMETERS = 2098
 """SQL Server takes 2,100, and the driver uses two."""
 
 FUNCTIONS = {
@@ -67,11 +67,11 @@ def text_traps(sql, patterns=RAW_PATTERNS):
 def value_traps(sql, rows):
     """Those that depend on the values: `sql` is as SQLite got it, and so is each row of values."""
     found = []
-    if len(rows[0]) > MOST_IN_LIST:
-        if re.search(rf"\bIN \((\?, ){{{MOST_IN_LIST}}}", sql):
-            found.append(f"long-in-list: Oracle takes {MOST_IN_LIST} values: use in_chunks")
-        if len(rows[0]) > MOST_PARAMETERS:
-            found.append(f"many-parameters: SQL Server takes {MOST_PARAMETERS}")
+    if len(rows[0]) > MAX_IN_LIST:
+        if re.search(rf"\bIN \((\?, ){{{MAX_IN_LIST}}}", sql):
+            found.append(f"long-in-list: Oracle takes {MAX_IN_LIST} values: use in_chunks")
+        if len(rows[0]) > MAX_PARAMETERS:
+            found.append(f"many-parameters: SQL Server takes {MAX_PARAMETERS}")
     is_like = " LIKE " in sql
     for row in rows:
         for index, value in enumerate(row):

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy.exc
 
-from storeproof.suites.suite import DEFINED
+from storeproof.declarations.suite import DEFINED
 from tests.support.shared_runs import run_once, selected
 
 CONFTEST = """

@@ -9,7 +9,7 @@ import pytest
 
 from storeproof.problems import ProviderError
 from storeproof.providers.base import Settings
-from storeproof.providers.postgres import Postgres
+from storeproof.providers.postgres.provider import Postgres
 
 # Taken at import, because `project` clears these variables for the runs that it starts.
 ENVIRON = dict(os.environ)

@@ -18,11 +18,11 @@ ORACLE.server_version_info = (19,)
 ORACLE.supports_native_boolean = False
 DIALECTS = {"SQL Server": MSSQL, "Oracle": ORACLE}
 
-MOST_IDENTIFIER = 30
+MAX_IDENTIFIER = 30
 """Oracle's, below compatibility 12.2."""
-MOST_CLUSTERED_KEY = 900
-MOST_INDEX_KEY = 1700
-MOST_LENGTH = {
+MAX_CLUSTERED_KEY = 900
+MAX_INDEX_KEY = 1700
+MAX_LENGTH = {
     "SQL Server": {"VARBINARY": 8000, "VARCHAR": 8000, "NVARCHAR": 4000},
     "Oracle": {"RAW": 2000, "VARCHAR2": 4000, "NVARCHAR2": 2000},
 }
@@ -61,15 +61,15 @@ def _names(table):
     for part in table, *table.c, *table.indexes, *table.constraints:
         # A generated name is a subclass of str of its own, and SQLAlchemy shortens it to fit.
         if type(part.name).__name__ in ("str", "quoted_name"):
-            if len(part.name.encode()) > MOST_IDENTIFIER:
-                yield f"long-identifier: {part.name} is over Oracle's {MOST_IDENTIFIER} bytes"
+            if len(part.name.encode()) > MAX_IDENTIFIER:
+                yield f"long-identifier: {part.name} is over Oracle's {MAX_IDENTIFIER} bytes"
 
 
 def _column(column):
     types = {server: type_on(dialect, column.type) for server, dialect in DIALECTS.items()}
     (mssql, _), (oracle, oracle_length) = types.values()
     for server, (name, length) in types.items():
-        if length and length > MOST_LENGTH[server].get(name, length):
+        if length and length > MAX_LENGTH[server].get(name, length):
             yield "too-wide", f"is {name}({length}), more than {server} allows"
     if oracle in ("VARCHAR2", "NVARCHAR2") and not oracle_length:
         yield "no-length", "needs a length on Oracle"
@@ -103,9 +103,9 @@ def _keys(table):
             continue
         clustered = options.get("clustered")
         clustered = isinstance(key, PrimaryKeyConstraint) if clustered is None else clustered
-        most = MOST_CLUSTERED_KEY if clustered else MOST_INDEX_KEY
-        if (size := sum(map(_bytes, columns))) > most:
-            yield f"long-key: {label} takes {size} bytes, and SQL Server allows {most}"
+        limit = MAX_CLUSTERED_KEY if clustered else MAX_INDEX_KEY
+        if (size := sum(map(_bytes, columns))) > limit:
+            yield f"long-key: {label} takes {size} bytes, and SQL Server allows {limit}"
         if is_unique and any(column.nullable for column in columns):
             # A filter cures SQL Server. Oracle leaves out a row only if its whole key is NULL.
             if len(columns) > 1 or options.get("where") is None:

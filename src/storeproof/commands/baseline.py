@@ -6,10 +6,10 @@ import click
 
 from storeproof.commands.check import read_merged
 from storeproof.config import load_project
-from storeproof.coverage_gate import files
 from storeproof.coverage_gate.baseline import Baseline, encode, pin, regressions
 from storeproof.coverage_gate.rules import always_fails, judge
 from storeproof.problems import Problem, StoreproofError
+from storeproof.report import files
 
 
 @click.command()

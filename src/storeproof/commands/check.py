@@ -8,13 +8,13 @@ import click
 from msgspec.structs import replace
 
 from storeproof.config import Project, load_project
-from storeproof.coverage_gate import files
-from storeproof.coverage_gate.commit import head_of
-from storeproof.coverage_gate.matrix import VERDICTS, render_text
 from storeproof.coverage_gate.merge import merge
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import problem
+from storeproof.report import files
+from storeproof.report.commit import head_of
+from storeproof.report.matrix import VERDICTS, render_text
 
 
 @click.command()

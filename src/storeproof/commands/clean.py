@@ -6,8 +6,8 @@ import click
 
 from storeproof.commands.providers import current_registry
 from storeproof.problems import Problem, problem
-from storeproof.providers.registry import Entry
-from storeproof.providers.servers import bring_up, explain
+from storeproof.providers.registry import ConfiguredProvider
+from storeproof.providers.startup import explain, start_providers
 
 
 @click.command()
@@ -17,7 +17,7 @@ def clean(yes: bool) -> None:
     registry = current_registry()
     lasting = [entry for entry in registry.entries.values() if not _is_throwaway(entry)]
     with ExitStack() as cleanup:
-        entries = bring_up(lasting, cleanup, lambda line: None)
+        entries = start_providers(lasting, cleanup, lambda line: None)
     problems, found = list(registry.problems), False
     for entry in entries:
         if entry.problem:
@@ -36,13 +36,13 @@ def clean(yes: bool) -> None:
         raise SystemExit(1)
 
 
-def _is_throwaway(entry: Entry) -> bool:
+def _is_throwaway(entry: ConfiguredProvider) -> bool:
     with suppress(Exception):  # bring_up reports it.
         return entry.status == "ready" and entry.provider_class().starts_server(entry.settings)
     return False
 
 
-def _sweep(entry: Entry, remove: bool, problems: list[Problem]) -> bool:
+def _sweep(entry: ConfiguredProvider, remove: bool, problems: list[Problem]) -> bool:
     """Whether there were leftovers. It names all of them before it removes any."""
     try:
         provider = entry.provider_class()(entry.settings)

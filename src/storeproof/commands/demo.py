@@ -15,12 +15,12 @@ import tomlkit
 
 import storeproof.suites
 from storeproof.config import Project, load_project
-from storeproof.coverage_gate.files import DEFAULT_OUT, publish, write_report
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.registry import KINDS, resolve
-from storeproof.providers.servers import bring_up
+from storeproof.providers.startup import start_providers
+from storeproof.report.files import DEFAULT_OUT, publish, write_report
 
 EXTRAS = {"checkpoints": ("langgraph", "langgraph.checkpoint")}
 """Suites that need an extra: its name, and a module that it installs."""
@@ -71,7 +71,7 @@ def _stop_if_unusable(project: Project, out: Path) -> None:
     built_in = [entry for entry in entries if entry.kind in KINDS]
     running = [e for e in built_in if not e.provider_class().starts_server(e.settings)]
     with ExitStack() as cleanup:
-        found = bring_up(running, cleanup, say=lambda line: None)
+        found = start_providers(running, cleanup, say=lambda line: None)
     if problems := [*registry.problems, *(entry.problem for entry in found if entry.problem)]:
         states = [ProviderState(e.name, e.status, e.server, e.reason, e.is_set) for e in found]
         record = judge(

@@ -13,8 +13,8 @@ from tabulate import tabulate
 from storeproof import pyproject
 from storeproof.config import load_project
 from storeproof.providers.base import Address
-from storeproof.providers.registry import Entry, Registry, resolve
-from storeproof.providers.servers import bring_up, explain
+from storeproof.providers.registry import ConfiguredProvider, Registry, resolve
+from storeproof.providers.startup import explain, start_providers
 
 _COLUMNS = ("name", "status", "host", "port", "database", "user")
 
@@ -28,7 +28,7 @@ def providers(offline: bool, as_json: bool) -> None:
     entries = [entry for entry in registry.entries.values() if entry.listed or entry.is_set]
     if not offline:
         with ExitStack() as cleanup:
-            entries = bring_up(entries, cleanup, lambda line: click.echo(line, err=True))
+            entries = start_providers(entries, cleanup, lambda line: click.echo(line, err=True))
     rows = [_row(entry) for entry in entries]
     problems = [row["problem"] for row in rows if row["problem"]]
     if as_json:
@@ -53,7 +53,7 @@ def current_registry() -> Registry:
     return resolve(project.config, os.environ)
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: ConfiguredProvider) -> dict[str, Any]:
     address = Address()
     if entry.status == "ready" or (entry.problem and not entry.problem.code.endswith("-variable")):
         try:

@@ -9,13 +9,13 @@ from enum import Enum
 
 from storeproof.coverage_gate.record import Agreed
 
-MOST_SHOWN = 200
+MAX_SHOWN = 200
 
 
 def agreed(texts: list[str]) -> Agreed:
     text = ", then ".join(texts)
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
-    shown = text if len(text) <= MOST_SHOWN else f"{text[:MOST_SHOWN]}... (hash {digest[:6]})"
+    shown = text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]}... (hash {digest[:6]})"
     return Agreed(digest, shown)
 
 

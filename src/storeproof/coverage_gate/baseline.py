@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from storeproof.coverage_gate.record import Clause, Key, Record, Result
-from storeproof.problems import Problem, problem, some
+from storeproof.problems import Problem, abbreviate, problem
 
 BASELINE_FORMAT = 2
 """Format 1 is the same without `Pinned.data`."""
@@ -132,13 +132,13 @@ def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterat
                 where = f"{pinned.enrolment} on {name}"
                 gaps += (f"{where}: {gap}" for gap in _new_gaps(kept, cell, results))
     if lost:
-        cause = f"The baseline has cells that this run lacks: {some(lost)}."
+        cause = f"The baseline has cells that this run lacks: {abbreviate(lost)}."
         yield problem("lost-cell", cause, f"Run them, with their variables set. {ACCEPT}")
     if gaps:
-        cause = f"Coverage is below the baseline: {some(gaps)}."
+        cause = f"Coverage is below the baseline: {abbreviate(gaps)}."
         yield problem("new-gap", cause, f"Restore it. {ACCEPT}")
     if edited:
-        cause = f"Clauses differ from the baseline: {some(edited)}."
+        cause = f"Clauses differ from the baseline: {abbreviate(edited)}."
         yield problem("edited-clause", cause, f"Check that none got weaker. {ACCEPT}")
 
 

@@ -16,7 +16,7 @@ from storeproof.coverage_gate.record import (
     strongest,
     worst,
 )
-from storeproof.problems import Problem, problem, some
+from storeproof.problems import Problem, abbreviate, problem
 
 SAME = "Check records that were all made from one commit, by one workflow run."
 
@@ -36,12 +36,12 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
             cause = f"The run that wrote {job} never reached its end."
             problems.append(problem("unfinished", cause, "Read that job's log, and run it again."))
         else:
-            problems += [*record.errors, *_holes(job, record)]
+            problems += [*record.errors, *_contradictions(job, record)]
             results.add(record.results)
             finished[job] = record = replace(record, results=[])
     commits = {record.commit: job for job, record in finished.items() if record.commit}
     if len(commits) > 1:
-        listed = some(f"{job} is from {commit[:12]}" for commit, job in commits.items())
+        listed = abbreviate(f"{job} is from {commit[:12]}" for commit, job in commits.items())
         problems.append(problem("mismatched-records", f"Commits differ: {listed}.", SAME))
     jobs, merged = list(finished.values()), results.merged()
     problems += results.disagreements()
@@ -67,7 +67,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
     )
 
 
-def _holes(job: str, record: Record) -> Iterator[Problem]:
+def _contradictions(job: str, record: Record) -> Iterator[Problem]:
     expected = {(e.key, p): set(e.clauses) for e in record.enrolments for p in e.providers}
     known = {provider.name for provider in record.providers}
     whole = all(provider in known for _, provider in expected)
@@ -91,9 +91,8 @@ def _enrolments(records: Mapping[str, Record], problems: list[Problem]) -> list[
             if differ := [
                 id for id in ids if _differ(kept.clauses.get(id), enrolment.clauses.get(id))
             ]:
-                cause = (
-                    f"{first} and {job} ran other clauses of {kept.suite}: {some(sorted(differ))}."
-                )
+                listed = abbreviate(sorted(differ))
+                cause = f"{first} and {job} ran other clauses of {kept.suite}: {listed}."
                 problems.append(problem("mismatched-records", cause, SAME))
             merged[enrolment.key] = (
                 first,
@@ -162,7 +161,7 @@ class _Results:
 
     def disagreements(self) -> Iterator[Problem]:
         if self._clashes:
-            cause = f"Two jobs gave `agree` different values for {some(self._clashes)}."
+            cause = f"Two jobs gave `agree` different values for {abbreviate(self._clashes)}."
             cure = "Compare the jobs' servers and records, and report only values that do not vary."
             yield problem("disagreement", cause, cure)
 

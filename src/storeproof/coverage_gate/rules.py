@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from storeproof.coverage_gate.baseline import Baseline, regressions
 from storeproof.coverage_gate.evidence import weigh_evidence
 from storeproof.coverage_gate.record import NOT_SELECTED, Key, Outcome, Record, Result, Verdict
-from storeproof.problems import Problem, problem, some
+from storeproof.problems import Problem, abbreviate, problem
 
 FAILED = "clause-failed"
 _SHARD = "A job that runs only some of the tests needs --storeproof-gate=shard."
@@ -54,7 +54,7 @@ def _strict_problems(record: Record, baseline: Baseline | Problem | None) -> Ite
 def _failures(record: Record) -> Iterator[Problem]:
     failed = [result for result in record.results if result.outcome == "failed"]
     if failed:
-        listed = some(f"{r.enrolment} {r.clause} on {r.provider}" for r in failed)
+        listed = abbreviate(f"{r.enrolment} {r.clause} on {r.provider}" for r in failed)
         cure = "Fix the implementation, or declare a KnownFailure with its reason."
         yield problem(FAILED, f"{_count(len(failed))} failed: {listed}.", cure)
 
@@ -83,8 +83,8 @@ def _gaps(record: Record, outcome: Outcome, broken: set[str]) -> Iterator[Proble
             by_reason[result.reason].append(result)
     for reason, results in by_reason.items():
         cells = dict.fromkeys(f"{result.enrolment} on {result.provider}" for result in results)
-        clauses = some(dict.fromkeys(result.clause for result in results), 3)
-        cause = f"{_count(len(results))} {what} ({reason}): {clauses}, of {some(cells, 3)}."
+        clauses = abbreviate(dict.fromkeys(result.clause for result in results), 3)
+        cause = f"{_count(len(results))} {what} ({reason}): {clauses}, of {abbreviate(cells, 3)}."
         yield problem(code, cause, cure)
 
 
@@ -93,7 +93,7 @@ def _uncollected(record: Record) -> Iterator[Problem]:
     for file, reason in sorted(record.uncollected.items()):
         by_reason[reason].append(file)
     for reason, files in by_reason.items():
-        cause = f"The tests in {some(files)} did not run ({reason})."
+        cause = f"The tests in {abbreviate(files)} did not run ({reason})."
         cure = "Let pytest collect them, with what they import installed."
         if reason == NOT_SELECTED:
             cure = f"Run them too, or name them under `out_of_scope` in [tool.storeproof]. {_SHARD}"
@@ -150,7 +150,7 @@ def _unenrolled(record: Record, broken: set[str]) -> Iterator[Problem]:
     for suite, names in missing.items():
         yield problem(
             "not-enrolled",
-            f"No enrolment of {suite} ran {some(names, 10)}.",
+            f"No enrolment of {suite} ran {abbreviate(names, 10)}.",
             f"Subclass {suite} with a `create` that builds exactly that class, "
             "or give the class a reason under `exempt` in [tool.storeproof].",
         )

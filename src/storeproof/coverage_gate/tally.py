@@ -19,7 +19,7 @@ from storeproof.coverage_gate.record import (
     strongest,
     worst,
 )
-from storeproof.problems import Problem, problem, some
+from storeproof.problems import Problem, abbreviate, problem
 
 Gap = tuple[Outcome, str]
 
@@ -56,7 +56,7 @@ class Plan(msgspec.Struct):
     omissions: list[Problem] = []
 
 
-class Fact(msgspec.Struct, omit_defaults=True):
+class PhaseResult(msgspec.Struct, omit_defaults=True):
     """What one phase of one test showed. It travels on the test's report."""
 
     id: str
@@ -67,26 +67,26 @@ class Fact(msgspec.Struct, omit_defaults=True):
     elsewhere: str = ""
     classes: list[str] = []
     agreed: Agreed | None = None
-    declared: list[str] = []
+    known_failures: list[str] = []
     """The known failures that apply to this case, and that must not all pass."""
     orders: int | None = None
     exhaustive: bool | None = None
-    broke: tuple[str, Problem] | None = None
+    provider_error: tuple[str, Problem] | None = None
     """A provider that is unusable, and why."""
 
 
 @dataclass
 class _Case:
     expected: Expected
-    facts: list[Fact]
+    phases: list[PhaseResult]
     outcome: Outcome = field(init=False)
     reason: str = field(init=False)
 
     def __post_init__(self) -> None:
-        told: list[Gap] = [(fact.outcome, fact.reason) for fact in self.facts if fact.outcome]
-        if not self.facts:
+        told: list[Gap] = [(phase.outcome, phase.reason) for phase in self.phases if phase.outcome]
+        if not self.phases:
             told = [("not_run", self.expected.absence)]
-        elif not any(fact.ended for fact in self.facts):
+        elif not any(phase.ended for phase in self.phases):
             told.append(("not_run", "the run ended during the test"))
         elif not told:
             told = [("not_run", "only its set-up ran")]
@@ -97,26 +97,26 @@ class _Case:
             self.outcome, self.reason = "out_of_scope", self.expected.out_of_scope
 
     @property
-    def ran(self) -> list[Fact]:
-        return [fact for fact in self.facts if fact.outcome == "passed"]
+    def ran(self) -> list[PhaseResult]:
+        return [phase for phase in self.phases if phase.outcome == "passed"]
 
     @property
     def silent(self) -> bool:
-        return strongest(fact.evidence for fact in self.ran) == "none"
+        return strongest(phase.evidence for phase in self.ran) == "none"
 
 
 class Tally:
     def __init__(self) -> None:
         self._plans: list[Plan] = []
-        self._facts: dict[str, list[Fact]] = defaultdict(list)
+        self._phases: dict[str, list[PhaseResult]] = defaultdict(list)
 
     def expect(self, plan: Plan) -> None:
         """Each worker has a plan, and they are the same unless their collections differ."""
         if plan not in self._plans:
             self._plans.append(plan)
 
-    def hear(self, fact: Fact) -> None:
-        self._facts[fact.id].append(fact)
+    def add(self, phase: PhaseResult) -> None:
+        self._phases[phase.id].append(phase)
 
     def close(self) -> tuple[Plan, list[Result]]:
         """The plan with all that was learnt by running it, and the results."""
@@ -124,9 +124,9 @@ class Tally:
         clauses: dict[tuple[Key, str, str], list[_Case]] = defaultdict(list)
         classes: dict[Key, set[str]] = defaultdict(set)
         for expected in plan.expected:
-            case = _Case(expected, self._facts.get(expected.id, []))
+            case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
-            classes[expected.key].update(name for fact in case.ran for name in fact.classes)
+            classes[expected.key].update(name for phase in case.ran for name in phase.classes)
         errors = [*plan.errors, *_passing_failures(clauses)]
         if len(self._plans) > 1:
             cause = "The xdist workers collected different tests."
@@ -144,11 +144,11 @@ def _result(cases: list[_Case]) -> Result:
     cases = [case for case in cases if case.outcome != "out_of_scope"] or cases
     first = cases[0].expected
     worse = max(cases, key=lambda case: BEST_FIRST.index(case.outcome))
-    passes = [fact for case in cases for fact in case.ran]
-    bodies = passes or [fact for case in cases for fact in case.facts]
-    searches = [fact for case in cases for fact in case.facts if fact.orders is not None]
-    waiting = [case.expected for case in cases if case.outcome == "not_run" and not case.facts]
-    heard = [case.outcome for case in cases if case.facts]
+    passes = [phase for case in cases for phase in case.ran]
+    bodies = passes or [phase for case in cases for phase in case.phases]
+    searches = [phase for case in cases for phase in case.phases if phase.orders is not None]
+    waiting = [case.expected for case in cases if case.outcome == "not_run" and not case.phases]
+    heard = [case.outcome for case in cases if case.phases]
     return Result(
         suite=first.key.suite,
         enrolment=first.key.enrolment,
@@ -161,12 +161,12 @@ def _result(cases: list[_Case]) -> Result:
         in_scope=in_scope > 0,
         waiting=[f"{one.test} {one.case}" for one in waiting] if waiting and heard else None,
         so_far=worst(heard) if waiting and heard else None,
-        evidence=strongest(fact.evidence for fact in bodies),
+        evidence=strongest(phase.evidence for phase in bodies),
         silent=tuple(_name(c, several) for c in cases if c.silent) if len(cases) > 1 else (),
-        elsewhere=next((fact.elsewhere for fact in bodies if fact.elsewhere), ""),
+        elsewhere=next((phase.elsewhere for phase in bodies if phase.elsewhere), ""),
         agreed={_name(c, several): f.agreed for c in cases for f in c.ran if f.agreed} or None,
-        orders=sum(fact.orders or 0 for fact in searches) if searches else None,
-        exhaustive=all(fact.exhaustive for fact in searches) if searches else None,
+        orders=sum(phase.orders or 0 for phase in searches) if searches else None,
+        exhaustive=all(phase.exhaustive for phase in searches) if searches else None,
     )
 
 
@@ -177,16 +177,20 @@ def _name(case: _Case, several: bool) -> str:
 def _passing_failures(clauses: dict[tuple[Key, str, str], list[_Case]]) -> Iterator[Problem]:
     stale: dict[tuple[Key, str], list[str]] = defaultdict(list)
     for (key, clause, provider), cases in clauses.items():
-        for declared in {d for case in cases for fact in case.facts for d in fact.declared}:
+        for declared in {
+            d for case in cases for phase in case.phases for d in phase.known_failures
+        }:
             # A case that did not run may be the one that fails.
             if all(
                 case.outcome == "passed"
                 for case in cases
-                if any(declared in fact.declared for fact in case.facts)
-                or (not case.facts and declared in ("", case.expected.case))
+                if any(declared in phase.known_failures for phase in case.phases)
+                or (not case.phases and declared in ("", case.expected.case))
             ):
                 stale[key, f"{clause} [{declared}]" if declared else clause].append(provider)
     for (key, clause), providers in stale.items():
-        cause = f"{key.enrolment} {clause} is declared to fail, but passed on {some(providers)}."
+        cause = (
+            f"{key.enrolment} {clause} is declared to fail, but passed on {abbreviate(providers)}."
+        )
         cure = "Remove the KnownFailure or xfail mark, or narrow it to where it still fails."
         yield problem("known-failure-passed", cause, cure)

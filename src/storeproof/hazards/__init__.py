@@ -3,9 +3,9 @@
 from storeproof.hazards.actors import Actor, Attempt
 from storeproof.hazards.crash import Crash, Crashed
 from storeproof.hazards.faulty import Faulted, Faulty, InjectedFault
-from storeproof.hazards.interleave import Interleave
+from storeproof.hazards.interleave.fixture import Interleave
+from storeproof.hazards.interleave.scheduler import Interleaved
 from storeproof.hazards.race import Race
-from storeproof.hazards.scheduler import Interleaved
 
 __all__ = [
     "Actor",

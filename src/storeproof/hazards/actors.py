@@ -15,12 +15,12 @@ from storeproof.problems import StoreproofError
 Actor = Callable[[Any], Any]
 
 NAMES = ascii_uppercase
-_SLIPS = NameError, AttributeError, TypeError, ImportError, ArgumentError, CompileError
-_SQLITE_SLIPS = ("no such ", "syntax error", "has no column named")
+_PROGRAMMING_ERRORS = NameError, AttributeError, TypeError, ImportError, ArgumentError, CompileError
+_SQLITE_PROGRAMMING_ERRORS = ("no such ", "syntax error", "has no column named")
 _MYSQL_UNKNOWN_COLUMN = 1054
 
 
-class Stopped(BaseException):
+class ActorStopped(BaseException):
     """Ends an actor that has crashed, or whose round was given up."""
 
 
@@ -59,16 +59,16 @@ def check_actors(fixture: str, actors: Sequence[object], fewest: int) -> None:
         raise StoreproofError("bad-hazard", cause, "Give each as an argument of its own.")
 
 
-def raise_verdicts(attempts: Sequence[Attempt]) -> None:
+def reraise_test_failures(attempts: Sequence[Attempt]) -> None:
     """Raises what must not be kept as a result, where it could go unread."""
     __tracebackhide__ = True
     for error in (one.error for one in attempts):
-        if error is None or isinstance(error, Stopped | asyncio.CancelledError):
+        if error is None or isinstance(error, ActorStopped | asyncio.CancelledError):
             continue
-        if _is_verdict(error):
+        if _is_test_failure(error):
             raise error
         if isinstance(error, NameError):
-            raise broken("An actor failed", error)
+            raise broken_actor("An actor failed", error)
         if isinstance(error, RuntimeError) and _is_wrong_loop(error):
             raise StoreproofError(
                 "shared-loop",
@@ -78,12 +78,12 @@ def raise_verdicts(attempts: Sequence[Attempt]) -> None:
             ) from error
 
 
-def _is_verdict(error: BaseException) -> bool:
+def _is_test_failure(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_verdict, error.exceptions))
+        return any(map(_is_test_failure, error.exceptions))
     # pytest.fail and pytest.skip raise what is no Exception.
     return isinstance(error, AssertionError | StoreproofError) or not isinstance(
-        error, Exception | Stopped | asyncio.CancelledError
+        error, Exception | ActorStopped | asyncio.CancelledError
     )
 
 
@@ -91,24 +91,24 @@ def _is_wrong_loop(error: RuntimeError) -> bool:
     return "a different loop" in str(error) or "a different event loop" in str(error)
 
 
-def is_slip(error: BaseException | None) -> bool:
+def is_programming_error(error: BaseException | None) -> bool:
     """Whether an error looks like a mistake in the code, and not like a store's answer."""
     said = next(iter(getattr(getattr(error, "orig", None), "args", ())), None)
     return (
-        isinstance(error, _SLIPS)
+        isinstance(error, _PROGRAMMING_ERRORS)
         or _is_named(error, "ProgrammingError")
         or said == _MYSQL_UNKNOWN_COLUMN
-        or (isinstance(said, str) and any(words in said for words in _SQLITE_SLIPS))
+        or (isinstance(said, str) and any(words in said for words in _SQLITE_PROGRAMMING_ERRORS))
     )
 
 
-def is_accident(error: BaseException | None) -> bool:
+def is_unexpected_error(error: BaseException | None) -> bool:
     """Whether an error is Python's or a driver's. A store's own may be the answer it must give."""
     return error is not None and (
         type(error).__module__ in ("builtins", "sqlalchemy.exc")
         or _is_named(error, "DatabaseError", "InterfaceError")
-        or is_slip(error)
-        or is_slip(error.__cause__)
+        or is_programming_error(error)
+        or is_programming_error(error.__cause__)
     )
 
 
@@ -117,7 +117,7 @@ def _is_named(error: BaseException | None, *names: str) -> bool:
     return any(base.__name__ in names for base in type(error).__mro__)
 
 
-def broken(who: str, error: BaseException) -> StoreproofError:
+def broken_actor(who: str, error: BaseException) -> StoreproofError:
     problem = StoreproofError(
         "broken-actor",
         f"{who}, so nothing was put to the test: {headline(error)}",

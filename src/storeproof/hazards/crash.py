@@ -6,22 +6,22 @@ from dataclasses import dataclass
 
 from sqlalchemy import URL
 
+from storeproof.hazards.actor_threads import DEADLINE, ActorThreads, kill
 from storeproof.hazards.actors import (
     Actor,
     Attempt,
-    broken,
+    broken_actor,
     check_actors,
-    is_slip,
-    raise_verdicts,
+    is_programming_error,
+    reraise_test_failures,
 )
+from storeproof.hazards.lock_monitor import LockMonitor
 from storeproof.hazards.points import PointSearch
-from storeproof.hazards.rounds import Round, no_steps
-from storeproof.hazards.statements import verb_of
-from storeproof.hazards.steps import Player, Step, following_threads
+from storeproof.hazards.search import Iteration, no_steps
+from storeproof.hazards.steps import RunningActor, Step, following_threads
 from storeproof.hazards.timeline import Event
-from storeproof.hazards.troupe import DEADLINE, Troupe, sever
 from storeproof.hazards.unseen import UnseenWrites
-from storeproof.hazards.waits import Monitor
+from storeproof.observe.classify import verb_of
 
 
 @dataclass(frozen=True)
@@ -33,74 +33,74 @@ class Crashed:
 
 
 class Crash:
-    def __init__(self, round: Round) -> None:
-        self._round = round
+    def __init__(self, iteration: Iteration) -> None:
+        self._iteration = iteration
 
     def __call__(self, actor: Actor, *, deadline: float = DEADLINE) -> Crashed:
         """Kills the actor at one point. The test runs again for each of the others."""
         __tracebackhide__ = True
-        with self._round.keeping_errors():
+        with self._iteration.keeping_errors():
             check_actors("crash", [actor], fewest=1)
-            search = self._round.search("crash", lambda replay: PointSearch("crash", replay))
+            search = self._iteration.search("crash", lambda replay: PointSearch("crash", replay))
             search.begin()
-            site = self._round.site
-            victim = _Victim(search, Monitor(site))
+            site = self._iteration.site
+            crashing = _CrashingActor(search, LockMonitor(site))
             if site.engine and search.target is None:
-                victim.unseen = UnseenWrites(site.digest, search.checked)
-            outcome = self._play(victim, actor, deadline)
-            if not victim.stopped:
-                _judge(outcome, search)
-            if victim.unseen:
-                victim.unseen.check(lambda _: "The actor")
+                crashing.unseen = UnseenWrites(site.digest, search.checked)
+            outcome = self._run(crashing, actor, deadline)
+            if not crashing.stopped:
+                _refuse_if_untested(outcome, search)
+            if crashing.unseen:
+                crashing.unseen.check(lambda _: "The actor")
             if search.end():
-                return Crashed(victim.point, victim.committed)
-            if not victim.stopped and not search.met[-1].startswith("after"):
+                return Crashed(crashing.point, crashing.committed)
+            if not crashing.stopped and not search.points[-1].startswith("after"):
                 # Nothing follows the last step to strike at, so this whole run stands for that.
                 search.tried += 1
-                return Crashed("at the end", victim.committed or not victim.links)
-        self._round.is_rehearsal = True
-        self._round.end_early()
+                return Crashed("at the end", crashing.committed or not crashing.connections)
+        self._iteration.is_discovery_run = True
+        self._iteration.end_early()
 
-    def _play(self, victim: "_Victim", actor: Actor, deadline: float) -> Attempt:
+    def _run(self, crashing: "_CrashingActor", actor: Actor, deadline: float) -> Attempt:
         __tracebackhide__ = True
-        [handle] = self._round.handles(1)
+        [handle] = self._iteration.handles(1)
         outcomes: list[Attempt] = []
 
-        def claim(url: URL | None) -> Player | None:
+        def claim(url: URL | None) -> RunningActor | None:
             """A process takes all its threads with it."""
-            return victim if url is None or self._round.site.owns(url) else None
+            return crashing if url is None or self._iteration.site.owns(url) else None
 
-        troupe = Troupe([victim], victim.monitor, deadline)
+        threads = ActorThreads([crashing], crashing.monitor, deadline)
         try:
             with following_threads(claim):
-                troupe.start(victim, lambda: outcomes.append(victim.perform(actor, handle)))
-                troupe.join()
+                threads.start(crashing, lambda: outcomes.append(crashing.perform(actor, handle)))
+                threads.join()
         except BaseException:
-            troupe.stop()
+            threads.stop()
             raise
         finally:
-            victim.monitor.close()
-        if victim.stopped:
-            sever(victim)
-        victim.retired = not victim.stopped
+            crashing.monitor.close()
+        if crashing.stopped:
+            kill(crashing)
+        crashing.is_finished = not crashing.stopped
         return outcomes[0]
 
 
-def _judge(outcome: Attempt, search: PointSearch) -> None:
+def _refuse_if_untested(outcome: Attempt, search: PointSearch) -> None:
     """An actor that fails by itself does too little to show anything."""
     __tracebackhide__ = True
     search.events.append(Event(0, ending=outcome))
-    raise_verdicts([outcome])
+    reraise_test_failures([outcome])
     if outcome.error is not None:
-        if is_slip(outcome.error):
-            raise broken("The actor failed with no crash", outcome.error)
+        if is_programming_error(outcome.error):
+            raise broken_actor("The actor failed with no crash", outcome.error)
         raise outcome.error
-    if not search.met:
+    if not search.points:
         raise no_steps("The actor")
 
 
-class _Victim(Player):
-    def __init__(self, search: PointSearch, monitor: Monitor) -> None:
+class _CrashingActor(RunningActor):
+    def __init__(self, search: PointSearch, monitor: LockMonitor) -> None:
         super().__init__()
         self.monitor = monitor
         self.point = ""
@@ -110,30 +110,32 @@ class _Victim(Player):
 
     def reach(self, step: Step) -> None:
         __tracebackhide__ = True
-        if step.kind != "rollback" and (self.stopped or _has_sides(step) or not step.private):
-            self._pass("at" if step.kind == "mark" else "before", step)
+        if step.kind != "rollback" and (
+            self.stopped or _ends_transaction(step) or not step.private
+        ):
+            self._reach_point("at" if step.kind == "mark" else "before", step)
         if not self.stopped:
             self._search.events.append(Event(0, step=step, answer=step))
 
     def leave(self, step: Step) -> None:
         __tracebackhide__ = True
-        self._pass("after", step)
+        self._reach_point("after", step)
 
     def send(self, step: Step, run: Callable[[], None]) -> None:
         __tracebackhide__ = True
-        assert step.link is not None
-        self.monitor.identify(step.link)
-        has_sides = _has_sides(step)
+        assert step.tracked is not None
+        self.monitor.identify(step.tracked)
+        ends_transaction = _ends_transaction(step)
         super().send(step, run)
         self.committed |= step.durable
-        if has_sides or step.durable:
-            self._pass("after", step)
+        if ends_transaction or step.durable:
+            self._reach_point("after", step)
 
-    def _pass(self, side: str, step: Step) -> None:
+    def _reach_point(self, side: str, step: Step) -> None:
         __tracebackhide__ = True
         with self._lock:
-            shape = f"{side} {verb_of(step.text) if step.link else step.kind}"
-            if not self.stopped and self._search.strikes(shape):
+            shape = f"{side} {verb_of(step.text) if step.tracked else step.kind}"
+            if not self.stopped and self._search.should_inject(shape):
                 self.stopped, self.point = True, f"{side} {' '.join(step.text.split())}"
                 note = f"{side} {step.text}" if side != "after" else "before the answer arrives"
                 self._search.events.append(Event(0, f"CRASH {note}"))
@@ -141,5 +143,5 @@ class _Victim(Player):
             self.refuse(step)
 
 
-def _has_sides(step: Step) -> bool:
-    return step.kind == "commit" and step.link is not None and step.link.open
+def _ends_transaction(step: Step) -> bool:
+    return step.kind == "commit" and step.tracked is not None and step.tracked.open

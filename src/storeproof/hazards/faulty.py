@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
+from storeproof.hazards.actor_threads import DEADLINE
 from storeproof.hazards.actors import (
     Attempt,
-    broken,
+    broken_actor,
     headline,
-    is_slip,
-    raise_verdicts,
+    is_programming_error,
+    reraise_test_failures,
 )
 from storeproof.hazards.points import PointSearch
 from storeproof.hazards.proxy import Proxy, is_method, proxy_for
 from storeproof.hazards.race import run_freely
-from storeproof.hazards.rounds import Round, no_steps
-from storeproof.hazards.steps import Player, Step, player_for
-from storeproof.hazards.timeline import Event, shown
-from storeproof.hazards.troupe import DEADLINE
+from storeproof.hazards.search import Iteration, no_steps
+from storeproof.hazards.steps import RunningActor, Step, actor_for
+from storeproof.hazards.timeline import Event, safe_repr
 from storeproof.problems import StoreproofError, choices
 
 Store = TypeVar("Store")
@@ -49,13 +49,13 @@ class _Fault:
 
 
 class Faulty:
-    def __init__(self, round: Round) -> None:
-        self._round = round
+    def __init__(self, iteration: Iteration) -> None:
+        self._iteration = iteration
         self._lock = threading.Lock()
         self._faults: list[_Fault] = []
         self._sweep: PointSearch | None = None
         self._point = ""
-        round.checks.append(self._check_fired)
+        iteration.checks.append(self._check_fired)
 
     def __call__(self, store: Store) -> Store:
         """A stand-in for `store`. Calls through it can fail, and are steps."""
@@ -84,31 +84,31 @@ class Faulty:
         The test runs again for each of the others.
         """
         __tracebackhide__ = True
-        with self._round.keeping_errors():
+        with self._iteration.keeping_errors():
             if not callable(action):
                 cause = f"faulty.sweep was given a value of type {type(action).__name__}."
                 raise StoreproofError("bad-hazard", cause, "Give it a function of no arguments.")
-            search = self._round.search("sweep", lambda replay: PointSearch("fault", replay))
+            search = self._iteration.search("sweep", lambda replay: PointSearch("fault", replay))
             search.begin()
-            outcome = self._play(search, action, deadline)
+            outcome = self._run(search, action, deadline)
             search.events.append(Event(0, ending=outcome))
-            raise_verdicts([outcome])
+            reraise_test_failures([outcome])
             if outcome.error is not None and not self._point:
-                if is_slip(outcome.error):
-                    raise broken("The action failed with no fault", outcome.error)
+                if is_programming_error(outcome.error):
+                    raise broken_actor("The action failed with no fault", outcome.error)
                 raise outcome.error
-            if not search.met:
+            if not search.points:
                 raise no_steps("The action made no call through a proxy. It")
             if search.end():
                 return Faulted(self._point, outcome)
-        self._round.is_rehearsal = True
-        self._round.end_early()
+        self._iteration.is_discovery_run = True
+        self._iteration.end_early()
 
-    def _play(self, search: PointSearch, action: Callable[[], object], deadline: float) -> Attempt:
+    def _run(self, search: PointSearch, action: Callable[[], object], deadline: float) -> Attempt:
         __tracebackhide__ = True
         self._sweep = search
         try:
-            return run_freely([lambda _: action()], [None], self._round.site, deadline)[0]
+            return run_freely([lambda _: action()], [None], self._iteration.site, deadline)[0]
         finally:
             self._sweep = None
 
@@ -135,7 +135,10 @@ class _Call:
         args: tuple[Any, ...],
         named: dict[str, Any],
     ) -> None:
-        values = [*map(shown, args), *(f"{key}={shown(value)}" for key, value in named.items())]
+        values = [
+            *map(safe_repr, args),
+            *(f"{key}={safe_repr(value)}" for key, value in named.items()),
+        ]
         name = f"{proxy.__class__.__name__}.{method}"
         if method == "__call__":
             name = getattr(proxy, "__name__", name)
@@ -143,14 +146,14 @@ class _Call:
         self._proxy = proxy
         self._method = method
         self._step = Step("call", name, ", ".join(values))
-        self._player: Player | None = None
+        self._actor: RunningActor | None = None
         self._due: list[_Fault] = []
 
     def before(self) -> None:
         __tracebackhide__ = True
-        self._player = player_for()
-        if self._player:
-            self._player.take_marked(self._step)
+        self._actor = actor_for()
+        if self._actor:
+            self._actor.take_marked(self._step)
         with self._faulty._lock:
             for fault in self._faulty._faults:
                 if fault.proxy is self._proxy and fault.method == self._method:
@@ -158,27 +161,27 @@ class _Call:
                     self._due += [fault] if fault.calls == fault.nth else []
             if sweep := self._faulty._sweep:
                 sweep.events.append(Event(0, step=self._step, answer=self._step))
-        self._strike("before")
+        self._inject("before")
 
     def after(self, result: object) -> None:
         __tracebackhide__ = True
-        if result is not None and (self._player or self._faulty._sweep):
-            self._step.result = shown(result)
-        if self._player:
-            if self._player.unseen:
-                self._player.unseen.end(self._player)
-            self._player.leave(self._step)
-        self._strike("after")
+        if result is not None and (self._actor or self._faulty._sweep):
+            self._step.result = safe_repr(result)
+        if self._actor:
+            if self._actor.unseen:
+                self._actor.unseen.end(self._actor)
+            self._actor.leave(self._step)
+        self._inject("after")
 
     def failed(self, error: Exception) -> None:
         self._step.result = headline(error)
 
-    def _strike(self, when: When) -> None:
+    def _inject(self, when: When) -> None:
         __tracebackhide__ = True
         faulty, point = self._faulty, f"{when} {self._step.text}"
         due = [fault for fault in self._due if fault.when == when]
         with faulty._lock:
-            swept = faulty._sweep is not None and faulty._sweep.strikes(point)
+            swept = faulty._sweep is not None and faulty._sweep.should_inject(point)
         for fault in due:
             fault.fired = True
         if swept:

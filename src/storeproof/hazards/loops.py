@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-GRACE = 3.0
+STOP_SECONDS = 3.0
 TICK = 0.05
 
 
@@ -85,7 +85,7 @@ class SharedLoop:
             loop, stop = self._started.result()
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(stop.set)
-            self._thread.join(GRACE)
+            self._thread.join(STOP_SECONDS)
 
 
 class _Waking(asyncio.Future[Any]):

@@ -1,10 +1,10 @@
 """The search of `crash` and `faulty.sweep`: one run finds the points, then one strikes at each."""
 
-from storeproof.hazards.rounds import bad_replay, not_deterministic
-from storeproof.hazards.timeline import Event, Scrub, render
+from storeproof.hazards.search import bad_replay, not_deterministic
+from storeproof.hazards.timeline import Event, Redact, render
 from storeproof.hazards.unseen import Checked
 
-MOST_RECOUNTS = 1
+MAX_RECOUNTS = 1
 
 
 class PointSearch:
@@ -17,7 +17,7 @@ class PointSearch:
         self._word = word
         self._replay = bool(replay)
         self._known: list[str] | None = None
-        self._met: list[str] = []
+        self._points: list[str] = []
         self._recounts = 0
 
     @property
@@ -33,30 +33,30 @@ class PointSearch:
         return f"{self._word}-{self.target}" if self.target else None
 
     @property
-    def met(self) -> list[str]:
-        return self._met
+    def points(self) -> list[str]:
+        return self._points
 
     def begin(self) -> None:
-        self.events, self._met = [], []
+        self.events, self._points = [], []
         if not self._replay:
             self.target = None if self._known is None else (self.target or 0) + 1
 
-    def strikes(self, shape: str) -> bool:
+    def should_inject(self, shape: str) -> bool:
         """Notes a point, and says whether it is this run's."""
-        self._met.append(shape)
-        return len(self._met) == self.target
+        self._points.append(shape)
+        return len(self._points) == self.target
 
     def end(self) -> bool:
         """Whether this run struck where it was meant to."""
         __tracebackhide__ = True
-        met = self._met[: self.target]
+        points = self._points[: self.target]
         if self.target is None:
-            self._known = met
+            self._known = points
         elif self._known is None:
-            if len(met) < self.target:
-                raise bad_replay(f"it has only {len(met)} points")
-        elif met != self._known[: self.target]:
-            if self._recounts == MOST_RECOUNTS:
+            if len(points) < self.target:
+                raise bad_replay(f"it has only {len(points)} points")
+        elif points != self._known[: self.target]:
+            if self._recounts == MAX_RECOUNTS:
                 raise not_deterministic(f"Its steps up to point {self.target} were not the same.")
             # A cache that the first run filled is no reason to give up.
             self._recounts += 1
@@ -64,7 +64,7 @@ class PointSearch:
         self.tried += self.target is not None
         return self.target is not None
 
-    def explain(self, scrub: Scrub) -> str:
+    def explain(self, redact: Redact) -> str:
         total = f" of {len(self._known)}" if self._known else ""
         title = f"Point {self.target}{total}:" if self.target else f"With no {self._word}:"
-        return "\n".join([title, "", render(self.events, 1, scrub).partition("\n")[2]])
+        return "\n".join([title, "", render(self.events, 1, redact).partition("\n")[2]])

@@ -8,21 +8,21 @@ from random import Random
 from typing import Any
 
 from storeproof import realtime
+from storeproof.hazards.actor_threads import ActorThreads
 from storeproof.hazards.actors import (
     Actor,
     Attempt,
-    broken,
+    broken_actor,
     check_actors,
-    is_slip,
-    raise_verdicts,
+    is_programming_error,
+    reraise_test_failures,
 )
+from storeproof.hazards.lock_monitor import LockMonitor, Site
 from storeproof.hazards.loops import SharedLoop
-from storeproof.hazards.steps import Player, Step
-from storeproof.hazards.troupe import Troupe
-from storeproof.hazards.waits import Monitor, Site
+from storeproof.hazards.steps import RunningActor, Step
 
 DEADLINE = 60.0
-MOST_PAUSES = 400
+MAX_PAUSES = 400
 
 
 class Race:
@@ -40,15 +40,15 @@ class Race:
         check_actors("race", actors, fewest=1)
         if self._delays:
             spread = self._delays.choice([1, 10, 40])
-            actors = tuple(_giving_way(one, self._delays.randrange(spread)) for one in actors)
+            actors = tuple(_yielding_often(one, self._delays.randrange(spread)) for one in actors)
         attempts = run_freely(actors, self._handles(len(actors)), self._site, deadline)
-        raise_verdicts(attempts)
-        if attempts[0].error and all(is_slip(one.error) for one in attempts):
-            raise broken("Every actor failed", attempts[0].error)
+        reraise_test_failures(attempts)
+        if attempts[0].error and all(is_programming_error(one.error) for one in attempts):
+            raise broken_actor("Every actor failed", attempts[0].error)
         return attempts
 
 
-def _giving_way(actor: Actor, delay: int) -> Actor:
+def _yielding_often(actor: Actor, delay: int) -> Actor:
     """Lets other threads run at each function call and return, and `delay` times at first.
 
     Otherwise a call on a store in memory ends well within one turn at the interpreter's lock, and
@@ -56,7 +56,7 @@ def _giving_way(actor: Actor, delay: int) -> Actor:
     """
 
     def act(handle: object) -> object:
-        pauses = iter(range(MOST_PAUSES))
+        pauses = iter(range(MAX_PAUSES))
 
         def pause(*event: object) -> None:
             if next(pauses, None) is not None:
@@ -74,18 +74,18 @@ def _giving_way(actor: Actor, delay: int) -> Actor:
     return act
 
 
-class _Runner(Player):
+class _RacingActor(RunningActor):
     """Steps pass at once. They are watched only so that a deadline can end them."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: LockMonitor) -> None:
         super().__init__()
         self._monitor = monitor
 
     def send(self, step: Step, run: Callable[[], None]) -> None:
         __tracebackhide__ = True
         # Elsewhere it would cost a round trip, and cancelling needs no number.
-        if step.link and step.link.family in ("postgresql", "mysql"):
-            self._monitor.identify(step.link)
+        if step.tracked and step.tracked.family in ("postgresql", "mysql"):
+            self._monitor.identify(step.tracked)
         super().send(step, run)
 
 
@@ -95,31 +95,31 @@ def run_freely(
     __tracebackhide__ = True
     barrier = threading.Barrier(len(actors))
     attempts: dict[int, Attempt] = {}
-    monitor, loop = Monitor(site), SharedLoop()
-    players = [_Runner(monitor) for _ in actors]
-    troupe = Troupe(players, monitor, deadline)
+    monitor, loop = LockMonitor(site), SharedLoop()
+    runners = [_RacingActor(monitor) for _ in actors]
+    threads = ActorThreads(runners, monitor, deadline)
 
     def act(index: int) -> None:
         try:
             barrier.wait()
         except threading.BrokenBarrierError:
             return
-        attempts[index] = players[index].perform(actors[index], handles[index], loop.finish)
+        attempts[index] = runners[index].perform(actors[index], handles[index], loop.finish)
 
     try:
-        for index, player in enumerate(players):
-            troupe.start(player, partial(act, index))
-        troupe.join()
+        for index, runner in enumerate(runners):
+            threads.start(runner, partial(act, index))
+        threads.join()
     except BaseException:
         barrier.abort()
-        for player in players:
-            player.stopped = True
+        for runner in runners:
+            runner.stopped = True
         loop.close()
-        troupe.stop()
+        threads.stop()
         raise
     finally:
         loop.close()
         monitor.close()
-    for player in players:
-        player.retired = True
+    for runner in runners:
+        runner.is_finished = True
     return [attempts[index] for index in range(len(actors))]

@@ -14,12 +14,12 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import URL
 
-from storeproof.hazards.actors import Actor, Attempt, Stopped, attempt
-from storeproof.hazards.links import Link
+from storeproof.hazards.actors import Actor, ActorStopped, Attempt, attempt
+from storeproof.hazards.connections import TrackedConnection
 from storeproof.hazards.loops import finish
 from storeproof.hazards.unseen import UnseenWrites
 
-MOST_REFUSALS = 1000
+MAX_REFUSALS = 1000
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Step:
     kind: Literal["statement", "commit", "rollback", "call", "mark"]
     text: str
     values: str = ""
-    link: Link | None = None
+    tracked: TrackedConnection | None = None
     private: bool = False
     """No other actor can notice it, so there is nothing to gain by switching here."""
     result: str = ""
@@ -43,25 +43,27 @@ class Step:
 
 
 @dataclass(eq=False)
-class Player:
+class RunningActor:
     """An actor while it runs. This one lets every step pass."""
 
     index: int = 0
     unseen: UnseenWrites | None = None
-    links: dict[int, Link] = field(default_factory=dict)
-    flying: list[Step] = field(default_factory=list)
+    connections: dict[int, TrackedConnection] = field(default_factory=dict)
+    in_flight: list[Step] = field(default_factory=list)
     """Sent, and not yet answered."""
     awaited: asyncio.Future[Any] | None = None
     """Its latest wait for one of asyncio's locks."""
     stopped: bool = False
     refusals: int = 0
-    retired: bool = False
+    is_finished: bool = False
     """Its round is over, so a thread or task that it left running is nobody's."""
 
-    def perform(self, actor: Actor, handle: object, run: Callable[[Any], Any] = finish) -> Attempt:
+    def perform(
+        self, function: Actor, handle: object, run: Callable[[Any], Any] = finish
+    ) -> Attempt:
         """`run` sees an awaitable result through."""
 
-        async def tidily(result: Any) -> Any:
+        async def closing_connections(result: Any) -> Any:
             __tracebackhide__ = True
             try:
                 value = await result
@@ -70,13 +72,13 @@ class Player:
                 return value
             finally:
                 # Once its loop has ended, an async connection can no longer be closed.
-                for link in list(self.links.values()) if self.stopped else ():
-                    await link.sever_here()
+                for tracked in list(self.connections.values()) if self.stopped else ():
+                    await tracked.kill_here()
 
         def act(handle: object) -> Any:
             __tracebackhide__ = True
-            result = actor(handle)
-            return run(tidily(result)) if inspect.isawaitable(result) else result
+            result = function(handle)
+            return run(closing_connections(result)) if inspect.isawaitable(result) else result
 
         if self.unseen:
             self.unseen.begin(self)
@@ -90,13 +92,13 @@ class Player:
         return True
 
     @contextmanager
-    def doing_our_work(self) -> Iterator[None]:
+    def doing_own_work(self) -> Iterator[None]:
         """What the actor's thread sends meanwhile is Storeproof's, and no step."""
-        token = _OUR_WORK.set(True)
+        token = _OWN_WORK.set(True)
         try:
             yield
         finally:
-            _OUR_WORK.reset(token)
+            _OWN_WORK.reset(token)
 
     def take(self, step: Step, run: Callable[[], None]) -> None:
         """For a step on a connection."""
@@ -124,13 +126,13 @@ class Player:
         """What a step comes to once the actor is stopped."""
         __tracebackhide__ = True
         # SQLAlchemy will close the connection, but the server would free its locks later.
-        if step.link:
-            step.link.roll_back()
+        if step.tracked:
+            step.tracked.roll_back()
         self.refusals += 1
-        if self.refusals > MOST_REFUSALS:
+        if self.refusals > MAX_REFUSALS:
             # It catches everything and tries for ever. Asleep, it at least costs nothing.
             threading.Event().wait()
-        raise Stopped
+        raise ActorStopped
 
     def leave(self, step: Step) -> None:
         """Comes after a call through a proxy has returned."""
@@ -138,45 +140,45 @@ class Player:
     def send(self, step: Step, run: Callable[[], None]) -> None:
         """Takes a step on a connection."""
         self.reach(step)
-        self.flying.append(step)
+        self.in_flight.append(step)
         try:
             run()
         finally:
-            self.flying.remove(step)
+            self.in_flight.remove(step)
 
 
-Claim = Callable[[URL | None], Player | None]
+Claim = Callable[[URL | None], RunningActor | None]
 """Given where a step of no known actor is going, says whose it is."""
 
-PLAYER: ContextVar[Player | None] = ContextVar("storeproof_player", default=None)
-_OUR_WORK: ContextVar[bool] = ContextVar("storeproof_our_work", default=False)
-_STARTED_BY: WeakKeyDictionary[threading.Thread, Player] = WeakKeyDictionary()
+CURRENT_ACTOR: ContextVar[RunningActor | None] = ContextVar("storeproof_player", default=None)
+_OWN_WORK: ContextVar[bool] = ContextVar("storeproof_our_work", default=False)
+_STARTED_BY: WeakKeyDictionary[threading.Thread, RunningActor] = WeakKeyDictionary()
 _CLAIMS: list[Claim] = []
 
 
-def known_player() -> Player | None:
-    player = PLAYER.get()
-    if player is None and _STARTED_BY:
-        player = _STARTED_BY.get(threading.current_thread())
-    return None if player is None or player.retired else player
+def known_actor() -> RunningActor | None:
+    actor = CURRENT_ACTOR.get()
+    if actor is None and _STARTED_BY:
+        actor = _STARTED_BY.get(threading.current_thread())
+    return None if actor is None or actor.is_finished else actor
 
 
-def has_threads(player: Player) -> bool:
+def has_threads(actor: RunningActor) -> bool:
     started = [reference() for reference in _STARTED_BY.keyrefs()]
-    return any(one and one.is_alive() and _STARTED_BY.get(one) is player for one in started)
+    return any(one and one.is_alive() and _STARTED_BY.get(one) is actor for one in started)
 
 
-def player_for(url: URL | None = None) -> Player | None:
-    if _OUR_WORK.get():
+def actor_for(url: URL | None = None) -> RunningActor | None:
+    if _OWN_WORK.get():
         return None
-    return known_player() or next((claim(url) for claim in _CLAIMS[-1:]), None)
+    return known_actor() or next((claim(url) for claim in _CLAIMS[-1:]), None)
 
 
 def mark(label: str) -> None:
     """What `db.step` does."""
     __tracebackhide__ = True
-    if player := player_for():
-        player.take_marked(Step("mark", str(label)))
+    if actor := actor_for():
+        actor.take_marked(Step("mark", str(label)))
 
 
 @contextmanager
@@ -188,25 +190,25 @@ def following_threads(claim: Claim) -> Iterator[None]:
     start, submit, report = threading.Thread.start, ThreadPoolExecutor.submit, threading.excepthook
 
     def start_for_actor(thread: threading.Thread) -> None:
-        if player := known_player():
-            _STARTED_BY[thread] = player
+        if actor := known_actor():
+            _STARTED_BY[thread] = actor
         start(thread)
 
     def submit_for_actor(
         pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Future[Any]:
-        player = known_player()
+        actor = known_actor()
 
         def run() -> Any:
-            with _playing(player):
+            with _running_as(actor):
                 return job(*args, **kwargs)
 
         # A worker that the pool starts now will serve others too.
-        with _playing(Player(retired=True)):
+        with _running_as(RunningActor(is_finished=True)):
             return submit(pool, run)
 
     def report_unless_stopped(death: threading.ExceptHookArgs) -> None:
-        if death.exc_type is not Stopped:
+        if death.exc_type is not ActorStopped:
             report(death)
 
     _CLAIMS.append(claim)
@@ -222,9 +224,9 @@ def following_threads(claim: Claim) -> Iterator[None]:
 
 
 @contextmanager
-def _playing(player: Player | None) -> Iterator[None]:
-    token = PLAYER.set(player)
+def _running_as(actor: RunningActor | None) -> Iterator[None]:
+    token = CURRENT_ACTOR.set(actor)
     try:
         yield
     finally:
-        PLAYER.reset(token)
+        CURRENT_ACTOR.reset(token)

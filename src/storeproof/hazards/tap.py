@@ -14,11 +14,11 @@ from typing import Any
 from sqlalchemy import Connection, Dialect, Engine, event
 
 from storeproof.hazards.actors import headline
-from storeproof.hazards.links import Link
-from storeproof.hazards.statements import Effect, effect_of, verb_of
-from storeproof.hazards.steps import Player, Step, player_for
+from storeproof.hazards.connections import TrackedConnection
+from storeproof.hazards.steps import RunningActor, Step, actor_for
+from storeproof.observe.classify import Effect, effect_of, verb_of
 
-MOST_ROWS = 4
+MAX_ROWS = 4
 _NEXT_VALUE = re.compile(r"NEXT\s+VALUE|\.nextval", re.IGNORECASE)
 _ENDINGS: dict[str, Effect] = {
     "do_commit": "commit",
@@ -27,7 +27,7 @@ _ENDINGS: dict[str, Effect] = {
     "do_rollback_twophase": "rollback",
 }
 _METHODS = ("do_execute", "do_executemany", "do_execute_no_params", *_ENDINGS)
-_ANNOUNCED: ContextVar[tuple[tuple[str, Player, Connection], ...]] = ContextVar(
+_ANNOUNCED: ContextVar[tuple[tuple[str, RunningActor, Connection], ...]] = ContextVar(
     "storeproof_announced", default=()
 )
 """A stack, since a listener of the store's own may send statements ahead of the announced one."""
@@ -42,23 +42,23 @@ def install() -> None:
 
 
 def _announce(kind: str, connection: Connection, *details: Any) -> None:
-    player = player_for(connection.engine.url)
-    if player is None or connection.closed or connection.invalidated:
+    actor = actor_for(connection.engine.url)
+    if actor is None or connection.closed or connection.invalidated:
         return
     dialect = connection.dialect
     for name in _METHODS:
         if not isinstance(vars(dialect).get(name), _Tap):
             setattr(dialect, name, _Tap(dialect, name))
-    _ANNOUNCED.set((*_ANNOUNCED.get(), (kind, player, connection)))
+    _ANNOUNCED.set((*_ANNOUNCED.get(), (kind, actor, connection)))
 
 
-def _take_announcement(kind: str, subject: object) -> tuple[Player, Connection] | None:
+def _take_announcement(kind: str, subject: object) -> tuple[RunningActor, Connection] | None:
     stack = _ANNOUNCED.get()
-    for depth, (announced, player, connection) in reversed(list(enumerate(stack))):
+    for depth, (announced, actor, connection) in reversed(list(enumerate(stack))):
         if announced == kind and not (connection.closed or connection.invalidated):
             if subject is connection or subject is connection.connection:
                 _ANNOUNCED.set(stack[:depth])
-                return None if player.retired else (player, connection)
+                return None if actor.is_finished else (actor, connection)
     return None
 
 
@@ -79,48 +79,50 @@ class _Tap:
         if announced is None:
             run()
             return
-        player, link = announced[0], _link(*announced)
+        actor, tracked = announced[0], _tracked(*announced)
         if ending:
-            _end(player, link, ending, run)
+            _end(actor, tracked, ending, run)
         else:
             values = None if self._name == "do_execute_no_params" else args[2]
-            _execute(player, link, args[0], args[1], values, context, run)
+            _execute(actor, tracked, args[0], args[1], values, context, run)
 
 
-def _link(player: Player, connection: Connection) -> Link:
+def _tracked(actor: RunningActor, connection: Connection) -> TrackedConnection:
     key = id(connection.connection.dbapi_connection)
-    earlier = player.links.get(key)
+    earlier = actor.connections.get(key)
     if earlier is None or earlier.connection is not connection:
-        player.links[key] = Link(connection)
-        player.links[key].readers.update(earlier.readers if earlier else ())
-    return player.links[key]
+        actor.connections[key] = TrackedConnection(connection)
+        actor.connections[key].readers.update(earlier.readers if earlier else ())
+    return actor.connections[key]
 
 
-def _end(player: Player, link: Link, effect: Effect, run: Callable[[], None]) -> None:
+def _end(
+    actor: RunningActor, tracked: TrackedConnection, effect: Effect, run: Callable[[], None]
+) -> None:
     __tracebackhide__ = True
-    may_write = effect == "commit" and link.may_have_written
-    if not link.open and link.is_begun:
+    may_write = effect == "commit" and tracked.may_have_written
+    if not tracked.open and tracked.is_begun:
         # What it holds was sent by the test, or on a raw cursor, and may be anything.
-        link.open = link.has_locked = link.has_changed = True
-    if not link.open and effect == "rollback":
+        tracked.open = tracked.has_locked = tracked.has_changed = True
+    if not tracked.open and effect == "rollback":
         run()
         return
     # A transaction that has only read holds nothing that its end would free, except on SQLite.
-    holds = link.has_locked or (link.family == "sqlite" and link.open and link.has_read)
-    step = Step("commit" if effect == "commit" else "rollback", effect.upper(), link=link)
+    holds = tracked.has_locked or (tracked.family == "sqlite" and tracked.open and tracked.has_read)
+    step = Step("commit" if effect == "commit" else "rollback", effect.upper(), tracked=tracked)
     step.private, step.may_write = not holds, may_write
 
     def end() -> None:
         _noting_failure(step, run)
-        step.durable = effect == "commit" and link.has_changed and not link.has_failed
-        link.forget()
+        step.durable = effect == "commit" and tracked.has_changed and not tracked.has_failed
+        tracked.forget()
 
-    player.take(step, end)
+    actor.take(step, end)
 
 
 def _execute(
-    player: Player,
-    link: Link,
+    actor: RunningActor,
+    tracked: TrackedConnection,
     cursor: Any,
     sql: str,
     values: Any,
@@ -128,48 +130,48 @@ def _execute(
     run: Callable[[], None],
 ) -> None:
     __tracebackhide__ = True
-    effect = effect_of(sql, link.family)
+    effect = effect_of(sql, tracked.family)
     if effect in ("commit", "rollback"):
-        _end(player, link, effect, run)
+        _end(actor, tracked, effect, run)
         return
-    hidden = link.connection.engine.hide_parameters
-    shown = repr(values) if values and not hidden else ""
-    step = Step("statement", sql, shown, link, private=effect == "private")
+    hidden = tracked.connection.engine.hide_parameters
+    safe_repr = repr(values) if values and not hidden else ""
+    step = Step("statement", sql, safe_repr, tracked, private=effect == "private")
     step.may_write = effect in ("lock", "write") or bool(_NEXT_VALUE.search(sql))
     step.is_query = verb_of(sql) in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE")
 
     def execute() -> None:
-        link.open, link.cursor = True, cursor
-        link.may_have_written |= step.may_write
+        tracked.open, tracked.cursor = True, cursor
+        tracked.may_have_written |= step.may_write
         if isinstance(cursor, sqlite3.Cursor):
-            link.readers.add(cursor)
+            tracked.readers.add(cursor)
         try:
             _noting_failure(step, run)
         except Exception:
             # PostgreSQL answers the COMMIT of a failed transaction with a silent rollback.
-            link.has_failed = link.family == "postgresql"
+            tracked.has_failed = tracked.family == "postgresql"
             raise
         finally:
-            link.cursor = None
+            tracked.cursor = None
         verb = verb_of(sql)
-        link.has_failed = False
-        link.has_read |= effect == "read"
-        link.has_locked |= effect in ("lock", "write")
+        tracked.has_failed = False
+        tracked.has_read |= effect == "read"
+        tracked.has_locked |= effect in ("lock", "write")
         if effect == "write":
             # With RETURNING, SQLite counts rows only as they are fetched.
-            uncounted = link.family == "sqlite" and cursor.description is not None
+            uncounted = tracked.family == "sqlite" and cursor.description is not None
             counted = verb in ("INSERT", "UPDATE", "DELETE", "MERGE") and not uncounted
             step.changed = not counted or cursor.rowcount != 0
-            link.has_changed |= step.changed
+            tracked.has_changed |= step.changed
             if counted and cursor.rowcount >= 0:
                 step.result = f"{cursor.rowcount} row{'' if cursor.rowcount == 1 else 's'}"
         if verb == "SELECT" and not hidden and getattr(context, "cursor", None) is cursor:
-            context.cursor = _Overheard(cursor, step)
-        if not link.awaits_commit:
-            step.durable = link.has_changed
-            link.forget()
+            context.cursor = RecordingCursor(cursor, step)
+        if not tracked.awaits_commit:
+            step.durable = tracked.has_changed
+            tracked.forget()
 
-    player.take(step, execute)
+    actor.take(step, execute)
 
 
 def _noting_failure(step: Step, run: Callable[[], None]) -> None:
@@ -182,7 +184,7 @@ def _noting_failure(step: Step, run: Callable[[], None]) -> None:
         raise
 
 
-class _Overheard:
+class RecordingCursor:
     """A cursor that notes the first rows that are fetched from it."""
 
     def __init__(self, cursor: Any, step: Step) -> None:
@@ -210,5 +212,5 @@ class _Overheard:
 
     def _note(self, rows: Any) -> Any:
         heard = self._step.rows or []
-        self._step.rows = [*heard, *rows[: MOST_ROWS - len(heard)]]
+        self._step.rows = [*heard, *rows[: MAX_ROWS - len(heard)]]
         return rows

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 from storeproof.hazards.actors import NAMES, Attempt, headline
 from storeproof.hazards.steps import Step
-from storeproof.hazards.tap import MOST_ROWS
+from storeproof.hazards.tap import MAX_ROWS
 
-Scrub = Callable[[str], str]
+Redact = Callable[[str], str]
 
 WIDTH = 100
 NARROWEST = 28
-MOST_EVENTS = 120
-MOST_TEXT = 240
-MOST_VALUES = 120
+MAX_EVENTS = 120
+MAX_TEXT = 240
+MAX_VALUES = 120
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Event:
     ending: Attempt | None = None
 
 
-def render(events: Sequence[Event], actors: int, scrub: Scrub) -> str:
+def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
     width = max(NARROWEST, (WIDTH - 5) // actors - 3)
 
     def row(number: object, actor: int, text: str) -> str:
@@ -37,10 +37,10 @@ def render(events: Sequence[Event], actors: int, scrub: Scrub) -> str:
         return f"{number:>3}  {' | '.join(cells)}".rstrip()
 
     lines = [f"     {' | '.join(name.ljust(width) for name in NAMES[:actors])}".rstrip()]
-    hidden = range(MOST_EVENTS // 2, len(events) - MOST_EVENTS // 2)
+    hidden = range(MAX_EVENTS // 2, len(events) - MAX_EVENTS // 2)
     for position, event in enumerate(events):
         if position not in hidden:
-            parts = _describe(event, scrub)
+            parts = _describe(event, redact)
             texts = [
                 t for part in parts for t in textwrap.wrap(part, width, subsequent_indent="  ")
             ]
@@ -50,33 +50,33 @@ def render(events: Sequence[Event], actors: int, scrub: Scrub) -> str:
     return "\n".join(lines)
 
 
-def _describe(event: Event, scrub: Scrub) -> list[str]:
-    def clip(text: str, most: int = MOST_VALUES) -> str:
+def _describe(event: Event, redact: Redact) -> list[str]:
+    def clip(text: str, limit: int = MAX_VALUES) -> str:
         # Scrubbed first: a password that has been cut or wrapped could no longer be found.
-        text = re.sub(r"\s+", " ", scrub(text)).strip()
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: most + 1])
-        return text if len(text) <= most else f"{text[: most - 3]}..."
+        text = re.sub(r"\s+", " ", redact(text)).strip()
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
+        return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
-    parts = [clip(event.note, MOST_TEXT)]
+    parts = [clip(event.note, MAX_TEXT)]
     if step := event.step:
-        parts += [clip(step.text, MOST_TEXT), step.values and f"with {clip(step.values)}"]
+        parts += [clip(step.text, MAX_TEXT), step.values and f"with {clip(step.values)}"]
     if event.answer and (result := _result(event.answer)):
         parts.append(f"-> {clip(result)}")
     if ending := event.ending:
         error = ending.error
-        told = f"raises {headline(error)}" if error else f"returns {shown(ending.value)}"
-        parts.append(clip(told))
+        described = f"raises {headline(error)}" if error else f"returns {safe_repr(ending.value)}"
+        parts.append(clip(described))
     return parts
 
 
 def _result(step: Step) -> str:
     if step.rows is None or step.result:
         return step.result
-    rows = [shown(row) for row in step.rows[: MOST_ROWS - 1]]
-    return ", ".join([*rows, "..."] if len(step.rows) == MOST_ROWS else rows) or "no rows"
+    rows = [safe_repr(row) for row in step.rows[: MAX_ROWS - 1]]
+    return ", ".join([*rows, "..."] if len(step.rows) == MAX_ROWS else rows) or "no rows"
 
 
-def shown(value: object) -> str:
+def safe_repr(value: object) -> str:
     try:
         return repr(value)
     except Exception:

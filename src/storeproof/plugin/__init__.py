@@ -11,10 +11,10 @@ from collections.abc import Generator
 import pytest
 
 from storeproof import realtime  # noqa: F401  # Before a conftest can freeze the clock.
-from storeproof.plugin.exits import *  # noqa: F403
+from storeproof.plugin.exit_code import *  # noqa: F403
 from storeproof.plugin.fixtures import *  # noqa: F403
 from storeproof.plugin.hazard_fixtures import *  # noqa: F403
-from storeproof.plugin.places import Places
+from storeproof.plugin.paths import Paths
 from storeproof.plugin.run import AT_START, RUN, Run
 
 
@@ -47,11 +47,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    suites = getattr(sys.modules.get("storeproof.suites.suite"), "DEFINED", ())
-    places = Places(early_config, early_config.known_args_namespace)
-    early_config.stash[AT_START] = dict(os.environ), set(suites), places
+    suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", ())
+    paths = Paths(early_config, early_config.known_args_namespace)
+    early_config.stash[AT_START] = dict(os.environ), set(suites), paths
     if "PYTEST_XDIST_WORKER" not in os.environ:
-        places.set_aside_old_report()
+        paths.set_aside_old_report()
 
 
 @pytest.hookimpl(trylast=True)

@@ -13,29 +13,31 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from storeproof.coverage_gate.agreement import canonical
+from storeproof.declarations.handles import Handles
 from storeproof.providers.database import Database
-from storeproof.suites.handles import Handles
 
 if TYPE_CHECKING:
     from storeproof.plugin.target import Target
+    from storeproof.providers.namespace_cache import NamespaceCache
     from storeproof.providers.observer import Watch
-    from storeproof.providers.pool import Pool
 
 
 class LeakWarning(UserWarning):
     """A test left a transaction open, and Storeproof ended it."""
 
 
-class Case:
-    def __init__(self, request: pytest.FixtureRequest, target: Target, pool: Pool) -> None:
+class CaseStorage:
+    def __init__(
+        self, request: pytest.FixtureRequest, target: Target, cache: NamespaceCache
+    ) -> None:
         self.target = target
         self.watch: Watch | None = None
         self.agreed: list[str] = []
         self._request = request
-        self._pool = pool
+        self._cache = cache
         self._schema = _schema(target, request.instance)
-        self.workspace = pool.take(self._schema)
-        self.db = Database(self.workspace)
+        self.namespace = cache.take(self._schema)
+        self.db = Database(self.namespace)
         self.handles = Handles(
             lambda **options: request.instance.create(self.db, **options),
             shared=target.entry.kind == "memory",
@@ -61,7 +63,7 @@ class Case:
     def fresh_store(self, **options: Any) -> Any:
         if self.watch:
             self.watch.check()
-        self._clean(self._pool.reset)
+        self._clean(self._cache.reset)
         handle = self.open_store(**options)
         if self.watch and self.watch.before is not None:
             self.watch.before = self.watch.digest()
@@ -69,7 +71,7 @@ class Case:
 
     def actors(self, count: int) -> list[Any]:
         """What each actor of a race gets: a handle of its own, or in a plain test the Database."""
-        if self.target.declared.plain:
+        if self.target.spec.plain:
             return [self.db] * count
         if len(self._actors) < count:
             uses_store = "store" in self._request.fixturenames
@@ -89,7 +91,7 @@ class Case:
 
     def close(self) -> None:
         """A rebuild is left to the next test, whose fixtures the schema may rely on."""
-        for leak in self._clean(self._pool.release):
+        for leak in self._clean(self._cache.release):
             message = f"{self._request.node.nodeid} left a transaction open, now ended: {leak}"
             warnings.warn(message, LeakWarning, stacklevel=1)
 
@@ -112,8 +114,8 @@ class Case:
 
 def _schema(target: Target, instance: object) -> object:
     """An enrolment's `schema` may be a function of `db`, or a method."""
-    schema = target.declared.schema
-    if not target.declared.plain and inspect.isfunction(schema):
+    schema = target.spec.schema
+    if not target.spec.plain and inspect.isfunction(schema):
         if next(iter(inspect.signature(schema).parameters), None) == "self":
             return _Method(type(instance), schema)
     return schema

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from storeproof.coverage_gate.encodable import encodable
-from storeproof.coverage_gate.enrolment import (
-    Declared,
+from storeproof.coverage_gate.record import NOT_SELECTED, Enrolment, Key
+from storeproof.coverage_gate.tally import Expected, Plan
+from storeproof.declarations.enrolment import (
+    EnrolmentSpec,
     SuiteClass,
     contract_of,
     declare,
@@ -18,11 +20,10 @@ from storeproof.coverage_gate.enrolment import (
     suite_of,
     variants_of,
 )
-from storeproof.coverage_gate.record import NOT_SELECTED, Enrolment, Key
-from storeproof.coverage_gate.scan import scan
-from storeproof.coverage_gate.source import forget_sources
-from storeproof.coverage_gate.tally import Expected, Plan
-from storeproof.plugin import wiring
+from storeproof.declarations.scan import scan
+from storeproof.declarations.source import forget_sources
+from storeproof.declarations.suite import DEFINED
+from storeproof.plugin import validation
 from storeproof.plugin.markers import Markers
 from storeproof.plugin.out_of_scope import OutOfScope
 from storeproof.plugin.rewriting import rewrite_asserts
@@ -30,15 +31,14 @@ from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, parameters, target_of
 from storeproof.plugin.uncollected import skipped_files, unselected_files
 from storeproof.problems import Problem, problem
-from storeproof.suites.suite import DEFINED
 
 
 class Collection:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._project, self._registry = run.resolved
-        self._enrolled: dict[SuiteClass, Declared] = {}
-        self._plain: list[Declared] = []
+        self._enrolled: dict[SuiteClass, EnrolmentSpec] = {}
+        self._plain: list[EnrolmentSpec] = []
         self._items: list[pytest.Item] = []
         self._errors: list[Problem] = []
         self._markers = Markers(self._project, self._registry)
@@ -48,27 +48,27 @@ class Collection:
     def admits(self, collector: pytest.Class) -> bool:
         """Whether pytest should look for tests in this subclass of Suite."""
         cls = collector.obj
-        if not is_enrolment(cls) or (not cls.providers and wiring.is_base(cls)):
+        if not is_enrolment(cls) or (not cls.providers and validation.is_base(cls)):
             return False
         if cls not in self._enrolled:
             self._declare(cls, collector.getmodpath())
             rewrite_asserts(cls, self._run.config)
-        return bool(self._enrolled[cls].providers) and not wiring.is_unittest(cls)
+        return bool(self._enrolled[cls].providers) and not validation.is_unittest(cls)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         definition = metafunc.definition
         if metafunc.cls in self._enrolled:
-            declared, name = self._enrolled[metafunc.cls], definition.name
+            spec, name = self._enrolled[metafunc.cls], definition.name
             # pytest may be configured to find tests by names that we do not look for.
-            if name not in declared.tests:
-                declared.add_test(name, metafunc.function, metafunc.cls)
-            self._errors += wiring.shadowed_hazards(metafunc, suite_of(metafunc.cls))
+            if name not in spec.tests:
+                spec.add_test(name, metafunc.function, metafunc.cls)
+            self._errors += validation.shadowed_hazards(metafunc, suite_of(metafunc.cls))
         else:
             name = definition.getmodpath()
-            declared = self._markers.declare(definition, self._relative(definition.path))
-            self._plain.append(declared)
-        targets = [Target(declared, name, self._registry.entries[p]) for p in declared.providers]
-        variants = {} if declared.plain else variants_of(metafunc.cls)
+            spec = self._markers.declare(definition, self._relative(definition.path))
+            self._plain.append(spec)
+        targets = [Target(spec, name, self._registry.entries[p]) for p in spec.providers]
+        variants = {} if spec.plain else variants_of(metafunc.cls)
         axes = {name: axis for name, axis in variants.items() if name in metafunc.fixturenames}
         cases = [case for target in targets for case in parameters(target, [*axes.values()])]
         metafunc.parametrize(["_storeproof", *axes], cases, indirect=["_storeproof"])
@@ -81,19 +81,19 @@ class Collection:
                 item.stash[EXPECTED] = target.expected(case)
                 item.extra_keyword_matches.add(target.test.clause)
                 self._items.append(item)
-                if not target.declared.plain:
-                    self._errors += wiring.parametrised_away(item)
+                if not target.spec.plain:
+                    self._errors += validation.parametrised_away(item)
 
     def plan(self, session: pytest.Session) -> Plan:
-        self._open_passed_over()
+        self._collect_skipped_classes()
         self.made([item for item in session.items if EXPECTED not in item.stash])
         plan = Plan()
         config = self._project.config
         plan.implementations, plan.omissions = scan(config.scan, config.exempt, self._contracts)
         plan.omissions += self._out_of_scope.problems()
         self._errors += self._uncollected_classes()
-        self._errors += wiring.unparametrised(session.items, self._run.shadowed)
-        self._errors += wiring.asserts_disabled()
+        self._errors += validation.unparametrised(session.items, self._run.shadowed)
+        self._errors += validation.asserts_disabled()
         for item in self._items:
             self._markers.reread(item)
             item.stash[EXPECTED].out_of_scope = self._out_of_scope.reason(
@@ -103,14 +103,16 @@ class Collection:
         plan.expected = self._expected(session)
         ours = {item.path for item in self._items}
         # Another shard, which only reads a file, may take it for one with tests of ours.
-        whole = self._run.modules.keys() - {collector.path for collector, _ in self._run.silent}
+        whole = self._run.modules.keys() - {
+            collector.path for collector, _ in self._run.failed_collectors
+        }
         plan.collected = sorted(map(self._relative, ours | whole))
         skipped = dict(skipped_files(self._run))
         plan.uncollected = self._uncollected_files(session, skipped)
-        self._errors += wiring.ignored_tables(ours | skipped.keys(), self._run.places)
+        self._errors += validation.ignored_tables(ours | skipped.keys(), self._run.paths)
         everyone = [*self._enrolled.values(), *self._plain]
-        self._errors += wiring.stray_known_failures(everyone, self._plain, plan.expected)
-        problems = [problem for declared in everyone for problem in declared.problems]
+        self._errors += validation.stray_known_failures(everyone, self._plain, plan.expected)
+        problems = [problem for spec in everyone for problem in spec.problems]
         plan.errors = list(dict.fromkeys(problems + self._errors))
         return encodable(plan)
 
@@ -120,12 +122,12 @@ class Collection:
             file and file.is_relative_to(self._project.root) and "site-packages" not in file.parts
         )
         module = self._relative(file) if file and ours else cls.__module__
-        declared = declare(cls, name, module, self._registry)
-        if any(other.key == declared.key for other in self._enrolled.values()):
-            declared.key = declared.key._replace(enrolment=f"{name} ({len(self._enrolled)})")
-        self._enrolled[cls] = declared
+        spec = declare(cls, name, module, self._registry)
+        if any(other.key == spec.key for other in self._enrolled.values()):
+            spec.key = spec.key._replace(enrolment=f"{name} ({len(self._enrolled)})")
+        self._enrolled[cls] = spec
 
-    def _open_passed_over(self) -> None:
+    def _collect_skipped_classes(self) -> None:
         """A node id makes pytest pass over a module's other classes, whose tests are still due."""
         for collector in self._run.classes:
             if collector not in self._run.opened:
@@ -142,10 +144,10 @@ class Collection:
         collected = {item.cls for item in self._items if isinstance(item, pytest.Function)}
         for cls in self._suites():
             # A module that raised, or skipped itself, part of the way down has no file any more.
-            if cls in collected or wiring.is_base(cls) or cls.__module__ not in sys.modules:
+            if cls in collected or validation.is_base(cls) or cls.__module__ not in sys.modules:
                 continue
             if not is_enrolment(cls):
-                yield from wiring.without_create(cls)
+                yield from validation.without_create(cls)
                 continue
             was_offered = cls in self._enrolled
             if was_offered or _file_of(cls) in self._run.modules or cls.providers:
@@ -153,12 +155,12 @@ class Collection:
                     self._declare(cls, cls.__name__)
                 # One from a helper module may be meant for a file that this run leaves out.
                 if was_offered or _file_of(cls) in self._run.modules:
-                    wiring.refuse_uncollected(cls, self._enrolled[cls])
+                    validation.refuse_uncollected(cls, self._enrolled[cls])
 
     def _enrolments(self) -> list[Enrolment]:
-        groups: dict[Key, list[Declared]] = defaultdict(list)
-        for declared in [*self._enrolled.values(), *self._plain]:
-            groups[declared.key].append(declared)
+        groups: dict[Key, list[EnrolmentSpec]] = defaultdict(list)
+        for spec in [*self._enrolled.values(), *self._plain]:
+            groups[spec.key].append(spec)
         enrolments = []
         for key, group in sorted(groups.items()):
             whole = replace(group[0], tests={n: t for one in group for n, t in one.tests.items()})
@@ -175,15 +177,13 @@ class Collection:
                 item.stash[EXPECTED].absence = "the run ended before it"
         expected = [item.stash[EXPECTED] for item in self._items]
         made = {(one.key, one.test, one.provider) for one in expected}
-        for declared in [*self._enrolled.values(), *self._plain]:
-            for name in declared.tests:
-                for provider in declared.providers:
-                    if (declared.key, name, provider) not in made:
-                        missing = Target(
-                            declared, name, self._registry.entries[provider]
-                        ).expected()
+        for spec in [*self._enrolled.values(), *self._plain]:
+            for name in spec.tests:
+                for provider in spec.providers:
+                    if (spec.key, name, provider) not in made:
+                        missing = Target(spec, name, self._registry.entries[provider]).expected()
                         missing.absence = "pytest did not collect it"
-                        missing.out_of_scope = self._out_of_scope.reason(declared.key.module)
+                        missing.out_of_scope = self._out_of_scope.reason(spec.key.module)
                         expected.append(missing)
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)
 

@@ -8,27 +8,27 @@ from typing import Any
 import msgspec
 import pytest
 
-from storeproof.coverage_gate.commit import head_of
 from storeproof.coverage_gate.encodable import encodable
-from storeproof.coverage_gate.files import publish, read_baseline
 from storeproof.coverage_gate.record import ProviderState, Record, Result
 from storeproof.coverage_gate.rules import FAILED, judge, uncovered
-from storeproof.coverage_gate.tally import Fact, Plan, Tally
+from storeproof.coverage_gate.tally import PhaseResult, Plan, Tally
 from storeproof.plugin import terminal
-from storeproof.plugin.mailbox import PROVIDERS, Readiness, fetch, post
-from storeproof.plugin.redaction import Scrub
+from storeproof.plugin.redaction import Redact
 from storeproof.plugin.run import Run
 from storeproof.plugin.settings import demanded_providers, write_or_stop
+from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch, post
 from storeproof.problems import Problem, problem
 from storeproof.providers.base import PREFIX
-from storeproof.providers.servers import bring_up
+from storeproof.providers.startup import start_providers
+from storeproof.report.commit import head_of
+from storeproof.report.files import publish, read_baseline
 
 GATE = "storeproof::coverage_gate"
 
 
 class Controller:
     def __init__(self, run: Run) -> None:
-        write_or_stop(run.places.out, Record(verdict="unfinished", mode=run.mode))
+        write_or_stop(run.paths.out, Record(verdict="unfinished", mode=run.mode))
         self._run = run
         self._project, self._registry = run.resolved
         self.entries = dict(self._registry.entries)
@@ -39,25 +39,27 @@ class Controller:
         self._collected: int | None = None
         self._cleanup = ExitStack()
         run.config.add_cleanup(self._cleanup.close)
-        self._cleanup.callback(shutil.rmtree, run.mailbox, ignore_errors=True)
+        self._cleanup.callback(shutil.rmtree, run.channel, ignore_errors=True)
 
     def start(self) -> None:
         if self._started:
             return
         self._started = True
-        found = bring_up(self.entries.values(), self._cleanup, terminal.sayer(self._run.config))
+        found = start_providers(
+            self.entries.values(), self._cleanup, terminal.printer(self._run.config)
+        )
         self.entries = {entry.name: entry for entry in found}
-        self._run.redaction.scrub.add(found)
+        self._run.redaction.redact.add(found)
         self._cleanup.callback(self._sweep)
 
     def join(self, worker: str) -> None:
-        self.tally.expect(fetch(self._run.mailbox, worker, Plan))
+        self.tally.expect(fetch(self._run.channel, worker, Plan))
         self.start()
-        news = {}
+        updates = {}
         for name, entry in self.entries.items():
             value, given = entry.settings.value, self._registry.entries[name].settings.value
-            news[name] = Readiness(entry.problem, None if value == given else value)
-        post(self._run.mailbox, PROVIDERS, news)
+            updates[name] = ProviderUpdate(entry.problem, None if value == given else value)
+        post(self._run.channel, PROVIDERS, updates)
 
     def pytest_runtest_logstart(self) -> None:
         """Counts the gate in the progress figure."""
@@ -68,11 +70,11 @@ class Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if refusal := getattr(report, "storeproof_refusal", None):
             self._errors.append(msgspec.convert(refusal, Problem))
-        if told := getattr(report, "storeproof", None):
-            fact = msgspec.convert(told, Fact)
-            self.tally.hear(fact)
-            if fact.broke:
-                name, why = fact.broke
+        if sent := getattr(report, "storeproof", None):
+            phase = msgspec.convert(sent, PhaseResult)
+            self.tally.add(phase)
+            if phase.provider_error:
+                name, why = phase.provider_error
                 if self.entries[name].status == "ready":
                     self.entries[name] = self.entries[name].failed(why)
 
@@ -101,7 +103,7 @@ class Controller:
         if not orderly:
             record.verdict = "unfinished"
         summary = self._run.environ.get("GITHUB_STEP_SUMMARY")
-        self._record = record = publish(self._run.places.out, record, summary)
+        self._record = record = publish(self._run.paths.out, record, summary)
         if type(error) is not KeyboardInterrupt:
             self._report_gate(session, record, began)
 
@@ -116,15 +118,15 @@ class Controller:
         ]
         errors = [*self._registry.problems, *(e.problem for e in shown if e.problem)]
         baseline = read_baseline(self._project.baseline)
-        scrub = self._run.redaction.scrub
+        redact = self._run.redaction.redact
         for result in results:
-            _scrub_case_names(result, scrub)
+            _redact_case_names(result, redact)
         record = Record(
             verdict="unfinished",
             mode=self._run.mode,
             commit=head_of(self._project.root) or self._run.environ.get("GITHUB_SHA", ""),
             providers=[
-                ProviderState(e.name, e.status, e.server, scrub(e.reason), e.is_set) for e in shown
+                ProviderState(e.name, e.status, e.server, redact(e.reason), e.is_set) for e in shown
             ],
             results=results,
             enrolments=plan.enrolments,
@@ -133,9 +135,11 @@ class Controller:
             exempt=config.exempt,
             out_of_scope=config.out_of_scope,
             collected=plan.collected,
-            uncollected={file: scrub(reason) for file, reason in plan.uncollected.items()},
-            errors=[Problem(p.code, scrub(p.message)) for p in errors + plan.errors + self._errors],
-            omissions=[Problem(p.code, scrub(p.message)) for p in plan.omissions],
+            uncollected={file: redact(reason) for file, reason in plan.uncollected.items()},
+            errors=[
+                Problem(p.code, redact(p.message)) for p in errors + plan.errors + self._errors
+            ],
+            omissions=[Problem(p.code, redact(p.message)) for p in plan.omissions],
         )
         record = encodable(record)
         # What the command line requires is required of this very run, in any mode.
@@ -145,20 +149,20 @@ class Controller:
 
     def _report_gate(self, session: pytest.Session, record: Record, began: float) -> None:
         """Sends the gate through pytest as one more test."""
-        blamed = terminal.blamed(record)
+        fatal = terminal.fatal_problems(record)
         # Tests that pytest has shown as failed need no second failure to say so.
-        if session.testsfailed and all(one.code == FAILED for one in blamed):
-            blamed = []
+        if session.testsfailed and all(one.code == FAILED for one in fatal):
+            fatal = []
         hook, location = session.config.hook, ("storeproof", None, "coverage_gate")
         hook.pytest_runtest_logstart(nodeid=GATE, location=location)
         for when in "setup", "call", "teardown":
-            failed = bool(blamed) and when == "call"
+            failed = bool(fatal) and when == "call"
             report = pytest.TestReport(
                 GATE,
                 location,
                 keywords={},
                 outcome="failed" if failed else "passed",
-                longrepr="\n".join(map(str, blamed)) if failed else None,
+                longrepr="\n".join(map(str, fatal)) if failed else None,
                 when=when,
                 start=began,
                 stop=began,
@@ -171,7 +175,7 @@ class Controller:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         record = self._record or Record(verdict="unfinished", mode=self._run.mode)
-        terminal.show(terminalreporter, record, self._run.places.out)
+        terminal.show(terminalreporter, record, self._run.paths.out)
 
     @property
     def green(self) -> bool:
@@ -192,8 +196,8 @@ class Controller:
                     terminal.warn_left_behind(entry.name)
 
 
-def _scrub_case_names(result: Result, scrub: Scrub) -> None:
+def _redact_case_names(result: Result, redact: Redact) -> None:
     """A test may be parametrised with a connection string."""
-    result.waiting = result.waiting and [scrub(case) for case in result.waiting]
-    result.silent = tuple(map(scrub, result.silent))
-    result.agreed = result.agreed and {scrub(case): v for case, v in result.agreed.items()}
+    result.waiting = result.waiting and [redact(case) for case in result.waiting]
+    result.silent = tuple(map(redact, result.silent))
+    result.agreed = result.agreed and {redact(case): v for case, v in result.agreed.items()}

@@ -10,14 +10,14 @@ import pytest
 from storeproof.plugin.run import RUN
 
 if TYPE_CHECKING:
-    from storeproof.plugin.case import Case
+    from storeproof.plugin.case import CaseStorage
     from storeproof.providers.database import Database
 
 __all__ = ["_storeproof", "agree", "provider_db"]
 
 
 @pytest.fixture
-def _storeproof(request: pytest.FixtureRequest) -> Iterator[Case]:
+def _storeproof(request: pytest.FixtureRequest) -> Iterator[CaseStorage]:
     """A test that depends on this, however indirectly, runs once per provider."""
     case = request.config.stash[RUN].execution.begin(request)
     yield case
@@ -25,12 +25,12 @@ def _storeproof(request: pytest.FixtureRequest) -> Iterator[Case]:
 
 
 @pytest.fixture
-def provider_db(_storeproof: Case) -> Database:
+def provider_db(_storeproof: CaseStorage) -> Database:
     """A clean database with real commits. The test runs once per SQL provider."""
     return _storeproof.db
 
 
 @pytest.fixture
-def agree(_storeproof: Case) -> Callable[[object], None]:
+def agree(_storeproof: CaseStorage) -> Callable[[object], None]:
     """Reports a value. The gate fails unless this test reports the same on every provider."""
     return _storeproof.agree

@@ -8,13 +8,13 @@ import pytest
 
 if TYPE_CHECKING:
     from storeproof.hazards import Crash, Faulty, Interleave, Race
-    from storeproof.plugin.case import Case
+    from storeproof.plugin.case import CaseStorage
 
 __all__ = ["crash", "faulty", "interleave", "pytest_runtest_protocol", "race"]
 
 
 @pytest.fixture
-def race(_storeproof: Case) -> Race:
+def race(_storeproof: CaseStorage) -> Race:
     """Runs functions at once on real threads, each with a handle of its own."""
     from storeproof.hazards import Race
     from storeproof.plugin.rerun import site_of
@@ -24,30 +24,30 @@ def race(_storeproof: Case) -> Race:
 
 
 @pytest.fixture
-def interleave(request: pytest.FixtureRequest, _storeproof: Case) -> Interleave:
+def interleave(request: pytest.FixtureRequest, _storeproof: CaseStorage) -> Interleave:
     """Runs functions step by step. The test runs again for each order of their steps."""
     from storeproof.hazards import Interleave
-    from storeproof.plugin.rerun import round_for
+    from storeproof.plugin.rerun import iteration_for
 
-    return Interleave(round_for(request, _storeproof, must_call=True))
+    return Interleave(iteration_for(request, _storeproof, must_call=True))
 
 
 @pytest.fixture
-def crash(request: pytest.FixtureRequest, _storeproof: Case) -> Crash:
+def crash(request: pytest.FixtureRequest, _storeproof: CaseStorage) -> Crash:
     """Kills a function part of the way through. The test runs again for each such point."""
     from storeproof.hazards import Crash
-    from storeproof.plugin.rerun import round_for
+    from storeproof.plugin.rerun import iteration_for
 
-    return Crash(round_for(request, _storeproof, must_call=True))
+    return Crash(iteration_for(request, _storeproof, must_call=True))
 
 
 @pytest.fixture
-def faulty(request: pytest.FixtureRequest, _storeproof: Case) -> Faulty:
+def faulty(request: pytest.FixtureRequest, _storeproof: CaseStorage) -> Faulty:
     """Makes proxies whose calls can be made to fail, before or after they take effect."""
     from storeproof.hazards import Faulty
-    from storeproof.plugin.rerun import round_for
+    from storeproof.plugin.rerun import iteration_for
 
-    return Faulty(round_for(request, _storeproof, must_call=False))
+    return Faulty(iteration_for(request, _storeproof, must_call=False))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,7 +56,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         return None
     if {"interleave", "crash", "faulty"}.isdisjoint(item.fixturenames):
         return None
-    from storeproof.plugin.rerun import run_rounds
+    from storeproof.plugin.rerun import run_iterations
 
-    run_rounds(item, nextitem)
+    run_iterations(item, nextitem)
     return True

@@ -7,13 +7,13 @@ from typing import Any
 import pytest
 
 from storeproof.config import Project
-from storeproof.coverage_gate.enrolment import Declared
 from storeproof.coverage_gate.record import Key
+from storeproof.declarations.enrolment import EnrolmentSpec
+from storeproof.declarations.suite import SQL
+from storeproof.integrations.alembic import alembic
 from storeproof.plugin.target import target_of
 from storeproof.problems import choices
-from storeproof.providers.migrations import alembic
 from storeproof.providers.registry import Registry
-from storeproof.suites.suite import SQL
 
 DEFAULTS = {
     "suite": None,
@@ -30,30 +30,30 @@ class Markers:
         self._registry = registry
         self._read: dict[int, dict[str, Any]] = {}
 
-    def declare(self, test: pytest.Function, module: str) -> Declared:
+    def declare(self, test: pytest.Function, module: str) -> EnrolmentSpec:
         given = _arguments(test)
         suite = str(given.get("suite") or test.path.stem)
-        declared = Declared(Key(suite, test.path.name, module), plain=True)
-        self._read[id(declared)] = given
+        spec = EnrolmentSpec(Key(suite, test.path.name, module), plain=True)
+        self._read[id(spec)] = given
         for name in sorted(given.keys() - DEFAULTS.keys()):
             cause = f"has a storeproof marker with an unknown argument, {name}."
-            declared.refuse("bad-declaration", cause, choices(name, DEFAULTS))
+            spec.refuse("bad-declaration", cause, choices(name, DEFAULTS))
         if any(mark.args for mark in test.iter_markers("storeproof")):
             cause = "has a storeproof marker with a positional argument."
-            declared.refuse("bad-declaration", cause, 'Name it, as in suite="Accounts".')
+            spec.refuse("bad-declaration", cause, 'Name it, as in suite="Accounts".')
         fallback = {} if "schema" in given else {"schema": self._default_schema}
-        declared.read(DEFAULTS | fallback | given, self._registry)
-        declared.add_test(test.getmodpath(), test.function, test.cls)
-        return declared
+        spec.read(DEFAULTS | fallback | given, self._registry)
+        spec.add_test(test.getmodpath(), test.function, test.cls)
+        return spec
 
     def reread(self, item: pytest.Item) -> None:
         """Refuses a marker that came after the test was crossed with its providers."""
         target = target_of(item)
-        if target and target.declared.plain:
-            if self._read[id(target.declared)] != _arguments(item):
+        if target and target.spec.plain:
+            if self._read[id(target.spec)] != _arguments(item):
                 cause = "gets a storeproof marker from a hook or a parameter, which is too late."
                 cure = "Mark the test or its module, or set `schema` in [tool.storeproof]."
-                target.declared.refuse("bad-declaration", cause, cure)
+                target.spec.refuse("bad-declaration", cause, cure)
 
     @cached_property
     def _default_schema(self) -> object:

@@ -5,15 +5,15 @@ from unittest import SkipTest
 
 import pytest
 
-from storeproof.coverage_gate.tally import Fact
+from storeproof.coverage_gate.tally import PhaseResult
+from storeproof.declarations.suite import promise_of
 from storeproof.plugin.target import EXPECTED, Target, target_of
-from storeproof.suites.suite import promise_of
 
-MOST_REASON = 300
+MAX_REASON = 300
 
 
 def decide(
-    fact: Fact,
+    phase: PhaseResult,
     item: pytest.Item,
     report: pytest.TestReport,
     error: BaseException | None,
@@ -23,35 +23,37 @@ def decide(
     target = target_of(item)
     assert target is not None
     known = target.known_failures(item.stash[EXPECTED].case)
-    xfail = _xfail_reason(item, report) if target.declared.plain else None
-    fact.declared = [failure.case or "" for failure in known if not failure.flaky]
+    xfail = _xfail_reason(item, report) if target.spec.plain else None
+    phase.known_failures = [failure.case or "" for failure in known if not failure.flaky]
     if error is None:
-        fact.outcome = "passed"
+        phase.outcome = "passed"
         if xfail is not None:
-            fact.declared.append(item.stash[EXPECTED].case)
+            phase.known_failures.append(item.stash[EXPECTED].case)
         elif flaky := next((failure for failure in known if failure.flaky), None):
-            fact.outcome, fact.reason = "known_failure", flaky.reason
+            phase.outcome, phase.reason = "known_failure", flaky.reason
     elif isinstance(error, pytest.skip.Exception | SkipTest):
         reason = str(error)
-        if target.declared.plain and report.when == "setup" and _is_declared_skip(item, reason):
-            fact.outcome, fact.reason = "unsupported", reason
+        if target.spec.plain and report.when == "setup" and _is_declared_skip(item, reason):
+            phase.outcome, phase.reason = "unsupported", reason
         else:
-            fact.outcome, fact.reason = "not_run", f"skipped: {reason}".rstrip(": ")
+            phase.outcome, phase.reason = "not_run", f"skipped: {reason}".rstrip(": ")
     elif isinstance(error, pytest.xfail.Exception):
-        fact.outcome, fact.reason = "not_run", f"xfailed: {error}".rstrip(": ")
+        phase.outcome, phase.reason = "not_run", f"xfailed: {error}".rstrip(": ")
     else:
         own = not is_harness_fault(error) and report.when == "call"
         covering = [f for f in known if own and isinstance(error, f.raises or BaseException)]
         if covering:
-            fact.outcome, fact.reason = "known_failure", covering[0].reason
-            report.outcome, report.wasxfail = "skipped", fact.reason
+            phase.outcome, phase.reason = "known_failure", covering[0].reason
+            report.outcome, report.wasxfail = "skipped", phase.reason
         elif own and xfail:
-            fact.outcome, fact.reason = "known_failure", xfail
+            phase.outcome, phase.reason = "known_failure", xfail
         elif own and hasattr(report, "wasxfail"):
-            fact.outcome, fact.reason = "not_run", f"xfailed: {report.wasxfail}".rstrip(": ")
+            phase.outcome, phase.reason = "not_run", f"xfailed: {report.wasxfail}".rstrip(": ")
         else:
-            phase = {"setup": "in set-up, ", "teardown": "in clean-up, "}.get(report.when or "", "")
-            fact.outcome, fact.reason = "failed", phase + summary(error)
+            prefix = {"setup": "in set-up, ", "teardown": "in clean-up, "}.get(
+                report.when or "", ""
+            )
+            phase.outcome, phase.reason = "failed", prefix + summary(error)
             _fail(report, item, target)
 
 
@@ -59,7 +61,7 @@ def _fail(report: pytest.TestReport, item: pytest.Item, target: Target) -> None:
     if vars(report).pop("wasxfail", None) is not None:
         report.outcome = "failed"
     add_section = getattr(report.longrepr, "addsection", None)
-    if add_section and report.when == "call" and not target.declared.plain:
+    if add_section and report.when == "call" and not target.spec.plain:
         promise = promise_of(target.name, getattr(item, "function", None))
         title = f"clause {target.test.clause} on {target.entry.name}"
         add_section(title, f"{promise} {target.test.note}".strip())

@@ -10,24 +10,24 @@ from typing import Any, NoReturn
 import pytest
 
 from storeproof.coverage_gate.record import Evidence, strongest
-from storeproof.hazards.rounds import Round, Rounds
+from storeproof.declarations.async_bridge import AsyncBridge, LoopThread
+from storeproof.hazards.lock_monitor import Site
+from storeproof.hazards.search import Iteration, SearchState
 from storeproof.hazards.steps import mark
-from storeproof.hazards.waits import Site
-from storeproof.plugin import rerun_internals as internals
-from storeproof.plugin.case import Case
+from storeproof.plugin import pytest_private
+from storeproof.plugin.case import CaseStorage
 from storeproof.plugin.run import RUN
 from storeproof.problems import StoreproofError
-from storeproof.providers.sql import SqlProvider
-from storeproof.suites.blocking import Bridged, Loop
+from storeproof.providers.sql.provider import SqlProvider
 
-_REHEARSED = "this run only found the points at which to strike"
+_DISCOVERY_RUN = "this run only found the points at which to strike"
 
 
 @dataclass
 class _Test:
-    rounds: Rounds
-    round: Round | None = None
-    case: Case | None = None
+    state: SearchState
+    iteration: Iteration | None = None
+    storage: CaseStorage | None = None
     wanted: list[str] = field(default_factory=list)
     """The fixtures that must be called in this round."""
     agreed: set[str] = field(default_factory=set)
@@ -37,20 +37,24 @@ class _Test:
 
     @property
     def more(self) -> bool:
-        return self.rounds.search is not None and self.rounds.search.more
+        return self.state.search is not None and self.state.search.more
 
 
 _TEST: pytest.StashKey[_Test] = pytest.StashKey()
 
 
-def site_of(case: Case) -> Site:
-    workspace, provider = case.workspace, case.workspace.provider
+def site_of(storage: CaseStorage) -> Site:
+    namespace, provider = storage.namespace, storage.namespace.provider
     behind_proxy = isinstance(provider, SqlProvider) and provider.behind_proxy
-    engine = workspace.engine if provider.sql else None
-    return Site(engine, workspace.owns, behind_proxy, lambda: case.watch and case.watch.digest())
+    engine = namespace.engine if provider.sql else None
+    return Site(
+        engine, namespace.owns, behind_proxy, lambda: storage.watch and storage.watch.digest()
+    )
 
 
-def round_for(request: pytest.FixtureRequest, case: Case, *, must_call: bool) -> Round:
+def iteration_for(
+    request: pytest.FixtureRequest, storage: CaseStorage, *, must_call: bool
+) -> Iteration:
     __tracebackhide__ = True
     test: _Test | None = request.node.stash.get(_TEST, None)
     if test is None:
@@ -60,83 +64,85 @@ def round_for(request: pytest.FixtureRequest, case: Case, *, must_call: bool) ->
             "Ask for it as an argument, not through getfixturevalue, and turn off any other "
             "plugin that runs this test its own way.",
         )
-    if test.round is None:
-        case.db._on_step = mark
-        test.case = case
-        handles = _OwnLoops(case)
+    if test.iteration is None:
+        storage.db._on_step = mark
+        test.storage = storage
+        handles = _OwnLoops(storage)
         request.addfinalizer(handles.cleanup.close)
-        test.round = Round(test.rounds, site_of(case), handles, _end_early)
+        test.iteration = Iteration(test.state, site_of(storage), handles, _end_early)
     if must_call:
         test.wanted.append(str(request.fixturename))
-    return test.round
+    return test.iteration
 
 
 def _end_early() -> NoReturn:
     __tracebackhide__ = True
-    pytest.skip(_REHEARSED)
+    pytest.skip(_DISCOVERY_RUN)
 
 
 class _OwnLoops:
     """On `memory`, async handles are one object, whose loop a paused actor would stop."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, storage: CaseStorage) -> None:
         self.cleanup = ExitStack()
-        self._case = case
+        self._case = storage
 
     def __call__(self, count: int) -> list[Any]:
         handles = list(self._case.actors(count))
         for index, handle in enumerate(handles):
-            if type(handle) is Bridged and index and handle is handles[0]:
-                loop = Loop()
+            if type(handle) is AsyncBridge and index and handle is handles[0]:
+                loop = LoopThread()
                 self.cleanup.callback(loop.close)
-                handles[index] = Bridged(handle.__wrapped__, loop, handle._bridge[1])
+                handles[index] = AsyncBridge(handle.__wrapped__, loop, handle._bridge[1])
         return handles
 
 
-def run_rounds(item: pytest.Function, nextitem: pytest.Item | None) -> None:
+def run_iterations(item: pytest.Function, nextitem: pytest.Item | None) -> None:
     if not item.config.pluginmanager.has_plugin("storeproof-rerun"):
         item.config.pluginmanager.register(_Hooks(), "storeproof-rerun")
-    test = item.stash[_TEST] = _Test(Rounds(item.config.option.storeproof_replay))
+    test = item.stash[_TEST] = _Test(SearchState(item.config.option.storeproof_replay))
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    restore = internals.restorer(item)
+    restore = pytest_private.restorer(item)
     try:
-        while _run_round(item, nextitem, test):
-            test.round, test.case, test.wanted = None, None, []
+        while _run_iteration(item, nextitem, test):
+            test.iteration, test.storage, test.wanted = None, None, []
             restore()
     except pytest.fail.Exception as error:
         # pytest-timeout raises this from a signal, which may arrive between two phases.
-        _log(item, test, [internals.failure(item, error)])
-        item.ihook.pytest_runtest_logreport(report=internals.tear_down_the_rest(item, nextitem))
+        _log(item, test, [pytest_private.failure(item, error)])
+        item.ihook.pytest_runtest_logreport(
+            report=pytest_private.tear_down_the_rest(item, nextitem)
+        )
     finally:
         del item.stash[_TEST]
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
 
-def _run_round(item: pytest.Function, nextitem: pytest.Item | None, test: _Test) -> bool:
+def _run_iteration(item: pytest.Function, nextitem: pytest.Item | None, test: _Test) -> bool:
     """Whether another is to follow. Only the last round is logged."""
-    reports = [internals.phase(item, "setup")]
+    reports = [pytest_private.phase(item, "setup")]
     if reports[0].passed and not item.config.getoption("setuponly", False):
-        reports.append(internals.phase(item, "call"))
+        reports.append(pytest_private.phase(item, "call"))
         _gather(test, reports[1])
-    if len(reports) > 1 and test.more and _is_clear(test, reports[1]):
-        teardown = internals.tear_down(item, item.parent)
+    if len(reports) > 1 and test.more and _may_go_on(test, reports[1]):
+        teardown = pytest_private.tear_down(item, item.parent)
         if teardown.passed:
             return True
         _log(item, test, reports)
         # The test has its error already, and the next one needs a clean stack.
-        internals.tear_down_the_rest(item, nextitem)
+        pytest_private.tear_down_the_rest(item, nextitem)
     else:
         _log(item, test, reports)
         stopping = item.session.shouldfail or item.session.shouldstop
-        teardown = internals.tear_down(item, None if stopping else nextitem)
+        teardown = pytest_private.tear_down(item, None if stopping else nextitem)
     item.ihook.pytest_runtest_logreport(report=teardown)
     return False
 
 
-def _is_clear(test: _Test, call: pytest.TestReport) -> bool:
-    if test.round is None or not test.round.called:
+def _may_go_on(test: _Test, call: pytest.TestReport) -> bool:
+    if test.iteration is None or not test.iteration.called:
         return False
-    if test.round.is_rehearsal and call.skipped and not hasattr(call, "wasxfail"):
+    if test.iteration.is_discovery_run and call.skipped and not hasattr(call, "wasxfail"):
         return True
     # A strict xfail mark fails a round that passes, though a later round may yet fail as declared.
     passed = getattr(call, "storeproof", {}).get("outcome") == "passed"
@@ -144,21 +150,23 @@ def _is_clear(test: _Test, call: pytest.TestReport) -> bool:
 
 
 def _gather(test: _Test, call: pytest.TestReport) -> None:
-    fact = getattr(call, "storeproof", {})
+    phase = getattr(call, "storeproof", {})
     test.seconds += call.duration
-    test.evidence.append(fact.get("evidence", "exempt"))
-    test.classes.update(fact.get("classes", ()))
+    test.evidence.append(phase.get("evidence", "exempt"))
+    test.classes.update(phase.get("classes", ()))
 
 
 def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> None:
-    search, call = test.rounds.search, reports[-1]
-    fact = getattr(call, "storeproof", None)
-    if search is not None and fact is not None and call.when == "call":
+    search, call = test.state.search, reports[-1]
+    phase = getattr(call, "storeproof", None)
+    if search is not None and phase is not None and call.when == "call":
         call.duration = test.seconds
-        fact.update(orders=search.tried, exhaustive=search.exhaustive)
-        fact.update(evidence=strongest(test.evidence), classes=sorted(test.classes))
-        if test.rounds.is_replay and fact.get("outcome") == "passed":
-            fact.update(outcome="not_run", reason=f"only {search.token} was replayed", declared=[])
+        phase.update(orders=search.tried, exhaustive=search.exhaustive)
+        phase.update(evidence=strongest(test.evidence), classes=sorted(test.classes))
+        if test.state.is_replay and phase.get("outcome") == "passed":
+            phase.update(
+                outcome="not_run", reason=f"only {search.token} was replayed", known_failures=[]
+            )
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
 
@@ -173,10 +181,10 @@ class _Hooks:
         try:
             result = yield
         except (Exception, pytest.fail.Exception) as error:
-            if test.round and test.round.error and not isinstance(error, StoreproofError):
-                raise test.round.error from error
+            if test.iteration and test.iteration.error and not isinstance(error, StoreproofError):
+                raise test.iteration.error from error
             raise
-        _check_round(test)
+        _check_iteration(test)
         return result
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -185,9 +193,9 @@ class _Hooks:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         test = item.stash.get(_TEST, None)
-        search = test and test.round and test.round.called and test.rounds.search
+        search = test and test.iteration and test.iteration.called and test.state.search
         if test and search and report.failed and call.when != "setup":
-            text = search.explain(item.config.stash[RUN].execution.scrub)
+            text = search.explain(item.config.stash[RUN].execution.redact)
             if search.token:
                 path = os.path.relpath(item.path, item.config.invocation_params.dir)
                 node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
@@ -199,27 +207,27 @@ class _Hooks:
         return report
 
 
-def _check_round(test: _Test) -> None:
+def _check_iteration(test: _Test) -> None:
     """For a body that has passed."""
     __tracebackhide__ = True
-    if test.round is None or test.case is None:
+    if test.iteration is None or test.storage is None:
         return
-    if test.round.error:
-        raise test.round.error
-    called = test.round.called
+    if test.iteration.error:
+        raise test.iteration.error
+    called = test.iteration.called
     unused = [name for name in test.wanted if name != called]
-    if test.rounds.kind and not called:
-        unused.append(test.rounds.kind)
+    if test.state.kind and not called:
+        unused.append(test.state.kind)
     if unused:
         raise StoreproofError(
             "hazard-not-called",
             f"The test asks for {unused[0]}, but passed without calling it.",
             "Call it once on every path through the test, or stop asking for it.",
         )
-    for check in test.round.checks:
+    for check in test.iteration.checks:
         check()
-    if called and test.case.agreed:
-        test.agreed.add(", then ".join(test.case.agreed))
+    if called and test.storage.agreed:
+        test.agreed.add(", then ".join(test.storage.agreed))
     if test.agreed:
         # Providers differ in how many orders they allow, so it is the outcomes that must agree.
-        test.case.agreed[:] = [" or ".join(sorted(test.agreed))]
+        test.storage.agreed[:] = [" or ".join(sorted(test.agreed))]

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 import pytest
 from _pytest.assertion import rewrite
 
-from storeproof.coverage_gate.source import function_of
+from storeproof.declarations.source import function_of
 
 
 def rewrite_asserts(cls: type, config: pytest.Config) -> None:

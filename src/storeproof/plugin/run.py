@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from storeproof.plugin.places import Places
+from storeproof.plugin.paths import Paths
 
 if TYPE_CHECKING:
     from storeproof.config import Project
@@ -24,16 +24,16 @@ if TYPE_CHECKING:
     from storeproof.providers.registry import Registry
 
 RUN: pytest.StashKey[Run] = pytest.StashKey()
-AT_START: pytest.StashKey[tuple[dict[str, str], set[type], Places]] = pytest.StashKey()
+AT_START: pytest.StashKey[tuple[dict[str, str], set[type], Paths]] = pytest.StashKey()
 """The environment and the suites that were there before any conftest was imported."""
 
 
 class Run:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.places = Places(config, config.option)
+        self.paths = Paths(config, config.option)
         # A plugin that a conftest names is loaded too late to see the start.
-        config.stash.setdefault(AT_START, ({}, set(), self.places))
+        config.stash.setdefault(AT_START, ({}, set(), self.paths))
         early, self.older_suites, self._early = config.stash[AT_START]
         given = getattr(config, "workerinput", {}).get("storeproof")
         self.is_worker = given is not None
@@ -44,15 +44,15 @@ class Run:
                 os.fsdecode(name): os.fsdecode(value) for name, value in given["environ"]
             }
         self.id: str = given["id"] if given else os.urandom(4).hex()
-        self.dry = self.places.dry
+        self.is_dry_run = self.paths.is_dry_run
         self.modules: dict[Path, pytest.Module] = {}
         self.classes: list[pytest.Class] = []
         self.opened: set[pytest.Collector] = set()
-        self.silent: list[tuple[pytest.Collector, pytest.CollectReport]] = []
+        self.failed_collectors: list[tuple[pytest.Collector, pytest.CollectReport]] = []
         """Collectors that were skipped, or that failed."""
         self.shadowed: list[pytest.Function] = []
         self._collected = False
-        self._mailbox: str | None = os.fsdecode(given["mailbox"]) if given else None
+        self._channel: str | None = os.fsdecode(given["mailbox"]) if given else None
 
     @property
     def mode(self) -> Mode:
@@ -61,17 +61,17 @@ class Run:
         return mode
 
     @property
-    def mailbox(self) -> Path:
+    def channel(self) -> Path:
         """Where the controller and its workers leave each other word. Made on first use."""
-        self._mailbox = self._mailbox or f"{tempfile.gettempdir()}/storeproof-run-{self.id}"
-        return Path(self._mailbox)
+        self._channel = self._channel or f"{tempfile.gettempdir()}/storeproof-run-{self.id}"
+        return Path(self._channel)
 
     @cached_property
     def resolved(self) -> tuple[Project, Registry]:
         from storeproof.plugin.settings import resolve_settings
 
         project, registry = resolve_settings(self)
-        self.redaction.scrub.add(registry.entries.values())
+        self.redaction.redact.add(registry.entries.values())
         return project, registry
 
     @cached_property
@@ -116,14 +116,14 @@ class Run:
         return part in vars(self)
 
     def _in_use(self) -> bool:
-        if self.places.asked_for or self._loaded("collection"):
+        if self.paths.asked_for or self._loaded("collection"):
             return True
-        suites = getattr(sys.modules.get("storeproof.suites.suite"), "DEFINED", {})
+        suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", {})
         if any(
             s not in self.older_suites and (hasattr(s, "create") or s.providers) for s in suites
         ):
             return True
-        if self.silent:
+        if self.failed_collectors:
             from storeproof.plugin.uncollected import skipped_files
 
             return any(skipped_files(self))
@@ -132,17 +132,17 @@ class Run:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session = session
-        if not self.dry and not self.is_worker:
-            self.places.set_aside_old_report()
-            if self.places.asked_for:
+        if not self.is_dry_run and not self.is_worker:
+            self.paths.set_aside_old_report()
+            if self.paths.asked_for:
                 _ = self.controller
-        if self.places.asked_for and not self.dry:
+        if self.paths.asked_for and not self.is_dry_run:
             _ = self.resolved
         elif self._may_log_a_password():
             from storeproof.config import Config
             from storeproof.providers.registry import resolve
 
-            self.redaction.scrub.add(resolve(Config(), self.environ).entries.values())
+            self.redaction.redact.add(resolve(Config(), self.environ).entries.values())
 
     def _may_log_a_password(self) -> bool:
         """Live logs show while modules are imported, before any test has asked for a database."""
@@ -155,8 +155,8 @@ class Run:
         codes = pytest.ExitCode
         reached_the_end = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         if reached_the_end and self._collected and not self.has_gate:
-            for places in self.places, self._early:
-                places.restore_old_report()
+            for paths in self.paths, self._early:
+                paths.restore_old_report()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -165,7 +165,7 @@ class Run:
         report = yield
         self.opened.add(collector)
         if not report.passed:
-            self.silent.append((collector, report))
+            self.failed_collectors.append((collector, report))
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -176,7 +176,7 @@ class Run:
         if isinstance(collector, pytest.Module):
             self.modules[collector.path] = collector
         if isinstance(made, pytest.Class):
-            if any(base.__module__ == "storeproof.suites.suite" for base in made.obj.__mro__):
+            if any(base.__module__ == "storeproof.declarations.suite" for base in made.obj.__mro__):
                 if not self.collection.admits(made):
                     return []
             self.classes.append(made)
@@ -202,13 +202,15 @@ class Run:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
         """Comes before xdist tells the controller that this worker has collected."""
-        if not self.dry and (self._in_use() or any(map(_wants_us, session.items + self.shadowed))):
+        if not self.is_dry_run and (
+            self._in_use() or any(map(_uses_storeproof, session.items + self.shadowed))
+        ):
             plan = self.collection.plan(session)
             _ = self.execution
             if self.is_worker:
-                from storeproof.plugin.mailbox import post
+                from storeproof.plugin.xdist_channel import post
 
-                post(self.mailbox, getattr(self.config, "workerinput")["workerid"], plan)  # noqa: B009
+                post(self.channel, getattr(self.config, "workerinput")["workerid"], plan)  # noqa: B009
             else:
                 self.controller.tally.expect(plan)
         return (yield)
@@ -216,19 +218,19 @@ class Run:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         """As bytes, since xdist cannot send text that is not valid UTF-8."""
-        tables = self.resolved[0].config.provider.values() if self.places.configured else ()
+        tables = self.resolved[0].config.provider.values() if self.paths.configured else ()
         wanted = {"CI", *(table.variable for table in tables)}
         environ = [
             (os.fsencode(name), os.fsencode(value))
             for name, value in self.environ.items()
             if name in wanted or name.upper().startswith("STOREPROOF_")
         ]
-        shared = {"environ": environ, "id": self.id, "mailbox": os.fsencode(self.mailbox)}
+        shared = {"environ": environ, "id": self.id, "mailbox": os.fsencode(self.channel)}
         node.workerinput["storeproof"] = shared
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        if (self.mailbox / node.gateway.id).is_file():
+        if (self.channel / node.gateway.id).is_file():
             self.controller.join(node.gateway.id)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -248,6 +250,6 @@ class Run:
         return result
 
 
-def _wants_us(item: pytest.Item) -> bool:
+def _uses_storeproof(item: pytest.Item) -> bool:
     in_closure = "_storeproof" in getattr(item, "fixturenames", ())
     return in_closure or item.get_closest_marker("storeproof") is not None

@@ -6,16 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.config import Project, load_project
-from storeproof.coverage_gate.files import write_report
 from storeproof.coverage_gate.record import Record
 from storeproof.plugin.run import Run
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.registry import KINDS, Registry, resolve
+from storeproof.report.files import write_report
 
 
 def resolve_settings(run: Run) -> tuple[Project, Registry]:
     try:
-        project = load_project(run.places.project)
+        project = load_project(run.paths.project)
         known = [*KINDS, *project.config.provider]
         extra = demanded_providers(run)
         for name in extra:
@@ -25,10 +25,10 @@ def resolve_settings(run: Run) -> tuple[Project, Registry]:
         config = replace(project.config, require=sorted({*project.config.require, *extra}))
         return replace(project, config=config), resolve(config, run.environ)
     except StoreproofError as error:
-        if not run.dry and not run.is_worker:
+        if not run.is_dry_run and not run.is_worker:
             found = [error.problem]
             write_or_stop(
-                run.places.out, Record(verdict="fail", mode=run.mode, problems=found, errors=found)
+                run.paths.out, Record(verdict="fail", mode=run.mode, problems=found, errors=found)
             )
         raise pytest.UsageError(str(error)) from None
 

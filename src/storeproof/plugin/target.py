@@ -7,31 +7,31 @@ from typing import Any
 
 import pytest
 
-from storeproof.coverage_gate.enrolment import Declared, Test
 from storeproof.coverage_gate.tally import Expected, Gap
-from storeproof.providers.registry import Entry
-from storeproof.suites.suite import KnownFailure, names
+from storeproof.declarations.enrolment import ClauseSpec, EnrolmentSpec
+from storeproof.declarations.suite import KnownFailure, names
+from storeproof.providers.registry import ConfiguredProvider
 
 EXPECTED: pytest.StashKey[Expected] = pytest.StashKey()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Target:
-    declared: Declared
+    spec: EnrolmentSpec
     name: str
-    entry: Entry
+    entry: ConfiguredProvider
     no_variant: str = ""
     """The capabilities, one of which would give the test a variant to run."""
 
     @property
-    def test(self) -> Test:
-        return self.declared.tests[self.name]
+    def test(self) -> ClauseSpec:
+        return self.spec.tests[self.name]
 
     @property
     def gap(self) -> Gap | None:
         if self.entry.status in ("unset", "blocked"):
             return "unavailable", self.entry.reason
-        claimed = self.declared.supports.get(self.entry.name, ())
+        claimed = self.spec.supports.get(self.entry.name, ())
         if lacking := [need for need in self.test.needs if need not in claimed]:
             return "unsupported", f"needs {' and '.join(lacking)}"
         return ("unsupported", f"needs {self.no_variant}") if self.no_variant else None
@@ -39,14 +39,14 @@ class Target:
     def known_failures(self, case: str) -> list[KnownFailure]:
         return [
             failure
-            for failure, providers in self.declared.known_failures
+            for failure, providers in self.spec.known_failures
             if failure.clause == self.test.clause
             and self.entry.name in providers
             and failure.case in (None, case)
         ]
 
     def expected(self, case: str = "") -> Expected:
-        at = self.declared.key, self.test.clause, self.entry.name, self.name
+        at = self.spec.key, self.test.clause, self.entry.name, self.name
         return Expected(*at, case, self.gap)
 
     def __repr__(self) -> str:
@@ -60,7 +60,7 @@ def target_of(item: object) -> Target | None:
 
 def parameters(target: Target, axes: Sequence[Mapping[str, str | Collection[str]]]) -> list[Any]:
     """The target, with each combination of variants that its cell can take."""
-    claimed = target.declared.supports.get(target.entry.name, frozenset())
+    claimed = target.spec.supports.get(target.entry.name, frozenset())
     choices = [[value for value in axis if claimed >= set(names(axis[value]))] for axis in axes]
     if not all(choices):
         wanted = (" and ".join(names(needs)) for needs in axes[choices.index([])].values())

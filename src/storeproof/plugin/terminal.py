@@ -8,15 +8,15 @@ from textwrap import shorten
 
 import pytest
 
-from storeproof.coverage_gate.matrix import VERDICTS, render_text
 from storeproof.coverage_gate.record import Record
 from storeproof.coverage_gate.rules import FAILED, always_fails
 from storeproof.problems import Problem
+from storeproof.report.matrix import VERDICTS, render_text
 
 COLOURS = {"pass": "green", "partial": "yellow", "fail": "red", "unfinished": "red"}
 
 
-def sayer(config: pytest.Config) -> Callable[[str], None]:
+def printer(config: pytest.Config) -> Callable[[str], None]:
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     return lambda line: reporter.write_line(f"storeproof: {line}") if reporter else None
 
@@ -27,7 +27,7 @@ def warn_left_behind(provider: str) -> None:
     print(f"\nstoreproof: this run's databases are still on {provider}. {cure}", file=sys.stderr)
 
 
-def blamed(record: Record) -> list[Problem]:
+def fatal_problems(record: Record) -> list[Problem]:
     """The problems that make this run fail."""
     if record.green:
         return []
@@ -40,13 +40,13 @@ def show(reporter: pytest.TerminalReporter, record: Record, out: Path) -> None:
     reporter.write_sep("=", "storeproof")
     if any(r.outcome not in ("not_run", "unavailable", "unsupported") for r in record.results):
         reporter.write_line(render_text(record) + "\n")
-    loud = blamed(record)
+    fatal = fatal_problems(record)
     # The gate's failure has shown these in full, unless tracebacks are off.
     if reporter.config.option.tbstyle in ("no", "line"):
-        for problem in loud:
+        for problem in fatal:
             reporter.write_line(str(problem))
-    quiet = {p.code: p for p in reversed(record.problems) if p not in loud and p.code != FAILED}
-    for code, problem in reversed(quiet.items()):
+    others = {p.code: p for p in reversed(record.problems) if p not in fatal and p.code != FAILED}
+    for code, problem in reversed(others.items()):
         reporter.write_line(shorten(f"{code}: {problem.message.splitlines()[0]}", 160))
     meaning = VERDICTS[record.verdict]
     if record.mode == "shard" and record.verdict == "partial":

@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 
 from storeproof import pyproject
-from storeproof.plugin.internals import autouse_names, fixture_definitions
+from storeproof.plugin.pytest_private import autouse_names, fixture_definitions
 from storeproof.plugin.run import Run
 
 _SHIPPED_ENROLMENTS = re.compile(r"storeproof\.suites\.\w+\.enrolments")
 
 
 def skipped_files(run: Run) -> Iterator[tuple[Path, pytest.CollectReport]]:
-    for collector, report in run.silent:
+    for collector, report in run.failed_collectors:
         path = collector.path
         for file in _test_files(path, run.config) if path.is_dir() else [path]:
-            if _holds_ours(file, collector):
+            if _has_our_tests(file, collector):
                 yield file, report
 
 
@@ -33,18 +33,20 @@ def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
         from_root = config.invocation_params.dir == config.rootpath
         if from_root and config.args_source != pytest.Config.ArgsSource.ARGS:
             return
-    project = run.places.project
+    project = run.paths.project
     roots = [path for glob in config.getini("testpaths") for path in config.rootpath.glob(glob)]
     roots = roots or [config.rootpath]
     if not config.rootpath.is_relative_to(project):
         # One package of a larger repository answers only for its own tests.
         roots = [root for root in roots if root.is_relative_to(project)] or [project]
     folders = {c.path: c for c in run.opened if isinstance(c, pytest.Directory)}
-    collected = {file.resolve() for file in (*run.modules, *(c.path for c, _ in run.silent))}
+    collected = {
+        file.resolve() for file in (*run.modules, *(c.path for c, _ in run.failed_collectors))
+    }
     for root in roots:
         for file in _test_files(root, config) if root.is_dir() else [root]:
             nearest = next((folders[f] for f in file.parents if f in folders), session)
-            if file.resolve() not in collected and _holds_ours(file, nearest):
+            if file.resolve() not in collected and _has_our_tests(file, nearest):
                 yield file
 
 
@@ -69,7 +71,7 @@ def _nodes(file: Path) -> Iterator[ast.AST]:
         return iter(())
 
 
-def _holds_ours(file: Path, scope: pytest.Collector) -> bool:
+def _has_our_tests(file: Path, scope: pytest.Collector) -> bool:
     asked: set[str] = set()
     for node in _nodes(file):
         match node:
@@ -94,7 +96,7 @@ def _holds_ours(file: Path, scope: pytest.Collector) -> bool:
                 unloaded[node.name] += _arguments(node)
                 if "autouse" in ast.dump(ast.Tuple(node.decorator_list)):
                     asked.add(node.name)
-    return _joins(asked, scope, unloaded)
+    return _leads_to_our_fixture(asked, scope, unloaded)
 
 
 def _arguments(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
@@ -125,7 +127,9 @@ def _looks_enrolled(node: ast.ClassDef) -> bool:
     )
 
 
-def _joins(asked: set[str], scope: pytest.Collector, unloaded: dict[str, list[str]]) -> bool:
+def _leads_to_our_fixture(
+    asked: set[str], scope: pytest.Collector, unloaded: dict[str, list[str]]
+) -> bool:
     """Whether one of these fixtures, or an automatic one, leads to ours.
 
     `unloaded` has the arguments of the fixtures in conftests that pytest had no cause to import.

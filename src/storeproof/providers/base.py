@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from storeproof.providers.workspace import Workspace
+from storeproof.providers.namespace import Namespace
 
 PREFIX = "storeproof_"
 """Starts every namespace's name. It is no proof of ownership: the mark is."""
@@ -119,5 +119,5 @@ class Provider(ABC):
         """Whether the error means that the connection failed, whatever the test was checking."""
         return isinstance(error, ConnectionError)
 
-    def open(self, namespace: str) -> Workspace:
-        return Workspace(self, namespace)
+    def open(self, namespace: str) -> Namespace:
+        return Namespace(self, namespace)

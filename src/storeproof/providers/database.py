@@ -13,38 +13,38 @@ if TYPE_CHECKING:
     from sqlalchemy import Engine
     from sqlalchemy.ext.asyncio import AsyncEngine
 
-    from storeproof.providers.workspace import Workspace
+    from storeproof.providers.namespace import Namespace
 
 
 class Database:
     """One test's clean storage on one provider."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.provider: str = workspace.provider.settings.name
+    def __init__(self, namespace: Namespace) -> None:
+        self.provider: str = namespace.provider.settings.name
         self.shared: dict[Any, Any] = {}
         """Lives for one test: where handles of an in-memory store keep what they share."""
-        self._workspace = workspace
+        self._namespace = namespace
         self._path: Path | None = None
         self._path_lock = threading.Lock()
         self._on_step: Callable[[str], None] | None = None
 
     @property
     def engine(self) -> Engine:
-        return self._workspace.engine
+        return self._namespace.engine
 
     @property
     def async_engine(self) -> AsyncEngine:
-        return self._workspace.async_engine
+        return self._namespace.async_engine
 
     @property
     def url(self) -> str:
         """For `sqlalchemy.create_engine`."""
-        return self._workspace.url
+        return self._namespace.url
 
     @property
     def dsn(self) -> str:
         """The driver's own form of the address; on SQLite, the file's path."""
-        return self._workspace.dsn
+        return self._namespace.dsn
 
     @property
     def path(self) -> Path:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from sqlalchemy import URL, Connection, Engine, event
 
-from storeproof.providers.workspace import Workspace
+from storeproof.providers.namespace import Namespace
 
 _CONTROL = re.compile(
     r"""\s*(
@@ -25,8 +25,8 @@ _IN_SET_UP: ContextVar[bool | None] = ContextVar("storeproof_in_set_up", default
 class Watch:
     """What one test did to one workspace."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, namespace: Namespace) -> None:
+        self.namespace = namespace
         self.statements = False
         self.changed = False
         self.strayed = False
@@ -51,7 +51,7 @@ class Watch:
 
     def digest(self) -> object | None:
         with self._reading, self.paused():
-            return self.workspace.digest()
+            return self.namespace.digest()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -74,13 +74,13 @@ class Watch:
 class Observer:
     def __init__(self) -> None:
         self._watch: Watch | None = None
-        self._workspaces: WeakSet[Workspace] = WeakSet()
-        self._reaches: WeakKeyDictionary[Engine, dict[Workspace, bool]] = WeakKeyDictionary()
+        self._namespaces: WeakSet[Namespace] = WeakSet()
+        self._reaches: WeakKeyDictionary[Engine, dict[Namespace, bool]] = WeakKeyDictionary()
         event.listen(Engine, "before_cursor_execute", self._saw)
 
-    def watch(self, workspace: Workspace) -> Watch:
-        self._workspaces.add(workspace)
-        self._watch = Watch(workspace)
+    def watch(self, namespace: Namespace) -> Watch:
+        self._namespaces.add(namespace)
+        self._watch = Watch(namespace)
         return self._watch
 
     def stop(self) -> None:
@@ -96,21 +96,21 @@ class Observer:
         if watch is None or not watch.listening:
             return
         engine = connection.engine
-        if self._owns(watch.workspace, engine):
+        if self._owns(watch.namespace, engine):
             watch.statements = watch.statements or not _CONTROL.fullmatch(sql)
             return
-        provider = watch.workspace.provider
-        for other in list(self._workspaces):
+        provider = watch.namespace.provider
+        for other in list(self._namespaces):
             if other.provider is not provider and self._owns(other, engine):
                 watch.strayed = True
                 watch.elsewhere = f"the database of provider {other.provider.settings.name}"
         watch.elsewhere = watch.elsewhere or _shown(engine.url)
 
-    def _owns(self, workspace: Workspace, engine: Engine) -> bool:
+    def _owns(self, namespace: Namespace, engine: Engine) -> bool:
         known = self._reaches.setdefault(engine, {})
-        if workspace not in known:
-            known[workspace] = workspace.owns(engine.url)
-        return known[workspace]
+        if namespace not in known:
+            known[namespace] = namespace.owns(engine.url)
+        return known[namespace]
 
 
 def _shown(url: URL) -> str:

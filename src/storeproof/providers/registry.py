@@ -11,14 +11,14 @@ from storeproof.problems import Problem, StoreproofError, choices, problem
 from storeproof.providers.base import Provider, Settings
 
 KINDS = {
-    "memory": "storeproof.providers.serverless:Memory",
-    "files": "storeproof.providers.serverless:Files",
-    "sqlite": "storeproof.providers.sqlite:Sqlite",
-    "postgres": "storeproof.providers.postgres:Postgres",
-    "sqlserver": "storeproof.providers.sqlserver:SqlServer",
-    "oracle": "storeproof.providers.oracle:Oracle",
-    "mysql": "storeproof.providers.mysql:MySql",
-    "mariadb": "storeproof.providers.mysql:MariaDb",
+    "memory": "storeproof.providers.memory:Memory",
+    "files": "storeproof.providers.memory:Files",
+    "sqlite": "storeproof.providers.sqlite.provider:Sqlite",
+    "postgres": "storeproof.providers.postgres.provider:Postgres",
+    "sqlserver": "storeproof.providers.sqlserver.provider:SqlServer",
+    "oracle": "storeproof.providers.oracle.provider:Oracle",
+    "mysql": "storeproof.providers.mysql.provider:MySql",
+    "mariadb": "storeproof.providers.mysql.provider:MariaDb",
 }
 ALWAYS = ("memory", "files", "sqlite")
 DEFAULT = ("memory", "sqlite", "postgres", "sqlserver", "oracle")
@@ -41,7 +41,7 @@ Status = Literal["ready", "unset", "blocked", "error"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConfiguredProvider:
     settings: Settings
     kind: str
     status: Status
@@ -75,13 +75,13 @@ class Entry:
             'Name an importable subclass of storeproof.Provider, as "package.module:Class".',
         )
 
-    def failed(self, why: Problem) -> "Entry":
+    def failed(self, why: Problem) -> "ConfiguredProvider":
         return replace(self, status="error", problem=why, reason=why.message.split("\n")[0])
 
 
 @dataclass(frozen=True)
 class Registry:
-    entries: dict[str, Entry]
+    entries: dict[str, ConfiguredProvider]
     problems: list[Problem]
     """Those that belong to no one provider."""
 
@@ -101,7 +101,7 @@ def resolve(config: Config, environ: Mapping[str, str]) -> Registry:
     return Registry(entries, list(_unknown_variables(entries, environ)))
 
 
-def _entry(name: str, config: Config, environ: Mapping[str, str]) -> Entry:
+def _entry(name: str, config: Config, environ: Mapping[str, str]) -> ConfiguredProvider:
     table = config.provider.get(name, ProviderConfig())
     kind = _kind(name, table)
     variable = None if kind in ALWAYS else table.variable or f"STOREPROOF_{name.upper()}"
@@ -112,7 +112,7 @@ def _entry(name: str, config: Config, environ: Mapping[str, str]) -> Entry:
         listed = name in config.providers
     else:
         listed = name in DEFAULT or name in config.provider or name in config.require or is_set
-    entry = Entry(settings, kind, "ready", listed, is_set)
+    entry = ConfiguredProvider(settings, kind, "ready", listed, is_set)
     if table.blocked:
         return replace(entry, status="blocked", reason=table.blocked)
     if variable and not is_set:
@@ -161,7 +161,9 @@ def _unquoted(value: str) -> str:
     return value
 
 
-def _unknown_variables(entries: dict[str, Entry], environ: Mapping[str, str]) -> Iterator[Problem]:
+def _unknown_variables(
+    entries: dict[str, ConfiguredProvider], environ: Mapping[str, str]
+) -> Iterator[Problem]:
     variables = {entry.settings.variable for entry in entries.values() if entry.settings.variable}
     for name in sorted(environ):
         if name.upper().startswith("STOREPROOF_") and name not in variables:

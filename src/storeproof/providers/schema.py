@@ -7,11 +7,11 @@ from typing import Any
 
 from sqlalchemy import MetaData
 
+from storeproof.concurrency.awaitables import on_new_loop, on_new_thread, running_loop
 from storeproof.problems import StoreproofError
 from storeproof.providers.database import Database
-from storeproof.providers.reset.fence import fenced
-from storeproof.providers.reset.threads import on_new_loop, on_new_thread, running_loop
-from storeproof.providers.workspace import Workspace
+from storeproof.providers.namespace import Namespace
+from storeproof.providers.sql.schema_guard import guarded
 
 
 def is_schema(value: object) -> bool:
@@ -36,23 +36,23 @@ class _ByIdentity:
         return self.build(db)
 
 
-def apply_schema(schema: object, workspace: Workspace) -> None:
+def apply_schema(schema: object, namespace: Namespace) -> None:
     if isinstance(schema, MetaData):
-        if workspace.provider.sql:
-            with fenced(workspace.owns):
-                schema.create_all(workspace.engine)
+        if namespace.provider.sql:
+            with guarded(namespace.owns):
+                schema.create_all(namespace.engine)
     elif callable(schema):
         # A rebuild may come inside an async test, and the schema may call `asyncio.run`.
         if running_loop():
-            on_new_thread(lambda: _call(schema, workspace))
+            on_new_thread(lambda: _call(schema, namespace))
         else:
-            _call(schema, workspace)
+            _call(schema, namespace)
 
 
-def _call(schema: Callable[[Database], object], workspace: Workspace) -> None:
-    db = Database(workspace)
+def _call(schema: Callable[[Database], object], namespace: Namespace) -> None:
+    db = Database(namespace)
     try:
-        with fenced(workspace.owns):
+        with guarded(namespace.owns):
             result = schema(db)
             if inspect.isawaitable(result):
                 result = on_new_loop(result)

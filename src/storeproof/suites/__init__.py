@@ -1,1 +1,1 @@
-"""`Suite`, and the contracts that Storeproof ships."""
+"""The contracts that Storeproof ships, and their kit."""

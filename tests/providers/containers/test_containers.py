@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from storeproof.providers.servers import bring_up
+from storeproof.providers.startup import start_providers
 from tests.providers.backends import entry_for, eventually, execute, provider_for
 from tests.providers.throwaway import waiting_run
 
@@ -44,7 +44,7 @@ def test_two_start_side_by_side_on_loopback_and_are_removed(containers):
     entries = [entry_for(name, f"docker:{IMAGE}", kind="postgres") for name in ("one", "two")]
     said = []
     with ExitStack() as cleanup:
-        found = bring_up(entries, cleanup, said.append)
+        found = start_providers(entries, cleanup, said.append)
 
         assert [entry.server.split()[0] for entry in found] == ["PostgreSQL"] * 2
         assert [line.split()[0] for line in said[:2]] == ["starting"] * 2
@@ -107,9 +107,9 @@ def test_an_interrupted_run_removes_its_container(containers, project, moment, e
     ids=["no such image", "another server"],
 )
 def test_a_container_that_fails_is_one_problem(containers, name, image, says, monkeypatch):
-    monkeypatch.setattr("storeproof.providers.throwaway.containers.READY_SECONDS", 1)
+    monkeypatch.setattr("storeproof.providers.containers.READY_SECONDS", 1)
     with ExitStack() as cleanup:
-        [entry] = bring_up([entry_for(name, f"docker:{image}")], cleanup, print)
+        [entry] = start_providers([entry_for(name, f"docker:{image}")], cleanup, print)
     assert entry.problem.code == "start-failed"
     assert says in entry.problem.message
     assert containers() == []

@@ -30,7 +30,7 @@ def bench(_benches, mode, caplog):
     bench = _benches(mode)
     yield bench
     bench.pool.reset(bench.schema)
-    bench.workspace.rest()
+    bench.workspace.close_idle()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, closing, contextmanager
 
-from storeproof.providers.pool import Pool
+from storeproof.providers.namespace_cache import NamespaceCache
 from tests.providers.backends import in_mode, new_name, provider_for, server
 from tests.support.servers import ENVIRON
 
@@ -24,4 +24,4 @@ def pool_in(mode, **table):
         else:
             login = stack.enter_context(in_mode(mode))
             provider = provider_for(login.name, login.value, **login.table | table)
-        yield stack.enter_context(closing(Pool(provider, new_name)))
+        yield stack.enter_context(closing(NamespaceCache(provider, new_name)))

@@ -11,8 +11,8 @@ from sqlalchemy import event, text
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from storeproof.declarations.async_bridge import Loop
 from storeproof.problems import StoreproofError
-from storeproof.suites.blocking import Loop
 from tests.providers.reset.modes import PRODUCTS, pool_in
 from tests.providers.reset.shop import Bench, Shop, commit
 

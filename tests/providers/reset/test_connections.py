@@ -13,8 +13,8 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from storeproof.providers.base import Settings
-from storeproof.providers.pool import Pool
-from storeproof.providers.postgres import Postgres
+from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.postgres.provider import Postgres
 from tests.providers.backends import eventually, new_name, provider_for
 from tests.providers.reset.leftovers import DDL
 from tests.providers.reset.modes import EVERYWHERE, PRODUCTS
@@ -113,7 +113,7 @@ def test_an_idle_connection_is_no_leak_and_is_left_open(bench):
 
 @pytest.mark.parametrize("mode", ["postgres", "postgres-disposable"])
 def test_an_advisory_lock_does_not_outlive_its_test(bench):
-    key = int(bench.workspace.namespace[-8:], 16)
+    key = int(bench.workspace.name[-8:], 16)
     with closing(bare(bench, autocommit=True)) as connection:
         connection.execute(f"SELECT pg_advisory_lock({key})")
 
@@ -278,7 +278,7 @@ def test_a_cached_engine_and_its_session_work_after_a_rebuild(bench):
     session.execute(text(LEAKS["insert"]))
     session.commit()
     assert commit(bench.other, "SELECT * FROM ledger") == [(1,)]
-    if bench.workspace.namespace in bench.workspace.url:
+    if bench.workspace.name in bench.workspace.url:
         with closing(raw_only.raw_connection()) as connection:
             connection.cursor().execute(LEAKS["read"])
 
@@ -316,7 +316,7 @@ def test_a_prepared_transaction_is_rolled_back(postgres):
     """On a server of its own, since most have two-phase commit turned off."""
     with (
         Postgres.serve(Settings("postgres", "STOREPROOF_POSTGRES", "local")) as value,
-        closing(Pool(provider_for("postgres", value), new_name)) as pool,
+        closing(NamespaceCache(provider_for("postgres", value), new_name)) as pool,
     ):
         bench = Bench(pool, Shop())
         with closing(bare(bench, autocommit=True)) as connection:

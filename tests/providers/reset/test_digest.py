@@ -2,9 +2,9 @@
 
 import pytest
 
-from storeproof.providers.pool import Pool
-from storeproof.providers.reset.restorer import Restorer
-from storeproof.providers.reset.workspace import SqlWorkspace
+from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.providers.sql.reset import Restorer
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import IDENTITY, commit, dump, family, send
 
@@ -56,10 +56,10 @@ def test_it_does_not_wait_for_a_lock_or_disturb_its_holder(bench, lock):
 
 
 @pytest.mark.parametrize("mode", PRODUCTS)
-def test_a_product_with_no_fast_path_is_rebuilt_and_still_gives_evidence(pool: Pool):
+def test_a_product_with_no_fast_path_is_rebuilt_and_still_gives_evidence(pool: NamespaceCache):
     """As SQL Server and Oracle are. The seed differs in each build."""
     builds = []
-    pool.provider.open = lambda name: SqlWorkspace(pool.provider, name, Restorer)
+    pool.provider.open = lambda name: SqlNamespace(pool.provider, name, Restorer)
 
     def schema(db):
         builds.append(len(builds))

@@ -118,7 +118,7 @@ def test_what_hides_or_keeps_rows_does_not_fool_the_reset(pool, obstacle):
 )
 def test_what_lies_outside_tables_is_restored(bench, change, look):
     before = commit(bench.engine, look)
-    commit(bench.engine, change.format(name=bench.workspace.namespace))
+    commit(bench.engine, change.format(name=bench.workspace.name))
 
     bench.reset(rebuilds=None)
 

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from storeproof.providers.base import Settings
-from storeproof.providers.pool import Pool
-from storeproof.providers.throwaway import local
+from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.postgres import local_server
 from tests.providers.backends import execute, new_name, provider_for
 from tests.providers.reset.shop import Bench, Shop, commit
 from tests.support.servers import live
@@ -21,12 +21,12 @@ LEAP = 1100 * XIDS_PER_FILE
 @pytest.fixture(scope="module")
 def old_server():
     live("STOREPROOF_POSTGRES")  # Where there is a server, there are its programs.
-    programs, account = local._binaries(Settings("postgres")), local._account()
+    programs, account = local_server._binaries(Settings("postgres")), local_server._account()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"postgresql://postgres:old-server-pw@127.0.0.1:{port}"
     root = provider_for("postgres", f"{url}/postgres").base
-    with local._folder(account) as folder:
+    with local_server._folder(account) as folder:
         data = folder / "data"
 
         def run(program, *arguments):
@@ -47,7 +47,7 @@ def old_server():
             for database in "postgres", "template0", "template1":
                 execute(root.set(database=database), "VACUUM FREEZE")
 
-        local._initdb(programs, folder, "old-server-pw", account)
+        local_server._initdb(programs, folder, "old-server-pw", account)
         with running():
             execute(
                 root,
@@ -68,7 +68,7 @@ def old_server():
 
 
 def test_a_new_table_goes_and_the_public_schema_stays(old_server):
-    with closing(Pool(provider_for("postgres", old_server), new_name)) as pool:
+    with closing(NamespaceCache(provider_for("postgres", old_server), new_name)) as pool:
         bench = Bench(pool, Shop())
         looks_new = "SELECT age(xmin) < 0 FROM pg_namespace WHERE nspname = 'public'"
         assert commit(bench.engine, looks_new) == [(True,)]
@@ -80,7 +80,7 @@ def test_a_new_table_goes_and_the_public_schema_stays(old_server):
 
 def test_what_a_disposable_database_already_had_stays(old_server):
     provider = provider_for("postgres", old_server, disposable=True)
-    with closing(Pool(provider, new_name)) as pool:
+    with closing(NamespaceCache(provider, new_name)) as pool:
         commit(pool.take(None).engine, "INSERT INTO spare.reference VALUES (8)")
 
         pool.reset(None)

@@ -8,7 +8,7 @@ from sqlalchemy import Column, Integer, MetaData, Table, create_engine, inspect,
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from storeproof.problems import StoreproofError
-from storeproof.providers import pool as pools
+from storeproof.providers import namespace_cache
 from tests.providers.backends import eventually
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import commit, send
@@ -51,7 +51,7 @@ def test_each_schema_runs_once_in_whatever_order_tests_come(pool):
 
 
 def test_a_namespace_is_reused_when_there_are_too_many_schemas(pool):
-    names = [f"t{number}" for number in range(pools.MOST + 2)]
+    names = [f"t{number}" for number in range(namespace_cache.MAX_NAMESPACES + 2)]
 
     assert [tables(pool.take(making(name))) for name in names] == [[name] for name in names]
 

@@ -6,7 +6,7 @@ import oracledb
 import pytest
 from sqlalchemy import create_engine, make_url
 
-from storeproof.providers.reset.spelling import respelt
+from storeproof.providers.sql.url_alias import url_alias
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from storeproof.providers.reset.spelling import respelt
 )
 def test_only_a_harmless_parameter_differs(url, aside):
     def arguments(generation):
-        spelt = respelt(make_url(url), generation)
+        spelt = url_alias(make_url(url), generation)
         return create_engine(spelt).dialect.create_connect_args(spelt)[1] | {"context": None}
 
     first, second = arguments(0), arguments(7)
@@ -32,7 +32,7 @@ def test_only_a_harmless_parameter_differs(url, aside):
 def test_a_path_has_as_many_spellings_as_it_needs(tmp_path):
     url = make_url(f"sqlite:///{tmp_path}/test.db")
 
-    paths = {respelt(url, generation).database for generation in range(5000)}
+    paths = {url_alias(url, generation).database for generation in range(5000)}
 
     assert len(paths) == 5000
     assert {os.path.normpath(path) for path in paths} == {url.database}

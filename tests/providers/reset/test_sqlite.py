@@ -31,7 +31,8 @@ def provider(tmp_path, monkeypatch):
 def test_a_killed_run_leaves_what_leftovers_finds_and_a_live_one_does_not(provider):
     dead, live = new_name(), new_name()
     script = (
-        "import os; from storeproof.providers import base, sqlite\n"
+        "import os; from storeproof.providers import base\n"
+        "from storeproof.providers.sqlite import provider as sqlite\n"
         f"sqlite.Sqlite(base.Settings('sqlite')).create({dead!r}) or os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -89,7 +90,7 @@ def test_every_form_of_the_url_is_recognised(provider, tmp_path, monkeypatch):
 )
 def test_harm_to_the_file_is_undone(bench, harm):
     file = Path(bench.workspace.dsn)
-    bench.workspace.rest()
+    bench.workspace.close_idle()
     harm(file)
 
     assert bench.reset() == []
@@ -123,7 +124,7 @@ def test_a_journal_mode_that_the_schema_chose_is_kept(pool):
 
     bench = Bench(pool, InWalMode())
     for change in ["DELETE FROM perks", "PRAGMA journal_mode = DELETE"]:
-        bench.workspace.rest()
+        bench.workspace.close_idle()
         commit(bench.engine, change)
 
         assert bench.reset() == []

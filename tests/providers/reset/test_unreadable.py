@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from storeproof.providers.pool import Pool
+from storeproof.providers.namespace_cache import NamespaceCache
 from tests.providers.backends import backend, execute, new_name
 from tests.providers.reset.shop import commit
 
@@ -35,7 +35,7 @@ def test_what_only_set_role_reaches_is_reset(table, hidden):
             commit(db.engine, *([] if table else [grant]), f"SET LOCAL ROLE {owner}", create)
 
         try:
-            with closing(Pool(login.provider(), new_name)) as pool:
+            with closing(NamespaceCache(login.provider(), new_name)) as pool:
                 for _ in range(2):
                     engine = pool.take(schema).engine
                     assert commit(engine, f"SET LOCAL ROLE {owner}", write) == [(0,)]

@@ -1,8 +1,8 @@
 import re
 from pathlib import Path
 
+from storeproof.declarations.suite import DEFINED, label_of
 from storeproof.suites.checkpoints import CheckpointSuite
-from storeproof.suites.suite import DEFINED, label_of
 from tests.support.faults import assert_caught, each_plant
 
 PLANTED = Path(__file__).with_name("planted.py")

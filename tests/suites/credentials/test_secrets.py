@@ -21,8 +21,8 @@ from storeproof.suites.credentials import (
 from storeproof.suites.credentials.clauses import issued
 from storeproof.suites.credentials.sql import SqlCredentialStore
 from storeproof.suites.kit.cipher import Sealer
+from storeproof.suites.kit.clauses.secrecy import MARK, check_unreachable, marked
 from storeproof.suites.kit.columns import Blob, Name
-from storeproof.suites.kit.leaks import MARK, check_unreachable, marked
 from storeproof.suites.kit.raw import forms_found
 
 KEY = bytes(range(32))

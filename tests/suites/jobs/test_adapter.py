@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from storeproof.suites.jobs import FINAL, Beat, Done, Fail, Limits, Report, State
 from storeproof.suites.jobs.clauses.given import LATE, LEASE, NOW, QUEUE, WORKER, Given, report
 from storeproof.suites.jobs.sql import SqlJobStore, metadata
-from storeproof.suites.kit.transactions import MOST_IN_LIST
+from storeproof.suites.kit.transactions import MAX_IN_LIST
 
 pytestmark = pytest.mark.storeproof(suite="SqlJobStore", schema=metadata)
 
@@ -75,7 +75,7 @@ def test_a_callers_old_snapshot_misleads_no_enqueue(provider_db, store, given):
 
 def test_lists_may_be_longer_than_a_server_takes_in_one_statement(store, given):
     late, early = given.running(), given.running(queue="last", lease=timedelta(seconds=1))
-    unknown = [UUID(int=number) for number in range(2 * MOST_IN_LIST + 1)]
+    unknown = [UUID(int=number) for number in range(2 * MAX_IN_LIST + 1)]
 
     assert store.heartbeat(WORKER, [*unknown, late.id], LEASE, NOW)[-2:] == [Beat.LOST, Beat.OK]
     assert store.expire([QUEUE, *map(str, unknown), "last"], [], 1, LATE) == 1

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from storeproof.declarations.suite import DEFINED, label_of
 from storeproof.suites.jobs import JobSuite
-from storeproof.suites.suite import DEFINED, label_of
 
 TOPICS = {
     "ENQ": 12,

@@ -5,10 +5,10 @@ import pytest
 from sqlalchemy import Column, Integer, MetaData, Table, create_mock_engine, func, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from storeproof.suites.kit.clauses import THREADS, all_succeed
+from storeproof.suites.kit.clauses.base import THREADS, all_succeed
 from storeproof.suites.kit.columns import Name
 from storeproof.suites.kit.transactions import (
-    MOST_TRIES,
+    MAX_TRIES,
     Transactions,
     changed,
     in_chunks,
@@ -70,7 +70,7 @@ def test_a_duplicate_starts_the_work_again_in_a_new_transaction(sql):
 def test_retries_end_and_other_integrity_errors_get_none(sql):
     sql.write(add("taken"))
 
-    for write, expected in (add("taken"), MOST_TRIES), (add("new", total=None), 1):
+    for write, expected in (add("taken"), MAX_TRIES), (add("new", total=None), 1):
         tries = []
         with pytest.raises(IntegrityError):
             sql.write(lambda c, tries=tries, write=write: (tries.append(1), write(c)))

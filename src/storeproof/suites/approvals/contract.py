@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 Status = Literal["pending", "approved", "denied", "timed_out"]
 
-MOST_COMMENT = 4096
+MAX_COMMENT = 4096
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from storeproof.suites.approvals.contract import MOST_COMMENT, Approval, Status
+from storeproof.suites.approvals.contract import MAX_COMMENT, Approval, Status
 from storeproof.suites.kit.errors import BadToken, Conflict, WrongState
 from storeproof.suites.kit.inputs import check_lifetime, check_text, check_untouched, check_version
 from storeproof.suites.kit.names import check_trimmed_names
@@ -28,8 +28,8 @@ def decide(status: Status, version: int, by: str, comment: str | None) -> Change
     check_trimmed_names(by=by)
     if comment is not None:
         check_text("comment", comment)
-        if len(comment) > MOST_COMMENT:
-            raise ValueError(f"comment must be at most {MOST_COMMENT} characters")
+        if len(comment) > MAX_COMMENT:
+            raise ValueError(f"comment must be at most {MAX_COMMENT} characters")
     return _close(status, version, by, comment)
 
 

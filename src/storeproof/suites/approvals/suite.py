@@ -5,7 +5,7 @@ from storeproof.suites.approvals.clauses.decisions import Decisions
 from storeproof.suites.approvals.clauses.model import Model
 from storeproof.suites.approvals.clauses.races import Races
 from storeproof.suites.approvals.contract import ApprovalStore
-from storeproof.suites.kit.clauses import ClockedSuite
+from storeproof.suites.kit.clauses.base import ClockedSuite
 
 
 class ApprovalSuite(Decisions, Consumption, Races, Model, ClockedSuite[ApprovalStore]):

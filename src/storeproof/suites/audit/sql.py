@@ -17,13 +17,13 @@ from sqlalchemy.exc import DBAPIError
 
 from storeproof.suites.audit.contract import Build, Event, check_event, check_page
 from storeproof.suites.kit.columns import Instant, Name
-from storeproof.suites.kit.content import MOST_ROWS
+from storeproof.suites.kit.content import MAX_ROWS
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.packed import Packed
 from storeproof.suites.kit.transactions import Transactions, lock_row
 
-MOST_SEQ = 2**63 - 1
+MAX_SEQ = 2**63 - 1
 
 metadata = MetaData()
 
@@ -89,10 +89,8 @@ class SqlAuditStore:
 
     def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Event]:
         check_page(stream, after, limit)
-        query = events.select().where(
-            events.c.stream == stream, events.c.seq > min(after, MOST_SEQ)
-        )
-        page = query.order_by(events.c.seq).limit(limit and min(limit, MOST_ROWS))
+        query = events.select().where(events.c.stream == stream, events.c.seq > min(after, MAX_SEQ))
+        page = query.order_by(events.c.seq).limit(limit and min(limit, MAX_ROWS))
         return self._sql.read(lambda connection: [Event(*row) for row in connection.execute(page)])
 
 

@@ -4,7 +4,7 @@ from storeproof import Suite
 from storeproof.suites.audit.clauses.calls import Calls
 from storeproof.suites.audit.clauses.races import Races, Steps
 from storeproof.suites.audit.contract import AuditStore
-from storeproof.suites.kit.contests import Contests
+from storeproof.suites.kit.clauses.races import Contests
 
 
 class AuditSuite(Calls, Races, Steps, Contests, Suite[AuditStore]):

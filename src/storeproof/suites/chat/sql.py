@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Connection, Engine, Index, MetaData, 
 from storeproof.suites.chat.contract import Message, check_page, own_batch
 from storeproof.suites.kit.clock import EPOCH, Now, utc_now
 from storeproof.suites.kit.columns import Instant, Name
-from storeproof.suites.kit.content import MOST_ROWS
+from storeproof.suites.kit.content import MAX_ROWS
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.packed import Packed
 from storeproof.suites.kit.transactions import Transactions, changed, lock_row
@@ -70,5 +70,5 @@ class SqlChat:
         check_page(limit, offset)
         query = select(chats.c.id).order_by(chats.c.appended_at.desc(), chats.c.id)
         # SQL Server is given the sum of the two.
-        page = query.limit(min(limit, MOST_ROWS // 2)).offset(min(offset, MOST_ROWS // 2))
+        page = query.limit(min(limit, MAX_ROWS // 2)).offset(min(offset, MAX_ROWS // 2))
         return self._sql.read(lambda connection: list(connection.scalars(page)))

@@ -3,8 +3,8 @@
 from storeproof.suites.chat.clauses.calls import Calls
 from storeproof.suites.chat.clauses.races import Races, Steps
 from storeproof.suites.chat.contract import ChatMemory
-from storeproof.suites.kit.clauses import ClockedSuite
-from storeproof.suites.kit.contests import Contests
+from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.races import Contests
 
 
 class ChatSuite(Calls, Races, Steps, Contests, ClockedSuite[ChatMemory]):

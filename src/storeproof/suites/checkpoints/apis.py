@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
-from storeproof.suites.blocking import loop_of
+from storeproof.declarations.async_bridge import loop_of
 from storeproof.suites.checkpoints.deadlines import Workers
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from storeproof.suites.suite import Test, clause
+from storeproof.declarations.suite import Test, clause
 
 CAPABILITIES = {
     "sync": "has the sync API: put, get_tuple, list and the rest",

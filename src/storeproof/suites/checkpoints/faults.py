@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from storeproof.hazards import InjectedFault, tap
-from storeproof.hazards.steps import Player, Step, following_threads, mark
+from storeproof.hazards.steps import RunningActor, Step, following_threads, mark
 from storeproof.providers.database import Database
 from storeproof.suites.checkpoints.driver import refusal
 
 
-class Outage(Player):
+class Outage(RunningActor):
     """Fails the nth SQLAlchemy statement or `db.step` of a call, on whichever thread it comes.
 
     Unlike after a crash, the saver goes on: it may clean up, try again or hide the error.
@@ -34,4 +34,4 @@ class Outage(Player):
             with following_threads(lambda url: self):
                 return refusal(call)
         finally:
-            self.retired = True
+            self.is_finished = True

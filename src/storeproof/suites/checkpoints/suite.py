@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import pytest
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from storeproof.declarations.suite import Suite
 from storeproof.problems import StoreproofError
 from storeproof.suites.checkpoints.apis import APIS
 from storeproof.suites.checkpoints.clauses.concurrency import Concurrency
@@ -21,7 +22,6 @@ from storeproof.suites.checkpoints.clauses.writes import Writes
 from storeproof.suites.checkpoints.contract import CAPABILITIES
 from storeproof.suites.checkpoints.deadlines import Blocked, Workers
 from storeproof.suites.checkpoints.driver import Driver
-from storeproof.suites.suite import Suite
 
 
 class CheckpointSuite(

@@ -9,7 +9,7 @@ from storeproof.suites.kit.secret import Secret
 Status = Literal["pending", "claimed", "cancelled", "expired", "completed", "uncertain"]
 
 FAMILY = "continuation"
-MOST_LISTED = 100
+MAX_LISTED = 100
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from storeproof.suites.continuations.contract import MOST_LISTED, Continuation
+from storeproof.suites.continuations.contract import MAX_LISTED, Continuation
 from storeproof.suites.kit.errors import Conflict, WrongState
 from storeproof.suites.kit.inputs import check_lifetime, check_times, check_untouched, check_version
 from storeproof.suites.kit.names import check_trimmed_names
@@ -28,8 +28,8 @@ def check_new(record: Continuation, arguments: Secret, now: datetime, max_ttl: t
 
 def check_listing(cutoff: datetime, limit: int) -> None:
     check_times(cutoff=cutoff)
-    if not isinstance(limit, int) or not 1 <= limit <= MOST_LISTED:
-        raise ValueError(f"limit must be from 1 to {MOST_LISTED}")
+    if not isinstance(limit, int) or not 1 <= limit <= MAX_LISTED:
+        raise ValueError(f"limit must be from 1 to {MAX_LISTED}")
 
 
 def lapse(record: Continuation, now: datetime) -> Continuation:

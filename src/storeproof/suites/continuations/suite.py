@@ -10,9 +10,9 @@ from storeproof.suites.continuations.clauses.races import Races
 from storeproof.suites.continuations.clauses.secrecy import Secrecy
 from storeproof.suites.continuations.clauses.transitions import Transitions
 from storeproof.suites.continuations.contract import ContinuationStore
-from storeproof.suites.kit.clauses import ClockedSuite
+from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.sealing import WatchedCipher
 from storeproof.suites.kit.clock import Clock
-from storeproof.suites.kit.sealing import WatchedCipher
 
 
 class ContinuationSuite(

@@ -10,7 +10,7 @@ from typing import Any
 from storeproof import clause
 from storeproof.hazards import Crash
 from storeproof.suites.credentials.contract import Credential, CredentialStore
-from storeproof.suites.kit.answers import (
+from storeproof.suites.kit.clauses.assertions import (
     CREATED,
     DEADLINE,
     UNFIT_NAMES,
@@ -20,11 +20,16 @@ from storeproof.suites.kit.answers import (
     expect_refusal,
     expect_write,
 )
-from storeproof.suites.kit.clauses import sole_winner
+from storeproof.suites.kit.clauses.base import sole_winner
+from storeproof.suites.kit.clauses.races import Contest, Contests
+from storeproof.suites.kit.clauses.secrecy import (
+    AWKWARD_SECRETS,
+    check_unspoken,
+    logs_heard,
+    marked,
+)
 from storeproof.suites.kit.clock import MINUTE
-from storeproof.suites.kit.contests import Contest, Contests
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.leaks import AWKWARD_SECRETS, check_unspoken, logs_heard, marked
 from storeproof.suites.kit.names import LOOKALIKES
 from storeproof.suites.kit.secret import Secret
 

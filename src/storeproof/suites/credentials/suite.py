@@ -5,8 +5,8 @@ import pytest
 from storeproof import Suite
 from storeproof.suites.credentials.clauses import Calls, issued
 from storeproof.suites.credentials.contract import Credential, CredentialStore
-from storeproof.suites.kit.contests import Contests
-from storeproof.suites.kit.sealing import Keeping, Sealing
+from storeproof.suites.kit.clauses.races import Contests
+from storeproof.suites.kit.clauses.sealing import Keeping, Sealing
 from storeproof.suites.kit.secret import Secret
 
 

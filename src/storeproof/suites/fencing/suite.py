@@ -8,16 +8,16 @@ from typing import Any
 import pytest
 
 from storeproof import Database
+from storeproof.declarations.handles import Handles
 from storeproof.problems import StoreproofError
 from storeproof.suites.fencing.clauses.calls import Calls
 from storeproof.suites.fencing.clauses.pausing import PausingClock
 from storeproof.suites.fencing.clauses.races import Races, Steps
 from storeproof.suites.fencing.clauses.writes import Writes
 from storeproof.suites.fencing.contract import Fence
-from storeproof.suites.handles import Handles
-from storeproof.suites.kit.clauses import ClockedSuite
+from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.kit.clock import Clock
-from storeproof.suites.kit.contests import Contests
 from storeproof.suites.leases.contract import LeaseStore
 from storeproof.suites.workflow_state.contract import CheckpointStore
 

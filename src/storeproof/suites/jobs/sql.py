@@ -25,7 +25,7 @@ from storeproof.suites.jobs.records import (
 )
 from storeproof.suites.jobs.sql_ledger import RECORDS, Ledger, Rule
 from storeproof.suites.jobs.sql_tables import (
-    MOST_CHARACTERS,
+    MAX_CHARACTERS,
     job_entries,
     job_queues,
     job_schedules,
@@ -46,8 +46,8 @@ class SqlJobStore:
         self, engine: Engine, limits: Limits = DEFAULT_LIMITS, history: History = History.FULL
     ) -> None:
         self._policy = checks.Policy(limits, history)
-        if limits.name > MOST_CHARACTERS:
-            raise ValueError(f"the tables hold names of {MOST_CHARACTERS}: lower Limits.name")
+        if limits.name > MAX_CHARACTERS:
+            raise ValueError(f"the tables hold names of {MAX_CHARACTERS}: lower Limits.name")
         self._sql = Transactions(engine)
 
     def enqueue(self, job: NewJob, now: datetime, tx: object = None) -> bool:

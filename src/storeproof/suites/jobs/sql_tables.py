@@ -24,9 +24,9 @@ from sqlalchemy import (
 from storeproof.suites.jobs.records import Cause, State
 from storeproof.suites.kit.columns import Blob, Instant, Name, Words
 
-MOST_CHARACTERS = 128
+MAX_CHARACTERS = 128
 
-_NAME = Name(4 * MOST_CHARACTERS)
+_NAME = Name(4 * MAX_CHARACTERS)
 _STATE = Enum(State, native_enum=False)
 # SQLite numbers a primary key only if its type is spelled INTEGER.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import mssql, mysql, oracle
 from sqlalchemy.types import TypeEngine
 
 from storeproof.suites.kit.clock import from_micros, to_micros
-from storeproof.suites.kit.names import MOST_BYTES
+from storeproof.suites.kit.names import MAX_BYTES
 
 
 class Name(TypeDecorator[str]):
@@ -21,7 +21,7 @@ class Name(TypeDecorator[str]):
     impl = LargeBinary
     cache_ok = True
 
-    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+    def __init__(self, most_bytes: int = MAX_BYTES) -> None:
         super().__init__()
         self.most_bytes = most_bytes
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from storeproof.suites.kit.inputs import check_text
 
-MOST_ROWS = 2**31 - 1
+MAX_ROWS = 2**31 - 1
 """Every SQL provider takes this as a limit or an offset."""
 
 

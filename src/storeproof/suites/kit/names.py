@@ -2,7 +2,7 @@
 
 import re
 
-MOST_BYTES = 256
+MAX_BYTES = 256
 
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -11,8 +11,8 @@ def check_names(**names: str) -> None:
     for what, name in names.items():
         if not isinstance(name, str) or not name.strip() or _UNFIT.search(name):
             raise ValueError(f"{what} must be text that is not blank and has no control characters")
-        if len(name.encode()) > MOST_BYTES:
-            raise ValueError(f"{what} must be at most {MOST_BYTES} bytes of UTF-8")
+        if len(name.encode()) > MAX_BYTES:
+            raise ValueError(f"{what} must be at most {MAX_BYTES} bytes of UTF-8")
 
 
 def check_trimmed_names(**names: str) -> None:
@@ -29,8 +29,8 @@ BAD_NAMES = {
     "nul": "a\0b",
     "newline": "a\nb",
     "delete": "a\x7fb",
-    "one-byte-over": "x" * (MOST_BYTES + 1),
-    "over-in-bytes-only": "é" * (MOST_BYTES // 2 + 1),
+    "one-byte-over": "x" * (MAX_BYTES + 1),
+    "over-in-bytes-only": "é" * (MAX_BYTES // 2 + 1),
 }
 """For clauses, by test id. Each breaks one rule."""
 
@@ -39,6 +39,6 @@ UNTRIMMED_NAMES = {"leading-space": " a", "trailing-space": "a ", "no-break-spac
 LOOKALIKES = [
     *["a", "A", "e", "é", "e\u0301", "ß", "ss"],
     *["a/b", "a?b", "a_b", "a%b", "a%2Fb", "a\\b", "a'b", "[a]", "..", "🔑", "🔒"],
-    *["x" * MOST_BYTES, "x" * (MOST_BYTES - 1) + "y", "é" * (MOST_BYTES // 2)],
+    *["x" * MAX_BYTES, "x" * (MAX_BYTES - 1) + "y", "é" * (MAX_BYTES // 2)],
 ]
 """Valid names that a collation, an escaping scheme or a short column would confuse."""

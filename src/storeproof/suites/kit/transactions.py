@@ -10,8 +10,8 @@ from sqlalchemy.exc import DBAPIError
 
 T = TypeVar("T")
 
-MOST_TRIES = 50
-MOST_IN_LIST = 500
+MAX_TRIES = 50
+MAX_IN_LIST = 500
 """Oracle takes 1,000 values in a list, and SQL Server 2,100 in a statement."""
 
 _DUPLICATE: dict[str, set[object]] = {
@@ -62,7 +62,7 @@ class Transactions:
                     return work(connection)
             except DBAPIError as error:
                 tries += 1
-                if tries == MOST_TRIES or not (self.is_duplicate(error) or self.is_victim(error)):
+                if tries == MAX_TRIES or not (self.is_duplicate(error) or self.is_victim(error)):
                     raise
 
     def _open(self, connection: Connection, writes: bool) -> None:
@@ -115,5 +115,5 @@ def lock_row(connection: Connection, table: Table, **key: object) -> None:
 
 
 def in_chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    for start in range(0, len(values), MOST_IN_LIST):
-        yield values[start : start + MOST_IN_LIST]
+    for start in range(0, len(values), MAX_IN_LIST):
+        yield values[start : start + MAX_IN_LIST]

@@ -1,6 +1,6 @@
 """The lease store's suite."""
 
-from storeproof.suites.kit.clauses import ClockedSuite
+from storeproof.suites.kit.clauses.base import ClockedSuite
 from storeproof.suites.leases.clauses.calls import Calls
 from storeproof.suites.leases.clauses.crashes import Crashes
 from storeproof.suites.leases.clauses.model import Model

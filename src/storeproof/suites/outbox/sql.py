@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from storeproof.suites.kit.clock import Now, utc_now
 from storeproof.suites.kit.columns import Blob, Instant, Name, Words
-from storeproof.suites.kit.content import MOST_ROWS, check_least
+from storeproof.suites.kit.content import MAX_ROWS, check_least
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.rows import Rows
@@ -74,7 +74,7 @@ class SqlOutbox(Moves):
     def _oldest(self, connection: Connection, where: ColumnElement[bool], most: int) -> list[Entry]:
         # One order for every claimer, so that rivals queue for rows instead of deadlocking.
         query = self._rows.select().where(where).order_by(entries.c.created_at, entries.c.id)
-        return self._rows.fetch(connection, query.limit(min(most, MOST_ROWS)))
+        return self._rows.fetch(connection, query.limit(min(most, MAX_ROWS)))
 
     def _insert(self, entry: Entry) -> None:
         rivals = or_(entries.c.id == entry.id, entries.c.event_key == entry.event_key)

@@ -1,7 +1,7 @@
 """The outbox's suite."""
 
-from storeproof.suites.kit.clauses import ClockedSuite
-from storeproof.suites.kit.contests import Contests
+from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.outbox.clauses.claims import Claims
 from storeproof.suites.outbox.clauses.entries import Entries
 from storeproof.suites.outbox.clauses.model import Model

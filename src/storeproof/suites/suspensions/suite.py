@@ -3,8 +3,8 @@
 import pytest
 
 from storeproof import Suite
-from storeproof.suites.kit.contests import Contests
-from storeproof.suites.kit.sealing import Keeping, SealingApart
+from storeproof.suites.kit.clauses.races import Contests
+from storeproof.suites.kit.clauses.sealing import Keeping, SealingApart
 from storeproof.suites.kit.secret import Secret
 from storeproof.suites.suspensions.clauses.calls import Calls
 from storeproof.suites.suspensions.clauses.races import Races

@@ -4,19 +4,19 @@ import re
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-MOST_CHARS = 200
-MOST_USER_CHARS = len("guest::") + 2 * MOST_CHARS
+MAX_CHARS = 200
+MAX_USER_CHARS = len("guest::") + 2 * MAX_CHARS
 """A guest's name holds a task's id and an invitation's."""
 BYTES_PER_CHAR = 4
 
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def is_name(value: object, most: int = MOST_CHARS) -> bool:
+def is_name(value: object, most: int = MAX_CHARS) -> bool:
     return isinstance(value, str) and 0 < len(value) <= most and not _UNFIT.search(value)
 
 
-def check_name(most: int = MOST_CHARS, /, **names: object) -> None:
+def check_name(most: int = MAX_CHARS, /, **names: object) -> None:
     for what, name in names.items():
         if not is_name(name, most):
             raise ValueError(f"{what} must be 1 to {most} characters, none a control character")
@@ -52,6 +52,6 @@ def listed(what: str, names: Iterable[str]) -> tuple[str, ...]:
     names = tuple(names)
     if not all(map(is_name, names)):
         raise ValueError(
-            f"each of {what} must be 1 to {MOST_CHARS} characters, none a control character"
+            f"each of {what} must be 1 to {MAX_CHARS} characters, none a control character"
         )
     return names

@@ -12,7 +12,7 @@ from typing import Literal, get_args
 
 from storeproof.suites.kit.secret import check_digests
 from storeproof.suites.user_tasks.checks import (
-    MOST_USER_CHARS,
+    MAX_USER_CHARS,
     check_choice,
     check_name,
     check_number,
@@ -26,7 +26,7 @@ InvitationState = Literal["pending", "redeemed", "revoked"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 CLOSED = ("completed", "cancelled")
-_MOST_COUNT = 2**63 - 1
+_MAX_COUNT = 2**63 - 1
 
 
 def settle(record: object, **values: object) -> None:
@@ -103,11 +103,11 @@ class Task:
         check_name(origin_key=self.origin_key, callback_key=self.callback_key)
         check_text(summary=self.summary)
         check_number(0, 100, priority=self.priority)
-        check_number(0, _MOST_COUNT, revision=self.revision)
+        check_number(0, _MAX_COUNT, revision=self.revision)
         check_choice(STATUSES, status=self.status)
         in_utc(self, "created_at", "updated_at", *([] if self.due_at is None else ["due_at"]))
         if self.assignee is not None:
-            check_name(MOST_USER_CHARS, assignee=self.assignee)
+            check_name(MAX_USER_CHARS, assignee=self.assignee)
         if self.outcome is not None:
             check_name(outcome=self.outcome)
         listed("receipts", [*self.receipts, *self.receipts.values()])
@@ -141,7 +141,7 @@ class Event:
     def __post_init__(self) -> None:
         check_name(id=self.id, kind=self.kind)
         if self.user is not None:
-            check_name(MOST_USER_CHARS, user=self.user)
+            check_name(MAX_USER_CHARS, user=self.user)
         in_utc(self, "at")
 
 
@@ -157,7 +157,7 @@ class GuestSession:
 
     def __post_init__(self) -> None:
         check_name(tenant=self.tenant, task_id=self.task_id, invitation_id=self.invitation_id)
-        check_name(MOST_USER_CHARS, user=self.user)
+        check_name(MAX_USER_CHARS, user=self.user)
         in_utc(self, "expires_at")
         settle(self, actions=listed("actions", self.actions))
 
@@ -174,7 +174,7 @@ class Actor:
 
     def __post_init__(self) -> None:
         check_name(tenant=self.tenant)
-        check_name(MOST_USER_CHARS, user=self.user)
+        check_name(MAX_USER_CHARS, user=self.user)
         settle(self, groups=frozenset(listed("groups", self.groups)))
 
     @classmethod

@@ -3,14 +3,14 @@
 from typing import Any
 
 from storeproof.suites.kit.clock import MINUTE, START
-from storeproof.suites.user_tasks.checks import MOST_CHARS
+from storeproof.suites.user_tasks.checks import MAX_CHARS
 from storeproof.suites.user_tasks.hashes import hash_of
 from storeproof.suites.user_tasks.records import Actor, Event, Invitation, Task
 
 TENANT = "acme"
 HOUR = 60 * MINUTE
 
-LONGEST = "🔑" * MOST_CHARS
+LONGEST = "🔑" * MAX_CHARS
 """200 characters, 400 UTF-16 units and 800 bytes."""
 LONGEST_GUEST = f"guest:{LONGEST}:{LONGEST}"
 NAMES = [

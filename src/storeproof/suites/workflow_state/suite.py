@@ -1,7 +1,7 @@
 """The workflow checkpoint store's suite."""
 
 from storeproof import Suite
-from storeproof.suites.kit.contests import Contests
+from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.workflow_state.clauses.calls import Calls, Reopening
 from storeproof.suites.workflow_state.clauses.model import Model
 from storeproof.suites.workflow_state.clauses.races import Races, Steps

@@ -19,7 +19,7 @@ from storeproof.suites.approvals.clauses.samples import (
     prepared,
 )
 from storeproof.suites.approvals.contract import ApprovalStore, Receipt
-from storeproof.suites.kit.answers import (
+from storeproof.suites.kit.clauses.assertions import (
     DEADLINE,
     PROBES,
     expect,

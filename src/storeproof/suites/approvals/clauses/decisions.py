@@ -20,7 +20,7 @@ from storeproof.suites.approvals.clauses.samples import (
     transitions,
 )
 from storeproof.suites.approvals.contract import ApprovalStore, Receipt, Status
-from storeproof.suites.kit.answers import (
+from storeproof.suites.kit.clauses.assertions import (
     DEADLINE,
     PROBES,
     UNFIT_NAMES,

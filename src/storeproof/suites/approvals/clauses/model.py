@@ -17,10 +17,10 @@ from storeproof.suites.approvals.clauses.samples import (
     transitions,
 )
 from storeproof.suites.approvals.contract import Approval, ApprovalStore, Receipt, Status
-from storeproof.suites.kit.answers import expect, expect_stored
+from storeproof.suites.kit.clauses.assertions import expect, expect_stored
+from storeproof.suites.kit.clauses.walks import DRIFTS, Walks, moved
 from storeproof.suites.kit.clock import MINUTE, START, Clock
 from storeproof.suites.kit.errors import BadToken, Conflict, NotFound, WrongState
-from storeproof.suites.kit.walks import DRIFTS, Walks, moved
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from storeproof.suites.approvals.clauses.samples import (
     request,
 )
 from storeproof.suites.approvals.contract import ApprovalStore, Receipt
-from storeproof.suites.kit.clauses import all_succeed, sole_winner
+from storeproof.suites.kit.clauses.base import all_succeed, sole_winner
+from storeproof.suites.kit.clauses.races import Contest, Contests
 from storeproof.suites.kit.clock import MINUTE, Clock
-from storeproof.suites.kit.contests import Contest, Contests
 from storeproof.suites.kit.errors import Conflict, WrongState
 
 

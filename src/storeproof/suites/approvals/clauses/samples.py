@@ -6,7 +6,7 @@ from operator import methodcaller as call
 from typing import cast
 
 from storeproof.suites.approvals.contract import Approval, ApprovalStore, Receipt, Status
-from storeproof.suites.kit.answers import CREATED, DEADLINE, Call, at, expect
+from storeproof.suites.kit.clauses.assertions import CREATED, DEADLINE, Call, at, expect
 from storeproof.suites.kit.clock import SECOND, START, Clock
 
 DIGEST = "0123456789abcdef" * 4

@@ -12,10 +12,8 @@ from sqlalchemy.exc import IntegrityError, OperationalError
 from storeproof import clause
 from storeproof.suites.audit.clauses.builds import Builder, chain, fill
 from storeproof.suites.audit.contract import AuditStore, Event, verify
-from storeproof.suites.kit.clauses import refused
-from storeproof.suites.kit.clock import START, TICK
-from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.probes import (
+from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.samples import (
     MAPPINGS,
     NAMES,
     Interrupted,
@@ -23,6 +21,8 @@ from storeproof.suites.kit.probes import (
     refuses_bad_names,
     spoil,
 )
+from storeproof.suites.kit.clock import START, TICK
+from storeproof.suites.kit.errors import Conflict
 
 Open = Callable[[], AuditStore]
 

@@ -8,8 +8,8 @@ from storeproof import clause
 from storeproof.hazards import Crash
 from storeproof.suites.audit.clauses.builds import Builder, chain, fill
 from storeproof.suites.audit.contract import AuditStore
-from storeproof.suites.kit.clauses import all_succeed, sole_winner
-from storeproof.suites.kit.contests import Contest
+from storeproof.suites.kit.clauses.base import all_succeed, sole_winner
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.errors import Conflict
 
 

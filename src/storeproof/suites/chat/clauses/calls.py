@@ -8,9 +8,16 @@ import pytest
 
 from storeproof import clause
 from storeproof.suites.chat.contract import ChatMemory, Message, Part
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.samples import (
+    BLOBS,
+    NAMES,
+    TEXTS,
+    Interrupted,
+    refuses_bad_names,
+    spoil,
+)
 from storeproof.suites.kit.clock import SECOND, TICK, Clock
-from storeproof.suites.kit.probes import BLOBS, NAMES, TEXTS, Interrupted, refuses_bad_names, spoil
 
 AMPLE = 1000
 

@@ -9,9 +9,9 @@ from storeproof import clause
 from storeproof.hazards import Crash
 from storeproof.suites.chat.clauses.calls import AMPLE, batch
 from storeproof.suites.chat.contract import ChatMemory, Message
-from storeproof.suites.kit.clauses import all_succeed
+from storeproof.suites.kit.clauses.base import all_succeed
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.clock import SECOND, Clock
-from storeproof.suites.kit.contests import Contest
 
 new_or_not = pytest.mark.parametrize("length", [0, 1], ids=["new", "existing"])
 

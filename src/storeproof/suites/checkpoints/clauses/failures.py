@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 
-from storeproof.hazards.rounds import no_steps
+from storeproof.hazards.search import no_steps
 from storeproof.providers.database import Database
 from storeproof.suites.checkpoints.contract import undocumented
 from storeproof.suites.checkpoints.drafts import (

@@ -24,7 +24,7 @@ from storeproof.suites.continuations.clauses.samples import (
     prepared,
 )
 from storeproof.suites.continuations.contract import Claim, ContinuationStore
-from storeproof.suites.kit.answers import (
+from storeproof.suites.kit.clauses.assertions import (
     DEADLINE,
     UNFIT_NAMES,
     at,
@@ -35,9 +35,9 @@ from storeproof.suites.kit.answers import (
     expect_write,
     near_misses,
 )
+from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.clock import MINUTE, START, Clock
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.leaks import marked
 from storeproof.suites.kit.names import LOOKALIKES
 
 

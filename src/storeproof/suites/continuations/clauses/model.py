@@ -20,11 +20,11 @@ from storeproof.suites.continuations.clauses.samples import (
     result,
 )
 from storeproof.suites.continuations.contract import Continuation, ContinuationStore
-from storeproof.suites.kit.answers import DEADLINE, Call, at, expect, expect_stored
+from storeproof.suites.kit.clauses.assertions import DEADLINE, Call, at, expect, expect_stored
+from storeproof.suites.kit.clauses.secrecy import marked
+from storeproof.suites.kit.clauses.walks import DRIFTS, Walks, moved
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.leaks import marked
-from storeproof.suites.kit.walks import DRIFTS, Walks, moved
 
 IDS = ["b", "🔑", "a-c", "B", "é", "～", "ab", "9", "a", "10", "a c", "Z", "f", "_"]
 """A locale, a case fold, a numeric sort and UTF-16 would each put these in another order."""

@@ -18,12 +18,12 @@ from storeproof.suites.continuations.clauses.samples import (
     result,
 )
 from storeproof.suites.continuations.contract import Claim, ContinuationStore
-from storeproof.suites.kit.answers import DEADLINE, at
-from storeproof.suites.kit.clauses import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.assertions import DEADLINE, at
+from storeproof.suites.kit.clauses.base import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.races import Contest, Contests
+from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.clock import MINUTE, START, Clock
-from storeproof.suites.kit.contests import Contest, Contests
 from storeproof.suites.kit.errors import Conflict, WrongState
-from storeproof.suites.kit.leaks import marked
 
 
 class Races(Contests):

@@ -6,9 +6,16 @@ from hashlib import sha256
 from operator import methodcaller as call
 
 from storeproof.suites.continuations.contract import Claim, Continuation, ContinuationStore
-from storeproof.suites.kit.answers import CREATED, DEADLINE, Call, at, expect, expect_stored
+from storeproof.suites.kit.clauses.assertions import (
+    CREATED,
+    DEADLINE,
+    Call,
+    at,
+    expect,
+    expect_stored,
+)
+from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.clock import SECOND, START, Clock
-from storeproof.suites.kit.leaks import marked
 from storeproof.suites.kit.secret import Secret
 
 ARGUMENTS = marked()

@@ -18,11 +18,11 @@ from storeproof.suites.continuations.clauses.samples import (
     result,
 )
 from storeproof.suites.continuations.contract import Continuation, ContinuationStore
-from storeproof.suites.kit.answers import DEADLINE, at, expect
-from storeproof.suites.kit.clauses import sole_winner
+from storeproof.suites.kit.clauses.assertions import DEADLINE, at, expect
+from storeproof.suites.kit.clauses.base import sole_winner
+from storeproof.suites.kit.clauses.sealing import Keeping, SealingApart, WatchedCipher
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.kit.errors import Conflict, WrongState
-from storeproof.suites.kit.sealing import Keeping, SealingApart, WatchedCipher
 from storeproof.suites.kit.secret import Secret
 
 HOLD = 1.0

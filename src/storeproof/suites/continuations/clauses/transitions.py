@@ -22,10 +22,10 @@ from storeproof.suites.continuations.clauses.samples import (
     result,
 )
 from storeproof.suites.continuations.contract import Claim, Continuation, ContinuationStore
-from storeproof.suites.kit.answers import DEADLINE, PROBES, at, expect, expect_refusal
+from storeproof.suites.kit.clauses.assertions import DEADLINE, PROBES, at, expect, expect_refusal
+from storeproof.suites.kit.clauses.secrecy import AWKWARD_SECRETS, check_unreachable, check_unspoken
 from storeproof.suites.kit.clock import MINUTE, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.leaks import AWKWARD_SECRETS, check_unreachable, check_unspoken
 
 EARLY = DEADLINE - TICK
 DUE = [DEADLINE, DEADLINE + TICK]

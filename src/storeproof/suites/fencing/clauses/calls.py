@@ -8,11 +8,11 @@ import pytest
 
 from storeproof import clause
 from storeproof.suites.fencing.contract import Fence
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.histories import outcome
+from storeproof.suites.kit.clauses.samples import reason, refuses_bad_names
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, LeaseLost
-from storeproof.suites.kit.histories import outcome
-from storeproof.suites.kit.probes import reason, refuses_bad_names
 from storeproof.suites.leases.contract import Lease, LeaseStore
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore, CheckpointWriter
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from storeproof.suites.kit.clock import Clock
 
-HARNESS = ["storeproof.hazards", "storeproof.suites.blocking", __package__]
+HARNESS = ["storeproof.hazards", "storeproof.declarations.async_bridge", __package__]
 NOT_THE_STORE = tuple(f"{name}." for name in [*sys.stdlib_module_names, "sqlalchemy", *HARNESS])
 
 

@@ -13,9 +13,9 @@ from storeproof import realtime as time  # The name is part of FENCE-05's finger
 from storeproof.hazards import Attempt, Crash, Race
 from storeproof.suites.fencing.clauses.pausing import Pause, PausingClock
 from storeproof.suites.fencing.contract import Fence
-from storeproof.suites.kit.clauses import all_succeed, allowing
+from storeproof.suites.kit.clauses.base import all_succeed, allowing
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.clock import MINUTE, Clock
-from storeproof.suites.kit.contests import Contest
 from storeproof.suites.kit.errors import LeaseLost
 from storeproof.suites.leases.contract import LeaseStore
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore, CheckpointWriter

@@ -9,12 +9,12 @@ from typing import Any
 import pytest
 
 from storeproof import clause
+from storeproof.declarations.suite import tests_of
 from storeproof.suites.fencing.contract import Fence
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.clock import MINUTE, START
-from storeproof.suites.kit.contests import Contest
 from storeproof.suites.kit.names import BAD_NAMES
 from storeproof.suites.leases.contract import Lease, LeaseStore
-from storeproof.suites.suite import tests_of
 from storeproof.suites.workflow_state.clauses.calls import Calls
 from storeproof.suites.workflow_state.clauses.model import Model
 from storeproof.suites.workflow_state.clauses.races import Races

@@ -14,7 +14,7 @@ from storeproof.suites.jobs.records import Event, Job, NewJob, State
 Call = Callable[[Any], Any]
 """A function of a store. One made by `operator.methodcaller` prints well in a failure."""
 
-MOST_PAGES = 100
+MAX_PAGES = 100
 
 
 def ids(jobs: Iterable[Job | NewJob]) -> list[UUID]:
@@ -41,7 +41,7 @@ def claim(store: JobStore, *queues: str, limit: int = MANY) -> list[UUID]:
 
 def everything(store: JobStore) -> list[Job]:
     jobs: list[Job] = []
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         page = store.find(after=jobs[-1].seq if jobs else None)
         jobs += page
         if len(page) < LIMITS.page:
@@ -51,7 +51,7 @@ def everything(store: JobStore) -> list[Job]:
 
 def drain_feed(store: JobFeed, observer: str = "observer") -> list[Event]:
     events: list[Event] = []
-    for _ in range(MOST_PAGES):
+    for _ in range(MAX_PAGES):
         if not (page := store.read_feed(observer, WORKER, MANY, LEASE, NOW)):
             return events
         assert store.ack_feed(observer, WORKER, page[-1].position, NOW) is True

@@ -49,8 +49,8 @@ from storeproof.suites.jobs.records import (
     State,
     Stopped,
 )
+from storeproof.suites.kit.clauses.histories import SEED, SEEDED, outcome
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK
-from storeproof.suites.kit.histories import SEED, SEEDED, outcome
 
 RUNS = {History.FULL: 6, History.STATES: 2, History.OFF: 2}
 STEPS = 40

@@ -45,7 +45,7 @@ from storeproof.suites.jobs.records import (
     Event,
     State,
 )
-from storeproof.suites.kit.clauses import all_succeed
+from storeproof.suites.kit.clauses.base import all_succeed
 from storeproof.suites.kit.clock import MINUTE, TICK
 
 LAST_MOMENT = DEADLINE - TICK

@@ -9,8 +9,8 @@ from threading import BrokenBarrierError
 from typing import Any
 
 from storeproof import Database, clause
+from storeproof.declarations.handles import Handles
 from storeproof.problems import StoreproofError
-from storeproof.suites.handles import Handles
 from storeproof.suites.jobs.clauses.given import (
     LEASE,
     LIMITS,

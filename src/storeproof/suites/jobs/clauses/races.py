@@ -44,7 +44,7 @@ from storeproof.suites.jobs.records import (
     Schedule,
     State,
 )
-from storeproof.suites.kit.clauses import ROUNDS, all_succeed
+from storeproof.suites.kit.clauses.base import ROUNDS, all_succeed
 from storeproof.suites.kit.clock import MINUTE, TICK
 
 WORKERS = [f"worker {number}" for number in range(4)]

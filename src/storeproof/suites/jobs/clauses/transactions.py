@@ -28,7 +28,7 @@ from storeproof.suites.jobs.clauses.given import (
 from storeproof.suites.jobs.clauses.looks import Call, claim, each_raises, read, reread, unchanged
 from storeproof.suites.jobs.contract import JobStore, TooLarge, UnknownParent
 from storeproof.suites.jobs.records import Done, Entry, Report, State
-from storeproof.suites.kit.clauses import all_succeed
+from storeproof.suites.kit.clauses.base import all_succeed
 
 Begin = Callable[[], AbstractContextManager[object]]
 

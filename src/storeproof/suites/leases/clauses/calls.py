@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from storeproof import clause
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK, Clock
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.kit.names import BAD_NAMES, LOOKALIKES

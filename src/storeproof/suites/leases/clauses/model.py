@@ -8,9 +8,9 @@ from functools import partial
 from hypothesis import strategies as st
 
 from storeproof import clause
+from storeproof.suites.kit.clauses.histories import outcome, play_histories
 from storeproof.suites.kit.clock import MINUTE, TICK, Clock
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.histories import outcome, play_histories
 from storeproof.suites.leases.contract import Lease, LeaseStore
 
 KEYS = ["a", "A"]

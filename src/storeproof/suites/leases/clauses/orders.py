@@ -6,7 +6,7 @@ import pytest
 
 from storeproof import clause
 from storeproof.hazards import Actor, Interleave
-from storeproof.suites.kit.clauses import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.base import all_succeed, allowing, sole_winner
 from storeproof.suites.kit.clock import MINUTE, TICK, Clock
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.leases.contract import Lease, LeaseStore

@@ -6,7 +6,7 @@ import pytest
 
 from storeproof import clause
 from storeproof.hazards import Race
-from storeproof.suites.kit.clauses import ROUNDS, THREADS, all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.base import ROUNDS, THREADS, all_succeed, allowing, sole_winner
 from storeproof.suites.kit.clock import MINUTE, Clock
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.leases.contract import LeaseStore

@@ -5,10 +5,17 @@ from dataclasses import replace
 from functools import partial
 
 from storeproof import clause
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.samples import (
+    BLOBS,
+    NAMES,
+    TEXTS,
+    reason,
+    refuses_bad_names,
+    spoil,
+)
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.probes import BLOBS, NAMES, TEXTS, reason, refuses_bad_names, spoil
 from storeproof.suites.outbox.clauses.scenes import (
     AMPLE,
     add,

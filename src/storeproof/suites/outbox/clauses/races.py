@@ -6,9 +6,9 @@ from operator import methodcaller as call
 
 from storeproof import clause
 from storeproof.hazards import Crash
-from storeproof.suites.kit.clauses import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.base import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.clock import MINUTE, Clock
-from storeproof.suites.kit.contests import Contest
 from storeproof.suites.kit.errors import Conflict, WrongState
 from storeproof.suites.outbox.clauses.scenes import AMPLE, add, by_id, claimed, sending, shown
 from storeproof.suites.outbox.contract import Entry, Outbox, Status

@@ -8,7 +8,7 @@ from operator import methodcaller as call
 from typing import Any
 
 from storeproof import clause
-from storeproof.suites.kit.answers import (
+from storeproof.suites.kit.clauses.assertions import (
     UNFIT_NAMES,
     expect,
     expect_invalid,
@@ -16,8 +16,13 @@ from storeproof.suites.kit.answers import (
     expect_write,
     near_misses,
 )
+from storeproof.suites.kit.clauses.secrecy import (
+    AWKWARD_SECRETS,
+    check_unreachable,
+    check_unspoken,
+    marked,
+)
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.leaks import AWKWARD_SECRETS, check_unreachable, check_unspoken, marked
 from storeproof.suites.kit.names import LOOKALIKES
 from storeproof.suites.kit.secret import Secret
 from storeproof.suites.suspensions.clauses.samples import (

@@ -9,12 +9,12 @@ import pytest
 
 from storeproof import clause
 from storeproof.hazards import Crash
-from storeproof.suites.kit.answers import expect
-from storeproof.suites.kit.clauses import all_succeed, allowing, sole_winner
-from storeproof.suites.kit.contests import Contest, Contests
+from storeproof.suites.kit.clauses.assertions import expect
+from storeproof.suites.kit.clauses.base import all_succeed, allowing, sole_winner
+from storeproof.suites.kit.clauses.races import Contest, Contests
+from storeproof.suites.kit.clauses.sealing import WatchedCipher
+from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.errors import Conflict, NotFound
-from storeproof.suites.kit.leaks import marked
-from storeproof.suites.kit.sealing import WatchedCipher
 from storeproof.suites.suspensions.clauses.samples import (
     ENVELOPE,
     WORKER,

@@ -4,9 +4,9 @@ from dataclasses import replace
 from hashlib import sha256
 from operator import methodcaller as call
 
-from storeproof.suites.kit.answers import Call, expect
+from storeproof.suites.kit.clauses.assertions import Call, expect
+from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.clock import START
-from storeproof.suites.kit.leaks import marked
 from storeproof.suites.kit.secret import Secret
 from storeproof.suites.suspensions.contract import Suspension, SuspensionStore
 

@@ -12,7 +12,7 @@ import pytest
 
 from storeproof import Database, clause
 from storeproof.hazards import Race
-from storeproof.suites.kit.clauses import ROUNDS, THREADS, all_succeed
+from storeproof.suites.kit.clauses.base import ROUNDS, THREADS, all_succeed
 from storeproof.suites.kit.clock import MINUTE, START, TICK
 from storeproof.suites.kit.raw import forms_found
 from storeproof.suites.user_tasks.dumping import DumpedSuite

@@ -11,10 +11,10 @@ import pytest
 from storeproof import Database, clause
 from storeproof.hazards import Faulty, Interleave, Race
 from storeproof.suites.kit.cipher import Sealer, throwaway_cipher
-from storeproof.suites.kit.clauses import ROUNDS, THREADS, all_succeed
+from storeproof.suites.kit.clauses.base import ROUNDS, THREADS, all_succeed
+from storeproof.suites.kit.clauses.sealing import WatchedCipher, stored_blob
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK
 from storeproof.suites.kit.raw import forms_found
-from storeproof.suites.kit.sealing import WatchedCipher, stored_blob
 from storeproof.suites.user_tasks.dumping import DumpedSuite
 from storeproof.suites.user_tasks.outbox.contract import InvitationOutbox
 from storeproof.suites.user_tasks.records import Delivery

@@ -4,12 +4,12 @@ Each character becomes its code point in hex, between dots. That leaves no case,
 space or wildcard for a server to have views on.
 """
 
-from storeproof.suites.user_tasks.checks import MOST_CHARS
+from storeproof.suites.user_tasks.checks import MAX_CHARS
 from storeproof.suites.user_tasks.records import Task
 
 WINDOW = 4000
 """The most that Oracle and SQL Server hold in a column that is no LOB."""
-_LONGEST_PATTERN = MOST_CHARS * len("3b9.308.301.") + 1
+_LONGEST_PATTERN = MAX_CHARS * len("3b9.308.301.") + 1
 """One character folds to three at the most, as U+0390 does."""
 
 

@@ -12,7 +12,7 @@ Sort = Literal["created", "updated", "due", "priority", "title"]
 
 VIEWS: tuple[View, ...] = get_args(View)
 SORTS: tuple[Sort, ...] = get_args(Sort)
-MOST_ITEMS = 200
+MAX_ITEMS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Query:
     def __post_init__(self) -> None:
         check_choice(VIEWS, view=self.view)
         check_choice(SORTS, sort=self.sort)
-        check_number(1, MOST_ITEMS, limit=self.limit)
+        check_number(1, MAX_ITEMS, limit=self.limit)
         for bound in "priority_min", "priority_max":
             if getattr(self, bound) is not None:
                 check_number(0, 100, **{bound: getattr(self, bound)})

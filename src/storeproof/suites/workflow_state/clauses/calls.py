@@ -7,9 +7,8 @@ from itertools import cycle
 from types import MappingProxyType
 
 from storeproof import clause
-from storeproof.suites.kit.clauses import refused
-from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.probes import (
+from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     MAPPINGS,
     NAMES,
@@ -18,6 +17,7 @@ from storeproof.suites.kit.probes import (
     refuses_bad_names,
     spoil,
 )
+from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore
 
 

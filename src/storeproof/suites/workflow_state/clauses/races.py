@@ -8,8 +8,8 @@ import pytest
 
 from storeproof import clause
 from storeproof.hazards import Crash
-from storeproof.suites.kit.clauses import sole_winner
-from storeproof.suites.kit.contests import Contest
+from storeproof.suites.kit.clauses.base import sole_winner
+from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore
 

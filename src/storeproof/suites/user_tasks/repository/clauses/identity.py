@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from storeproof import clause
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
 from storeproof.suites.user_tasks.errors import RevisionConflict
 from storeproof.suites.user_tasks.repository.clauses.looking import (
     everywhere,

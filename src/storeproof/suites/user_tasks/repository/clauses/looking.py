@@ -10,7 +10,7 @@ from storeproof.suites.user_tasks.repository.contract import TaskRepository
 from storeproof.suites.user_tasks.repository.query import Page, Query
 from storeproof.suites.user_tasks.samples import manager
 
-MOST_PAGES = 30
+MAX_PAGES = 30
 
 
 def lookups(store: TaskRepository, task: Task) -> list[Task | None]:
@@ -55,7 +55,7 @@ def pages(store: TaskRepository, actor: Actor, query: Query) -> list[Page]:
     __tracebackhide__ = True
     taken = [store.search(actor, query)]
     while taken[-1].next_cursor is not None:
-        if len(taken) == MOST_PAGES:
+        if len(taken) == MAX_PAGES:
             pytest.fail(f"The pages of {query} do not end: {[ids(page) for page in taken]}")
         taken.append(store.search(actor, replace(query, cursor=taken[-1].next_cursor)))
     return taken

@@ -5,7 +5,7 @@ from operator import methodcaller as call
 
 from storeproof import clause
 from storeproof.hazards import Faulty, Interleave, Race
-from storeproof.suites.kit.clauses import THREADS, all_succeed, sole_winner
+from storeproof.suites.kit.clauses.base import THREADS, all_succeed, sole_winner
 from storeproof.suites.kit.clock import START, TICK
 from storeproof.suites.user_tasks.errors import DuplicateKey, RevisionConflict
 from storeproof.suites.user_tasks.records import Task

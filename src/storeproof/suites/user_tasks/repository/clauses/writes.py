@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from storeproof import clause
-from storeproof.suites.kit.clauses import refused
+from storeproof.suites.kit.clauses.base import refused
 from storeproof.suites.kit.clock import START, TICK
 from storeproof.suites.user_tasks.errors import DuplicateKey, RevisionConflict
 from storeproof.suites.user_tasks.records import Task

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pytest
 
 from storeproof.hazards import Attempt, Race
-from storeproof.hazards.orders import Orders
+from storeproof.hazards.interleave.orders import Orders
 from storeproof.suites.kit.clock import MINUTE, SECOND, Clock
 from storeproof.suites.user_tasks.errors import Reason, Refused
 from storeproof.suites.user_tasks.records import Actor, Delivery, Task

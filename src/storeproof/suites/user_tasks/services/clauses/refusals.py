@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from storeproof import clause
+from storeproof.suites.kit.clauses.secrecy import words_of
 from storeproof.suites.kit.clock import MINUTE, START, TICK
-from storeproof.suites.kit.leaks import words_of
 from storeproof.suites.kit.raw import forms_found
 from storeproof.suites.user_tasks.errors import Reason, Refused
 from storeproof.suites.user_tasks.hashes import hash_of

@@ -8,7 +8,7 @@ import pytest
 
 from storeproof import clause
 from storeproof.hazards import Race
-from storeproof.suites.kit.clauses import THREADS, all_succeed, allowing
+from storeproof.suites.kit.clauses.base import THREADS, all_succeed, allowing
 from storeproof.suites.user_tasks.errors import RevisionConflict
 from storeproof.suites.user_tasks.records import Task
 from storeproof.suites.user_tasks.services.clauses.office import (

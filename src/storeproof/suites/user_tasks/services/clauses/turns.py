@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from storeproof.hazards.orders import Turn
+from storeproof.hazards.interleave.orders import Turn
 
 
 class Announced:

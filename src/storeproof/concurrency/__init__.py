@@ -1,0 +1,1 @@
+"""Threads and event loops. Nothing here knows of databases."""

@@ -1,0 +1,132 @@
+"""The threads of one round's actors: starts them, and leaves none behind."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
+
+from storeproof import realtime
+from storeproof.hazards import tap
+from storeproof.hazards.actors import NAMES, ActorStopped
+from storeproof.hazards.lock_monitor import LockMonitor
+from storeproof.hazards.loops import STOP_SECONDS
+from storeproof.hazards.steps import CURRENT_ACTOR, RunningActor
+from storeproof.hazards.thread_probe import current_line
+from storeproof.problems import StoreproofError
+
+DEADLINE = 30.0
+
+
+class ActorThreads:
+    def __init__(
+        self, actors: Sequence[RunningActor], monitor: LockMonitor, deadline: float
+    ) -> None:
+        __tracebackhide__ = True
+        if not isinstance(deadline, int | float) or not 0 < deadline <= threading.TIMEOUT_MAX:
+            cause = f"The deadline is {deadline!r}."
+            raise StoreproofError("bad-hazard", cause, "Give a number of seconds above 0.")
+        tap.install()
+        self.by_actor: dict[RunningActor, threading.Thread] = {}
+        self._actors = actors
+        self._monitor = monitor
+        self._deadline = deadline
+        self._began = realtime.perf_counter()
+
+    @property
+    def _end(self) -> float:
+        unseen = self._actors[0].unseen
+        return self._began + self._deadline + (unseen.seconds if unseen else 0)
+
+    def start(self, actor: RunningActor, act: Callable[[], None]) -> None:
+        context = copy_context()
+        context.run(CURRENT_ACTOR.set, actor)
+        thread = threading.Thread(
+            target=context.run, args=[_unless_stopped, act], name="storeproof-actor", daemon=True
+        )
+        thread.start()
+        self.by_actor[actor] = thread
+
+    def check_deadline(self) -> None:
+        __tracebackhide__ = True
+        if realtime.perf_counter() < self._end:
+            return
+        doing = [
+            f"actor {_name(self._actors.index(actor))} was {_doing(actor, thread)}"
+            for actor, thread in self.by_actor.items()
+            if thread.is_alive()
+        ]
+        raise StoreproofError(
+            "deadline",
+            f"After {self._deadline:g} seconds, {' and '.join(doing) or 'time was up'}.",
+            "Look for a lock that is never released, such as a transaction that the test left "
+            "open, or a loop that never ends. If the work is only slow, raise `deadline=`.",
+        )
+
+    def join(self) -> None:
+        __tracebackhide__ = True
+        for thread in self.by_actor.values():
+            while thread.is_alive():
+                self.check_deadline()
+                thread.join(max(0, self._end - realtime.perf_counter()))
+
+    def stop(self) -> None:
+        """Ends whatever still runs. Only a wait inside C, as for a Python lock, outlasts this."""
+        for actor in self._actors:
+            actor.stopped = True
+        began = realtime.perf_counter()
+        interrupted = False
+        while (alive := self._alive()) and (
+            spent := realtime.perf_counter() - began
+        ) < STOP_SECONDS:
+            for step in [step for actor in alive for step in list(actor.in_flight)]:
+                if step.tracked and step.kind != "rollback":
+                    self._monitor.cancel(step.tracked)
+            if spent > STOP_SECONDS / 3 and not interrupted:
+                interrupted = True
+                for actor in alive:
+                    _interrupt(self.by_actor[actor])
+            self.by_actor[alive[0]].join(0.05)
+        for actor in self._actors:
+            kill(actor)
+
+    def _alive(self) -> list[RunningActor]:
+        return [actor for actor, thread in self.by_actor.items() if thread.is_alive()]
+
+
+def kill(actor: RunningActor) -> None:
+    """Ends the connections that an actor still has. A driver may not survive that in mid-call."""
+    busy = [step.tracked for step in actor.in_flight]
+    connections = [tracked for tracked in actor.connections.values() if tracked not in busy]
+
+    def close_all() -> None:
+        for tracked in connections:
+            tracked.kill()
+
+    if connections:
+        # The caller's thread may be running an event loop, which an async driver cannot share.
+        closer = threading.Thread(target=close_all, daemon=True)
+        closer.start()
+        closer.join(STOP_SECONDS * len(connections))
+
+
+def _unless_stopped(act: Callable[[], None]) -> None:
+    try:
+        act()
+    except ActorStopped:
+        return
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    if thread.ident is not None:
+        ident = ctypes.c_ulong(thread.ident)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(ActorStopped))
+
+
+def _name(index: int) -> str:
+    return NAMES[index] if index < len(NAMES) else str(index + 1)
+
+
+def _doing(actor: RunningActor, thread: threading.Thread) -> str:
+    for step in list(actor.in_flight):
+        return f"waiting for the answer to `{' '.join(step.text.split())}`"
+    return f"at {current_line(thread)}"

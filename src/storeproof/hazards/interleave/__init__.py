@@ -1,0 +1,1 @@
+"""The search over the orders in which actors take their steps."""

@@ -1,0 +1,138 @@
+"""Decides whether the actors that are still running are all waiting for others."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+from storeproof import realtime
+from storeproof.hazards.lock_monitor import LockMonitor, Waits
+from storeproof.hazards.steps import RunningActor, has_threads
+from storeproof.hazards.thread_probe import ThreadSample, current_line, sample_thread
+
+ASSUME_BLOCKED_AFTER_SECONDS = 1.0
+"""How long silence lasts before it is taken for a wait, where there is nobody to ask."""
+ASSUME_STILL_BLOCKED_AFTER_SECONDS = 0.1
+"""The same, for an actor that was already waiting before the latest step."""
+ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS = 5.0
+"""The same, for an actor that looks slow: it computes, connects, or takes one long sleep."""
+MIN_SECONDS_BEFORE_SAMPLING = 0.001
+"""Most silences are shorter, and a look at a thread slows it down."""
+EQUAL_SAMPLES_NEEDED = 3
+
+
+@dataclass(frozen=True)
+class Wait:
+    holders: frozenset[RunningActor] = frozenset()
+    where: str = ""
+    guessed: bool = False
+
+
+@dataclass
+class BlockDetector:
+    monitor: LockMonitor
+    actors: Sequence[RunningActor]
+    threads: Mapping[RunningActor, threading.Thread]
+    _since: float = 0.0
+    _samples: dict[RunningActor, list[ThreadSample]] = field(default_factory=dict)
+
+    def restart(self) -> None:
+        """Something has moved, so what was seen before says nothing."""
+        self._since = realtime.perf_counter()
+        self._samples.clear()
+
+    def waits(self, running: Mapping[RunningActor, bool]) -> dict[RunningActor, Wait] | None:
+        """None unless all are waiting. `running` says of each whether it was waiting before."""
+        asked = {
+            actor: [
+                step.tracked.session if step.tracked else None for step in list(actor.in_flight)
+            ]
+            for actor in running
+        }
+        sessions = {
+            session for numbers in asked.values() for session in numbers if session is not None
+        }
+        answer = self.monitor.waits(sessions) if sessions else None
+        found = {}
+        for actor, was_waiting in running.items():
+            known = [session for session in asked[actor] if session is not None]
+            if not asked[actor]:
+                wait = self._in_python(actor, was_waiting)
+            elif answer is None or len(known) < len(asked[actor]):
+                wait = self._by_time(actor, was_waiting)
+            else:
+                wait = self._on_server(known, answer)
+            if wait is None:
+                return None
+            found[actor] = wait
+        return found
+
+    def _on_server(self, sessions: list[int], answer: Waits) -> Wait | None:
+        owners = {
+            tracked.session: actor
+            for actor in self.actors
+            for tracked in list(actor.connections.values())
+        }
+        holders: set[RunningActor] = set()
+        for session in sessions:
+            if session not in answer:
+                named = (
+                    self._idle_seconds() > ASSUME_STILL_BLOCKED_AFTER_SECONDS
+                    and self.monitor.has_named_wait(session)
+                )
+                return Wait(guessed=True) if named else None
+            blockers = answer[session]
+            # A wait for anyone else, such as autovacuum, ends by itself.
+            if blockers is not None and not blockers & owners.keys():
+                return None
+            holders.update(owners[blocker] for blocker in blockers or () if blocker in owners)
+        return Wait(frozenset(holders))
+
+    def _in_python(self, actor: RunningActor, was_waiting: bool) -> Wait | None:
+        if not was_waiting and self._idle_seconds() < MIN_SECONDS_BEFORE_SAMPLING:
+            return None
+        thread = self.threads[actor]
+        samples = self._samples.setdefault(actor, [])
+        samples.append(latest := sample_thread(thread))
+        if actor.awaited is not None and not actor.awaited.done():
+            return Wait(where="an `await`")
+        still = samples[-EQUAL_SAMPLES_NEEDED:].count(latest) == EQUAL_SAMPLES_NEEDED
+        on_lock = latest.doing == "lock" or (latest.doing == "signal" and not has_threads(actor))
+        if still and on_lock:
+            return Wait(where=current_line(thread))
+        # A loop that polls for a lock also sleeps, but keeps waking.
+        recent = samples[len(samples) // 2 :]
+        slow = all(sample.doing == "work" for sample in recent) or (
+            latest.doing == "sleep" and recent.count(latest) == len(recent)
+        )
+        if self._idle_seconds() > (
+            ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS
+            if slow
+            else ASSUME_STILL_BLOCKED_AFTER_SECONDS
+            if was_waiting
+            else ASSUME_BLOCKED_AFTER_SECONDS
+        ):
+            return Wait(where=current_line(thread), guessed=True)
+        return None
+
+    def _by_time(self, actor: RunningActor, was_waiting: bool) -> Wait | None:
+        # SQLite says itself when it is busy, so there silence is only slowness.
+        if any(step.tracked and step.tracked.family == "sqlite" for step in list(actor.in_flight)):
+            return None
+        return (
+            Wait(guessed=True)
+            if self._idle_seconds()
+            > (ASSUME_STILL_BLOCKED_AFTER_SECONDS if was_waiting else ASSUME_BLOCKED_AFTER_SECONDS)
+            else None
+        )
+
+    def _idle_seconds(self) -> float:
+        return realtime.perf_counter() - self._since
+
+
+def is_deadlock(waits: Mapping[RunningActor, Wait]) -> bool:
+    try:
+        TopologicalSorter({actor: wait.holders for actor, wait in waits.items()}).prepare()
+    except CycleError:
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""Sees what the code under test sends to a database."""

@@ -1,0 +1,74 @@
+"""One namespace, as a worker uses it from test to test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from storeproof.problems import StoreproofError
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Engine
+    from sqlalchemy.ext.asyncio import AsyncEngine
+
+    from storeproof.providers.base import Provider
+
+
+class Namespace:
+    """Resets by wiping and building again, which suits any provider. SQL providers do better."""
+
+    def __init__(self, provider: Provider, name: str) -> None:
+        self.provider = provider
+        self.name = name
+        self.needs_build = True
+        self._is_used = False
+
+    @property
+    def dsn(self) -> str:
+        return self.provider.dsn(self.name)
+
+    @property
+    def url(self) -> str:
+        raise self._not_sql("url")
+
+    @property
+    def engine(self) -> Engine:
+        raise self._not_sql("engine")
+
+    @property
+    def async_engine(self) -> AsyncEngine:
+        raise self._not_sql("async_engine")
+
+    def build(self, populate: Callable[[], None]) -> None:
+        """Makes what `populate` leaves in the emptied namespace the state that `reset` restores."""
+        if self._is_used:
+            self.provider.wipe(self.name)
+        self._is_used = True
+        populate()
+        self.needs_build = False
+
+    def reset(self) -> list[str]:
+        """Restores the built state or sets `needs_build`, and describes each leak that it ended."""
+        self.needs_build = True
+        return []
+
+    def digest(self) -> object | None:
+        """Equal for equal content. None when that cannot be told now; it never waits long."""
+        return self.provider.digest(self.name)
+
+    def owns(self, url: URL) -> bool:
+        """Whether an engine with this URL reaches this namespace."""
+        return False
+
+    def close_idle(self) -> None:
+        """Closes the connections that are kept for the next test, since that may be far off."""
+
+    def close(self) -> None:
+        """Closes this process's connections, ahead of `Provider.drop`."""
+
+    def _not_sql(self, attribute: str) -> StoreproofError:
+        return StoreproofError(
+            "not-sql",
+            f"db.{attribute} was asked of {self.provider.settings.name}, which is no SQL provider.",
+            "Use `providers = SQL`, or build the store from db.path, db.shared or db.dsn.",
+        )

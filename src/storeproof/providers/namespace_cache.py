@@ -1,0 +1,78 @@
+"""A worker's namespaces on one provider."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from storeproof.providers.base import Provider
+from storeproof.providers.namespace import Namespace
+from storeproof.providers.schema import apply_schema
+
+MAX_NAMESPACES = 8
+MAX_CONNECTED = 2
+"""Workspaces that keep their connections: many workers share the server's limit."""
+
+
+class NamespaceCache:
+    """Keeps a namespace per schema, so that a schema runs once in whatever order tests come."""
+
+    def __init__(self, provider: Provider, new_name: Callable[[], str]) -> None:
+        self.provider = provider
+        self._new_name = new_name
+        self._capacity = 1 if provider.settings.disposable else MAX_NAMESPACES
+        self._built: dict[object, Namespace] = {}
+        self._unchecked: set[object] = set()
+        self._spare: list[Namespace] = []
+        self._last: Namespace | None = None
+        self._cleanup = ExitStack()
+
+    def take(self, schema: object) -> Namespace:
+        """A workspace in the state that `schema` builds."""
+        if schema in self._unchecked and schema in self._built:
+            self.release(schema)
+        self._unchecked.discard(schema)
+        namespace = self._built.pop(schema, None) or self._empty_namespace()
+        if namespace.needs_build:
+            try:
+                namespace.build(lambda: apply_schema(schema, namespace))
+            except BaseException:
+                self._spare.append(namespace)
+                raise
+        if namespace is not self._last:
+            self._last = namespace
+            for idle in list(self._built.values())[: 1 - MAX_CONNECTED]:
+                idle.close_idle()
+        self._built[schema] = namespace
+        return namespace
+
+    def reset(self, schema: object) -> list[str]:
+        """Restores the built state now, for a test that goes on."""
+        leaks = self.release(schema)
+        self.take(schema)
+        return leaks
+
+    def release(self, schema: object) -> list[str]:
+        """Cleans up after a test. What that cannot undo, `take` builds again."""
+        try:
+            return self._built[schema].reset()
+        except BaseException:
+            self._spare.append(self._built.pop(schema))
+            raise
+
+    def expect_changes(self) -> None:
+        """Code has run outside any test, so each workspace is reset again before its next one."""
+        self._unchecked = {schema for schema, one in self._built.items() if not one.needs_build}
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _empty_namespace(self) -> Namespace:
+        if self._spare or len(self._built) >= self._capacity:
+            used = self._spare.pop() if self._spare else self._built.pop(next(iter(self._built)))
+            used.needs_build = True
+            return used
+        name = self._new_name()
+        self.provider.create(name)
+        self._cleanup.callback(self.provider.drop, name)
+        namespace = self.provider.open(name)
+        self._cleanup.callback(namespace.close)
+        return namespace

@@ -1,0 +1,32 @@
+"""Optional packages, and what to say when one is absent."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from storeproof.problems import ProviderError
+
+
+@dataclass(frozen=True)
+class OptionalPackage:
+    module: str
+    package: str
+    extra: str
+
+    def load(self, needed_by: str) -> Any:
+        try:
+            return import_module(self.module)
+        except ImportError as error:
+            cause = (
+                f"{needed_by} needs {self.package}, which cannot be imported: {one_line(error)}."
+            )
+            cure = f"Install the extra storeproof[{self.extra}], or: pip install '{self.package}'"
+            if "libodbc" in str(error):
+                cure = "Install unixODBC and Microsoft's ODBC Driver 18 for SQL Server."
+            raise ProviderError("missing-driver", cause, cure) from None
+
+
+def one_line(error: object) -> str:
+    """Scrub first: the cut could leave half of a password."""
+    text = " ".join(str(error).split()).rstrip(".")
+    return (text if len(text) <= 400 else f"{text[:400]}...") or type(error).__name__

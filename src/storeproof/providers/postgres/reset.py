@@ -1,0 +1,226 @@
+"""PostgreSQL: find what changed in one query, undo that in one batch, and look again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from storeproof.providers.postgres.reset_sessions import discard, end_busy, other_sessions
+from storeproof.providers.postgres.reset_state import (
+    CATALOG,
+    EMPTY,
+    LASTING_ADDITIONS,
+    USER_SCHEMAS,
+    CountsByTable,
+    RowCounts,
+    read_layout,
+)
+from storeproof.providers.postgres.reset_undo import Undo
+from storeproof.providers.sql.admin import AdminConnection
+from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, ServerRestorer
+
+VACUUM_EVERY = 100
+MAX_PREPARED = 200
+_SETTINGS = {
+    "lock_timeout": "2s",
+    "statement_timeout": "120s",
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "transaction_timeout": "0",
+    "default_transaction_isolation": "read committed",
+    "default_transaction_read_only": "off",
+    "synchronous_commit": "off",
+    # An error, where a policy would have hidden rows from the probe.
+    "row_security": "off",
+    "extra_float_digits": "3",
+    "client_min_messages": "error",
+    "plan_cache_mode": "force_generic_plan",
+    # The catalog's statistics do not show how few of its rows are the user's.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+}
+_NOW = "SELECT txid_current() % 4294967296"
+
+
+class PostgresRestorer(ServerRestorer):
+    _resets = 0
+    _built = 0
+    """The last transaction whose writes belong to the built state."""
+    _numbers = count()
+
+    def remember(self) -> None:
+        session = self.session
+        self._layout = read_layout(session, self._own_database)
+        self._probe = self._layout.probe()
+        self._built = session.value(_NOW)
+        self._counts = self._read_counts(self._probe)
+        self._undo = Undo(session, self._layout, self._counts, self._replica)
+        # A custom setting that a session has once had reads as '' and never again as NULL.
+        self._sets_config = session.value(
+            "SELECT EXISTS (SELECT FROM pg_proc WHERE prosrc ~* 'set_config'"
+            f" AND pronamespace IN {USER_SCHEMAS})"
+        )
+
+    @property
+    def _own_database(self) -> bool:
+        return not self.provider.settings.disposable
+
+    def renew(self, connection: Any, needs_reconnect: bool) -> bool:
+        # Also when it is spoilt: after a close, temporary tables go only in the server's own time.
+        return discard(connection) and not needs_reconnect and not self._sets_config
+
+    def end_leaks(self, idle: Sequence[Any]) -> list[str]:
+        known = [connection.pgconn.backend_pid for connection in idle]
+        others = other_sessions(self._own_database, self.namespace)
+        present = self._batch(self._prepared(f"SELECT pid {others}"))
+        leaks = []
+        if any(pid not in known for (pid,) in present):
+            leaks = end_busy(self.session, self._own_database, self.namespace, known)
+        return leaks + self._end_two_phase()
+
+    def restore(self) -> Restored:
+        restored, counts = Restored.ROWS, self._read_counts(self._probe)
+        if counts[CATALOG] != self._counts[CATALOG]:
+            if counts[CATALOG].old != self._counts[CATALOG].old:
+                raise NeedsRebuild("the test altered or dropped something that the schema built")
+            self._batch(*self._undo.drop_additions(self.session))
+            restored, counts = Restored.CATALOG, self._read_counts(self._probe)
+        # A cascade may fire a trigger that writes again.
+        for _ in range(3):
+            if counts == self._counts:
+                self._vacuum()
+                return restored
+            counts = self._put_back(counts)
+        raise NeedsRebuild("rows came back as they were deleted")
+
+    def digest(self) -> object | None:
+        short_timeouts = "SET LOCAL lock_timeout = 100; SET LOCAL statement_timeout = 5000"
+        with self.session.connection.transaction():
+            self._batch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", short_timeouts)
+            catalog = self._layout.probe([CATALOG])
+            if self._read_counts(catalog)[CATALOG] == self._counts[CATALOG]:
+                counts = self._read_counts(self._probe)
+            else:
+                counts = self._read_counts(read_layout(self.session, self._own_database).probe())
+                # A temporary table goes in the server's own time, which is no change by anyone.
+                [[new, writers, temporary]] = self._batch(self._prepared(LASTING_ADDITIONS))
+                if new or temporary:
+                    counts[CATALOG] = RowCounts(counts[CATALOG].old, new, writers)
+        return CLEAN if counts == self._counts else counts
+
+    def _put_back(self, counts: CountsByTable) -> CountsByTable:
+        """Gives the marks that it finds afterwards."""
+        changed = [
+            oid
+            for oid in sorted(counts.keys() | self._counts.keys())
+            if counts.get(oid) != self._counts.get(oid)
+        ]
+        plan = self._undo.plan(changed, counts)
+        if not plan.refilled and not plan.silence:
+            # With no trigger or rule to run, nothing else can have changed.
+            check = self._probe if self._undo.has_side_effects else self._layout.probe(changed)
+            after = self._read_counts(check, self._prepared(plan.delete))
+            if self._undo.has_side_effects:
+                return after
+            return {oid: count for oid, count in counts.items() if oid not in changed} | after
+        with self.session.connection.transaction():
+            work = [*plan.silence, self._prepared(plan.delete), *plan.refill]
+            after = self._read_counts(self._probe, *work)
+            self._undo.check_seeds(self.session, plan.refilled)
+            # Our own writes are newer than the build, so the build moves up to now.
+            now, rewritten = self.session.value(_NOW), {CATALOG, *plan.refilled}
+            if sum(after[CATALOG][:2]) != sum(self._counts[CATALOG][:2]):
+                raise NeedsRebuild("the catalog changed during the reset")
+            if any(
+                after.get(oid, EMPTY) != self._counts.get(oid, EMPTY)
+                for oid in (after.keys() | self._counts.keys()) - rewritten
+            ):
+                raise NeedsRebuild("putting seeds back changed other tables")
+            rows = self._batch(self._prepared(self._probe, built=now))
+        # Only after the commit: were that lost, the test's own writes would pass for seeds.
+        self._built, self._counts = now, _counts(rows)
+        return self._read_counts(self._probe)
+
+    def _end_two_phase(self) -> list[str]:
+        if not self._two_phase or not self._own_database:
+            return []
+        names = self.session.column(
+            "SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = current_database()"
+        )
+        for name in names:
+            self.session.run(f"ROLLBACK PREPARED {name}")
+        return ["a prepared transaction" for _ in names]
+
+    def _vacuum(self) -> None:
+        """Dead rows would slow every probe, and autovacuum comes only once a minute."""
+        self._resets += 1
+        if self._resets % VACUUM_EVERY:
+            return
+        catalogs = "OR relnamespace = 'pg_catalog'::regnamespace AND NOT relisshared"
+        grown = self.session.column(
+            "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r'"
+            f" AND (relnamespace IN {USER_SCHEMAS} {catalogs if self._own_database else ''})"
+            " AND pg_relation_size(oid) > (relpages + 1) * 8192::int8"
+        )
+        if grown:
+            with suppress(self.session.Error):
+                self.session.run(f"VACUUM (SKIP_LOCKED) {', '.join(grown)}")
+
+    def _read_counts(self, probe: str, *first: str) -> CountsByTable:
+        return _counts(self._batch(*first, self._prepared(probe)))
+
+    def _prepared(self, sql: str, built: int | None = None) -> str:
+        """The statement that runs `sql`, which is planned only once."""
+        session = self.session
+        if sql not in self._statements:
+            name = f"storeproof_{next(self._numbers)}"
+            if len(self._statements) >= MAX_PREPARED:
+                session.run(f"DEALLOCATE {self._statements.pop(next(iter(self._statements)))}")
+            session.run(f"PREPARE {name} (xid) AS {sql}")
+            self._statements[sql] = name
+        self._statements[sql] = name = self._statements.pop(sql)
+        return f"EXECUTE {name} ('{built or self._built}')"
+
+    def _batch(self, *statements: str) -> list[list[int]]:
+        """One round trip and one transaction. Gives the rows of the last statement.
+
+        It calls libpq itself, since a cursor would take as long as the server does.
+        """
+        connection = self.session.connection
+        result = connection.pgconn.exec_("; ".join(statements).encode())
+        if result.error_message or connection.closed:
+            failure = ConnectionError if connection.closed else NeedsRebuild
+            raise failure(result.error_message.decode(errors="replace"))
+        value, columns = result.get_value, range(result.nfields)
+        return [[int(value(row, column)) for column in columns] for row in range(result.ntuples)]
+
+    def _connect(self) -> AdminConnection:
+        session = self._open(
+            application_name="storeproof-reset", client_encoding="utf8", prepare_threshold=None
+        )
+        self._statements: dict[str, str] = {}
+        try:
+            # Older servers lack some of them.
+            session.run(
+                "SELECT set_config(name, value, false)"
+                " FROM unnest(%s::text[], %s::text[]) AS wanted (name, value)"
+                " WHERE current_setting(name, true) IS NOT NULL",
+                list(_SETTINGS),
+                list(_SETTINGS.values()),
+            )
+            self._two_phase = session.value("SHOW max_prepared_transactions") != "0"
+            self._replica = False
+            # It takes a superuser, or a grant. With it, foreign keys and most triggers are off.
+            with suppress(session.connection.ProgrammingError):
+                session.run("SET session_replication_role = replica")
+                self._replica = True
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+
+def _counts(rows: list[list[int]]) -> CountsByTable:
+    return {oid: RowCounts(*count) for oid, *count in rows}

@@ -1,0 +1,124 @@
+"""The reset, step by step. What differs between products is in their restorers."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from sqlalchemy import URL, Engine
+
+from storeproof.providers.namespace import Namespace
+from storeproof.providers.sql.engines import Engines
+from storeproof.providers.sql.pool_slots import PoolSlots
+from storeproof.providers.sql.reset import Restored, Restorer
+from storeproof.providers.sql.url_alias import path_alias, url_alias
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncEngine
+
+    from storeproof.providers.sql.provider import SqlProvider
+
+T = TypeVar("T")
+log = logging.getLogger("storeproof.reset")
+
+
+class SqlNamespace(Namespace):
+    provider: SqlProvider
+
+    def __init__(self, provider: SqlProvider, name: str, kind: type[Restorer]) -> None:
+        super().__init__(provider, name)
+        self._kind = kind
+        self._restorer = kind(provider, name)
+        self._slots = PoolSlots(name, self.owns)
+        self._engines = Engines(provider, name, self._slots)
+        self._generation = 0
+
+    @property
+    def url(self) -> str:
+        url = url_alias(self.provider.url(self.name), self._generation)
+        return url.render_as_string(hide_password=False)
+
+    @property
+    def dsn(self) -> str:
+        url = self.provider.url(self.name)
+        is_path = url.get_backend_name() == "sqlite" and super().dsn == url.database
+        return path_alias(super().dsn, self._generation) if is_path else super().dsn
+
+    @property
+    def engine(self) -> Engine:
+        return self._engines.sync
+
+    @property
+    def async_engine(self) -> AsyncEngine:
+        return self._engines.asynchronous
+
+    def build(self, populate: Callable[[], None]) -> None:
+        self.close_idle()
+        self._engines.forget()
+        self._generation += self._is_used
+        super().build(populate)
+        # Its connections have what the schema SET, and lack what it set for the whole database.
+        self._engines.forget()
+        self._slots.end()
+        self._restorer = self._kind(self.provider, self.name)
+        try:
+            self._restorer.end_leaks([])
+            self.provider.record_build(self.name)
+            self._restorer.remember()
+        except Exception as error:
+            log.info("%s has no fast reset for this schema: %s", self._provider_name, error)
+            self._restorer.close()
+            self._restorer = Restorer(self.provider, self.name)
+            self._restorer.remember()
+
+    def reset(self) -> list[str]:
+        restorer = self._restorer
+        kept = self._engines.keep(restorer.renew)
+        ended, left = self._slots.end(kept)
+        found: list[str] = []
+        try:
+            found = self._retrying_if_disconnected(
+                lambda: restorer.end_leaks([slot.kept for slot in kept])
+            )
+            if self._retrying_if_disconnected(restorer.restore) is Restored.CATALOG:
+                self._generation += 1
+                # Their prepared statements may refer to what was dropped.
+                self._slots.end()
+        except Exception as error:
+            log.info("%s is rebuilt: %s", self._provider_name, error)
+            self.needs_build = True
+        # The server may not have noticed yet what was ended from this side.
+        return ended or found or left
+
+    def digest(self) -> object | None:
+        try:
+            return self._retrying_if_disconnected(self._restorer.digest)
+        except Exception as error:
+            log.debug("%s has no digest now: %s", self._provider_name, error)
+            return None
+
+    def owns(self, url: URL) -> bool:
+        return self.provider.owns(self.name, url)
+
+    def close_idle(self) -> None:
+        self._slots.end()
+        self._restorer.close()
+
+    def close(self) -> None:
+        self._slots.close()
+        self._restorer.close()
+
+    @property
+    def _provider_name(self) -> str:
+        return self.provider.settings.name
+
+    def _retrying_if_disconnected(self, work: Callable[[], T]) -> T:
+        """Tries again on a new connection, since a test may have ended the restorer's."""
+        try:
+            return work()
+        except Exception as error:
+            if not self.provider.is_lost(error):
+                raise
+        self._restorer.close()
+        return work()

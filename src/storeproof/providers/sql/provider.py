@@ -1,0 +1,38 @@
+"""What every SQL provider adds to `Provider`."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from sqlalchemy import URL
+
+from storeproof.providers.base import Provider
+from storeproof.providers.namespace import Namespace
+from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.providers.sql.reset import Restorer
+
+
+class SqlProvider(Provider):
+    sql = True
+    restorer: ClassVar[type[Restorer]] = Restorer
+    behind_proxy = False
+    """Whether the session number that the driver reports is a proxy's, and not the server's."""
+
+    @abstractmethod
+    def url(self, namespace: str) -> URL:
+        """Reaches the namespace with no other argument, so raw SQL lands in it too."""
+
+    def connect_args(self) -> dict[str, Any]:
+        """Connection time-outs for the engines that we make."""
+        return {}
+
+    def owns(self, namespace: str, url: URL) -> bool:
+        """Whether an engine with this URL, on any driver, reaches the namespace."""
+        ours = self.url(namespace)
+        return url.get_backend_name() == ours.get_backend_name() and url.database == ours.database
+
+    def record_build(self, namespace: str) -> None:
+        """Is told that the schema has just been built, and that no test has run since."""
+
+    def open(self, namespace: str) -> Namespace:
+        # A fast path relies on its product's internals, which a look-alike does not share.
+        return SqlNamespace(self, namespace, Restorer if self.settings.product else self.restorer)

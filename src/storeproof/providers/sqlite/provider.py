@@ -1,0 +1,90 @@
+"""SQLite: a namespace is a file in a private temporary folder."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL
+from sqlalchemy.util import asbool
+
+from storeproof.providers.base import PREFIX, Leftover, Settings
+from storeproof.providers.sql.provider import SqlProvider
+from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
+from storeproof.providers.sqlite.reset import SqliteRestorer
+
+
+class Sqlite(SqlProvider):
+    """A namespace is in use while its worker holds a file lock, which ends with the process."""
+
+    restorer = SqliteRestorer
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._root = Path(tempfile.gettempdir()).resolve()
+        self._held: dict[str, FileLock] = {}
+
+    def identify(self) -> str:
+        return f"SQLite {sqlite3.sqlite_version}"
+
+    def create(self, namespace: str) -> None:
+        folder = self._root / namespace
+        folder.mkdir(mode=0o700)
+        self._held[namespace] = self._lock(namespace)
+        self._held[namespace].acquire()
+        (folder / MARK_OBJECT).write_text(MARK + namespace, encoding="utf-8")
+        (folder / "data").mkdir()
+
+    def dsn(self, namespace: str) -> str:
+        return os.path.join(self._root, namespace, "data", "test.db")
+
+    def url(self, namespace: str) -> URL:
+        return URL.create("sqlite", database=self.dsn(namespace))
+
+    def owns(self, namespace: str, url: URL) -> bool:
+        path = url.database
+        if url.get_backend_name() != "sqlite" or not path or url.query.get("mode") == "memory":
+            return False
+        if path.startswith("file:") and asbool(url.query.get("uri", False)):
+            path = unquote(urlsplit(path).path)
+        return os.path.realpath(path) == os.path.realpath(self.dsn(namespace))
+
+    def wipe(self, namespace: str) -> None:
+        if self._is_ours(namespace):
+            data = self._root / namespace / "data"
+            shutil.rmtree(data, ignore_errors=True)
+            data.mkdir()
+
+    def drop(self, namespace: str) -> None:
+        if self._is_ours(namespace) and (namespace in self._held or self._is_free(namespace)):
+            if lock := self._held.pop(namespace, None):
+                lock.release()
+            shutil.rmtree(self._root / namespace, ignore_errors=True)
+
+    def leftovers(self) -> list[str]:
+        names = sorted(folder.name for folder in self._root.glob(f"{PREFIX}*"))
+        return [name for name in names if self._is_ours(name) and self._is_free(name)]
+
+    def describe(self, namespace: str) -> Leftover:
+        return Leftover([f"folder {self._root / namespace}"])
+
+    def _is_ours(self, namespace: str) -> bool:
+        folder = self._root / namespace
+        try:
+            mark = (folder / MARK_OBJECT).read_bytes()
+        except OSError:
+            return namespace in self._held
+        return mark == (MARK + namespace).encode() and not folder.is_symlink()
+
+    def _is_free(self, namespace: str) -> bool:
+        try:
+            with self._lock(namespace):
+                return True
+        except (Timeout, OSError):
+            return False
+
+    def _lock(self, namespace: str) -> FileLock:
+        return FileLock(self._root / namespace / "lock", timeout=0, thread_local=False)

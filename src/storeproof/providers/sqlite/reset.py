@@ -1,0 +1,151 @@
+"""SQLite: compare the file with a copy in memory, and copy that back."""
+
+import hashlib
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, Restorer
+
+_JOURNALS = ("-journal", "-wal", "-shm")
+_MOVED = ".storeproof-"
+
+
+class SqliteRestorer(Restorer):
+    """Never opens the file but through SQLite: closing it would free this process's locks on it."""
+
+    _stuck = False
+    _image = b""
+
+    @property
+    def _file(self) -> Path:
+        return Path(self.provider.dsn(self.namespace))
+
+    def remember(self) -> None:
+        if not self._file.exists():
+            self._file.touch()
+        with closing(self._connect()) as live:
+            if not _value(live, "PRAGMA page_count"):
+                live.execute("PRAGMA user_version = 0")
+            self._image = live.serialize()
+            self._catalog = _catalog(live)
+        if not all(path.is_file() for path in self._beside()):
+            raise NeedsRebuild("the schema made a folder beside the database")
+        self._neighbours = {path: path.read_bytes() for path in self._beside()}
+        if self._stuck:
+            self._replace()
+
+    def end_leaks(self, idle: Sequence[Any]) -> list[str]:
+        """SQLite cannot end another's transaction, so `restore` strands it in the old file."""
+        self._stuck = False
+        try:
+            with closing(self._connect()) as live:
+                live.execute("BEGIN EXCLUSIVE")
+                live.execute("ROLLBACK")
+                # With a write-ahead log a reader stops no writer, but it does stop a checkpoint.
+                self._stuck = bool(_value(live, "PRAGMA wal_checkpoint(TRUNCATE)"))
+        except sqlite3.Error as error:
+            self._stuck = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+        return ["a connection that held a lock on the SQLite file"] if self._stuck else []
+
+    def restore(self) -> Restored:
+        self._restore_neighbours()
+        if not self._stuck:
+            # A file that is missing, damaged or busy is replaced.
+            with suppress(sqlite3.Error), closing(self._connect()) as live:
+                if restored := self._restore_in_place(live):
+                    return restored
+        self._replace()
+        return Restored.CATALOG
+
+    def digest(self) -> object | None:
+        with closing(self._connect()) as live:
+            image = live.serialize()
+        if _same_content(image, self._image):
+            return CLEAN
+        return hashlib.blake2b(_settings(image) + image[100:]).digest()
+
+    def _restore_in_place(self, live: sqlite3.Connection) -> Restored | None:
+        """Connections that are still open see the change, as they would any other commit."""
+        image = live.serialize()
+        if _same_content(image, self._image) and _is_wal(image) == _is_wal(self._image):
+            return Restored.ROWS
+        restored = Restored.ROWS if _catalog(live) == self._catalog else Restored.CATALOG
+        live.execute("PRAGMA synchronous = OFF")
+        live.execute(f"PRAGMA journal_mode = {'WAL' if _is_wal(self._image) else 'OFF'}")
+        with closing(sqlite3.connect(":memory:")) as clean:
+            # A database in memory cannot be in WAL mode, which bytes 18 and 19 declare.
+            clean.deserialize(self._image[:18] + b"\1\1" + self._image[20:])
+            clean.backup(live, progress=_refuse_to_wait)
+        image = live.serialize()
+        exact = _same_content(image, self._image) and _is_wal(image) == _is_wal(self._image)
+        return restored if exact else None
+
+    def _replace(self) -> None:
+        """The file's name becomes a link to a new file.
+
+        Journals are named after the real path. Under the old one, a stranded connection would take
+        the new file's journal for its own, and delete it.
+        """
+        folder = self._file.parent
+        folder.mkdir(exist_ok=True)
+        for suffix in ("", *_JOURNALS):
+            Path(f"{self._file}{suffix}").unlink(missing_ok=True)
+        for old in folder.glob(f"{_MOVED}*"):
+            shutil.rmtree(old)
+        real = Path(tempfile.mkdtemp(prefix=_MOVED, dir=folder), self._file.name)
+        real.write_bytes(self._image)
+        self._file.symlink_to(real)
+        self._stuck = False
+
+    def _beside(self) -> list[Path]:
+        """Files that a store keeps next to its database, such as those that it attaches."""
+        own = {self._file.name + suffix for suffix in ("", *_JOURNALS)}
+        paths = self._file.parent.iterdir()
+        return [path for path in paths if path.name not in own and not path.name.startswith(_MOVED)]
+
+    def _restore_neighbours(self) -> None:
+        for path in self._beside():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif path not in self._neighbours:
+                path.unlink()
+        for path, content in self._neighbours.items():
+            if not path.exists() or path.read_bytes() != content:
+                path.unlink(missing_ok=True)
+                path.write_bytes(content)
+
+    def _connect(self) -> sqlite3.Connection:
+        uri = f"{self._file.as_uri()}?mode=rw"
+        return sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)
+
+
+def _value(connection: sqlite3.Connection, sql: str) -> Any:
+    return connection.execute(sql).fetchone()[0]
+
+
+def _catalog(connection: sqlite3.Connection) -> list[Any]:
+    return connection.execute("SELECT name, sql FROM sqlite_master").fetchall()
+
+
+def _settings(image: bytes) -> bytes:
+    """The header's user_version and application_id. Most of the rest of it counts writes."""
+    return image[60:64] + image[68:72]
+
+
+def _same_content(one: bytes, other: bytes) -> bool:
+    return _settings(one) == _settings(other) and one[100:] == other[100:]
+
+
+def _is_wal(image: bytes) -> bool:
+    return image[18:19] == b"\2"
+
+
+def _refuse_to_wait(status: int, remaining: int, total: int) -> None:
+    """Left alone, `backup` would try for ever."""
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise sqlite3.OperationalError("database is locked")

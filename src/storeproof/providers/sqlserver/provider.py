@@ -1,0 +1,175 @@
+"""SQL Server, through pyodbc. It has run against Babelfish, but not yet against SQL Server."""
+
+import re
+from contextlib import AbstractContextManager
+from typing import Any
+
+from sqlalchemy import URL
+from sqlalchemy.dialects.mssql.pyodbc import MSDialect_pyodbc
+
+from storeproof.problems import ProviderError
+from storeproof.providers.base import Settings
+from storeproof.providers.connection_strings.options import BadConnectionString
+from storeproof.providers.containers import Image, check_licence
+from storeproof.providers.optional_packages import OptionalPackage
+from storeproof.providers.sql.admin import AdminConnection
+from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
+from storeproof.providers.sql.server import ServerProvider
+from storeproof.providers.sqlserver.connection_string import parse
+from storeproof.providers.sqlserver.namespaces import (
+    DisposableDatabase,
+    OwnDatabase,
+    name,
+    take_lock,
+)
+
+_INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18)."
+_DEFAULT_DRIVER = "ODBC Driver 18 for SQL Server"
+
+
+class SqlServer(ServerProvider):
+    product = "SQL Server"
+    driver = OptionalPackage("pyodbc", "pyodbc", "sqlserver")
+    dialect = "mssql+pyodbc"
+    image = Image(
+        "mcr.microsoft.com/mssql/server:2022-latest",
+        1433,
+        {"MSSQL_SA_PASSWORD": "{password}"},
+        "mssql://sa:{password}@{host}:{port}/master?TrustServerCertificate=yes",
+        licence="Microsoft's licence for SQL Server",
+    )
+    own_strategy = OwnDatabase
+    disposable_strategy = DisposableDatabase
+
+    @classmethod
+    def serve(cls, settings: Settings) -> AbstractContextManager[str]:
+        check_licence(settings, cls.image)
+        if _installed_driver(cls.driver.load(settings.name)) is None:
+            cause = f"{settings.name} needs an ODBC driver for SQL Server, and none is installed."
+            raise ProviderError("missing-driver", cause, _INSTALL)
+        return super().serve(settings)
+
+    def dsn(self, namespace: str) -> str:
+        return _odbc(self.url(namespace))
+
+    def connect_args(self) -> dict[str, Any]:
+        return {"timeout": CONNECT_SECONDS}
+
+    def owns(self, namespace: str, url: URL) -> bool:
+        if url.get_backend_name() != "mssql":
+            return False
+        if "odbc_connect" in url.query:
+            try:
+                url = parse(url.render_as_string(hide_password=False))
+            except BadConnectionString:
+                return False
+        database = str(url.query.get("database", url.database))
+        same = database.casefold() == str(self.url(namespace).database).casefold()
+        return same and (not self.settings.disposable or self._same_server(url))
+
+    def _parse(self, value: str) -> URL:
+        url = parse(value)
+        if self.settings.disposable and str(url.database).lower() in (
+            "master",
+            "model",
+            "msdb",
+            "tempdb",
+        ):
+            cause = "names a system database or none, and `disposable` would wipe it"
+            raise BadConnectionString(cause, "Name an empty database of your own.")
+        if {"driver", "dsn"} & url.query.keys():
+            return url
+        try:
+            found = _installed_driver(self._dbapi)
+        except ProviderError:
+            found = None
+        return url.update_query_dict({"driver": found or _DEFAULT_DRIVER})
+
+    def _admin_url(self) -> URL:
+        """An application lock belongs to one database, so every run must use the same."""
+        return self.base if self.settings.disposable else self.base.set(database="master")
+
+    def _session(self, url: URL) -> AdminConnection:
+        pyodbc = self._dbapi
+        # The driver manager's pool would keep closed connections, and their locks, alive.
+        pyodbc.pooling = False
+        odbc = _odbc(url.update_query_dict({"APP": "storeproof-holder"}))
+        try:
+            connection = pyodbc.connect(odbc, autocommit=True, **self.connect_args())
+        except pyodbc.Error as error:
+            if "Can't open lib" not in str(error) and error.args[0] != "IM002":
+                raise
+            wanted = url.query.get("driver") or f"the data source {url.query['dsn']}"
+            installed = ", ".join(pyodbc.drivers()) or "none"
+            cause = f"{self.settings.name} needs {wanted}, which ODBC cannot load."
+            raise ProviderError(
+                "missing-driver", cause, f"{_INSTALL} Found: {installed}."
+            ) from None
+        connection.timeout = STATEMENT_SECONDS
+        session = AdminConnection(connection, pyodbc.Error)
+        session.run(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}")
+        return session
+
+    def _version(self, admin: AdminConnection) -> tuple[str, str, str]:
+        # Babelfish can be told to fake every other property.
+        version, is_babelfish, own_version = admin.run(
+            "SELECT "
+            + ", ".join(
+                f"CAST(SERVERPROPERTY('{key}') AS VARCHAR(128))"
+                for key in ("ProductVersion", "Babelfish", "BabelfishVersion")
+            )
+        )[0]
+        banner = admin.value("SELECT @@VERSION")
+        if is_babelfish:
+            return "Babelfish", own_version or "", banner
+        # It decides whether readers wait for writers, so a reviewer needs to know.
+        sql = "SELECT is_read_committed_snapshot_on FROM sys.databases WHERE name = DB_NAME()"
+        version += " with read-committed snapshot" if admin.value(sql) else ""
+        return self.product, version, banner
+
+    def _lock(self, holder: AdminConnection, key: str) -> bool:
+        return not self._is_locked(holder, key) and take_lock(holder, key, seconds=0)
+
+    def _is_locked(self, admin: AdminConnection, key: str) -> bool:
+        # Babelfish 4.2 crashes once one session has been refused a lock five times.
+        with self._session(self._admin_url()) as probe:
+            sql = f"SELECT APPLOCK_TEST('public', '{key}', 'Exclusive', 'Session')"
+            return not probe.value(sql)
+
+    def _is_denied(self, error: Exception) -> bool:
+        return bool(re.search(r"\((262|229|2760|15247)\)|permission denied", str(error)))
+
+    def _grant(self, admin: AdminConnection) -> str:
+        login, user = admin.run("SELECT SUSER_NAME(), USER_NAME()")[0]
+        if self.settings.disposable:
+            return f"ALTER ROLE db_owner ADD MEMBER {name(user)};"
+        return f"USE master; GRANT CREATE ANY DATABASE TO {name(login)};"
+
+    def _is_lost(self, error: BaseException) -> bool:
+        if type(error).__module__.split(".")[0] not in ("pyodbc", "pymssql", "mssql_python"):
+            return False
+        state = str(next(iter(error.args), ""))
+        lost = (
+            r"\((596|4060|6005|18456|40613|40197)\)|closed connection|connection has been closed"
+            r"|Login timeout|Communication link|DB-Lib error message 200(03|06|09|17|47)"
+        )
+        return state.startswith(("08", "28", "HYT01", "01002")) or bool(re.search(lost, str(error)))
+
+    def _describe_error(self, error: object) -> str:
+        """pyodbc's text is a tuple's, and each layer of ODBC signs it."""
+        text = error.args[-1] if isinstance(error, self._dbapi.Error) else error
+        return super()._describe_error(re.sub(r"^(\[[^\]]*\] ?)+| \(SQL\w+\)", "", str(text)))
+
+    def _hint(self, error: Exception) -> str | None:
+        if "certificate" in str(error):
+            return "For a test server's self-signed certificate, add TrustServerCertificate=yes."
+        return None
+
+
+def _installed_driver(pyodbc: Any) -> str | None:
+    found = (re.fullmatch(r"ODBC Driver (\d+) for SQL Server", text) for text in pyodbc.drivers())
+    return max(((int(match[1]), match[0]) for match in found if match), default=(0, None))[1]
+
+
+def _odbc(url: URL) -> str:
+    return str(MSDialect_pyodbc().create_connect_args(url)[0][0])

@@ -1,0 +1,1 @@
+"""Reads and writes a run's files, and renders its record."""

@@ -1,0 +1,132 @@
+"""Reads and writes records and baselines. A file that is not wholly understood is refused."""
+
+import codecs
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
+from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
+from storeproof.problems import Problem, StoreproofError, problem
+from storeproof.report.matrix import render_markdown
+
+T = TypeVar("T")
+DEFAULT_OUT = "storeproof-report"
+MAX_MEGABYTES = 256
+IGNORE_ALL = "# Storeproof's reports\n*\n"
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def record_in(folder: Path) -> Path:
+    return folder if folder.is_file() else folder / "record.json"
+
+
+def read_record(folder: Path) -> Record | Problem:
+    cure = "Run that job again, and keep its whole report folder."
+    return _read(record_in(folder), Record, RECORD_FORMAT, "record", cure)
+
+
+def read_baseline(path: Path | None) -> Baseline | Problem | None:
+    cure = "Restore it from git, or start a new one: run every test, then `storeproof baseline`."
+    return _read(path, Baseline, BASELINE_FORMAT, "baseline", cure) if path else None
+
+
+def _read(path: Path, shape: type[T], newest: int, what: str, cure: str) -> T | Problem:
+    def refusal(cause: str, cure: str = cure, code: str = f"bad-{what}") -> Problem:
+        return problem(code, f"The {what} {path} {cause}.", cure)
+
+    try:
+        if path.stat().st_size > MAX_MEGABYTES << 20:
+            return refusal(f"is larger than the limit of {MAX_MEGABYTES} MB")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        if not 1 <= (found := msgspec.json.decode(content, type=_Header).format) <= newest:
+            cause = f"has format {found}, and this Storeproof reads up to format {newest}"
+            return refusal(cause, "Upgrade Storeproof." if found > newest else cure)
+        return msgspec.json.decode(content, type=shape)
+    except (FileNotFoundError, NotADirectoryError):
+        return refusal("is missing", code=f"missing-{what}")
+    except OSError as error:
+        return refusal(f"cannot be read: {error.strerror}")
+    except msgspec.ValidationError as error:
+        return refusal(f"is not a Storeproof {what}: {error}")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return refusal(f"is cut short, or is not JSON in UTF-8: {error}")
+
+
+def write(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content)
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        cause = f"{path} cannot be written: {error.strerror}."
+        raise StoreproofError(
+            "cannot-write", cause, "Make room, or name a place that you may write."
+        ) from None
+
+
+def write_report(folder: Path, record: Record) -> None:
+    """If it cannot, it takes the older report away, which would pass for this one."""
+    files = folder / "record.json", folder / "matrix.md"
+    try:
+        # In a folder that holds the user's own files, ignoring everything would hide them from git.
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            write(folder / ".gitignore", IGNORE_ALL.encode())
+        write(files[0], msgspec.json.encode(record) + b"\n")
+        write(files[1], render_markdown(record).encode())
+    except StoreproofError as error:
+        if stale := [str(file) for file in files if not _discard(file)]:
+            cause, _, cure = error.problem.message.partition("\n")
+            cure += f" Do not rely on {' or '.join(stale)}, which could not be removed either."
+            raise StoreproofError("cannot-write", cause, cure) from None
+        raise
+
+
+def _discard(file: Path) -> bool:
+    """Needs no free space. In a folder that may not be changed, a file can still be emptied."""
+    with suppress(OSError):
+        file.unlink()
+    with suppress(OSError):
+        if not file.is_symlink():  # What a link leads to is not ours.
+            os.truncate(file, 0)
+            return True
+    return not os.path.isfile(file)
+
+
+def publish(folder: Path, record: Record, summary: str | None) -> Record:
+    """Writes the report and the step summary. Gives the record, failed if either was not."""
+    try:
+        write_report(folder, record)
+        _append_summary(summary, record)
+    except StoreproofError as error:
+        problems, errors = [*record.problems, error.problem], [*record.errors, error.problem]
+        verdict: Verdict = "fail" if record.green else record.verdict
+        record = replace(record, verdict=verdict, problems=problems, errors=errors)
+        with suppress(StoreproofError):
+            write_report(folder, record)
+    return record
+
+
+def _append_summary(path: str | None, record: Record) -> None:
+    """Adds the matrix to a GitHub step summary."""
+    if not path:
+        return
+    try:
+        with open(path, "a", encoding="utf-8") as summary:
+            summary.write("\n" + render_markdown(record))
+    except OSError as error:
+        cause = f"GITHUB_STEP_SUMMARY names {path}, which cannot be written: {error.strerror}."
+        raise StoreproofError("cannot-write", cause, "Correct the variable, or unset it.") from None

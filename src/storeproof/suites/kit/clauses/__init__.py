@@ -1,0 +1,1 @@
+"""What the shipped clauses are written with. A store needs none of it."""
