@@ -4,8 +4,7 @@ from urllib.parse import urldefrag
 
 from redis import ConnectionError, Redis, TimeoutError
 
-from storeproof import Provider
-from storeproof.providers.base import Address, Settings
+from storeproof import Address, Provider, Settings
 
 MARKS = "storeproof:namespaces"
 """A set of the prefixes that we made."""

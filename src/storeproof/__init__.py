@@ -7,15 +7,20 @@ if TYPE_CHECKING:
     from storeproof.declarations.suite import SQL, KnownFailure, Suite, clause
     from storeproof.hazards.faulty import InjectedFault
     from storeproof.integrations.alembic import alembic
-    from storeproof.providers.base import Provider
+    from storeproof.problems import LeakWarning, StoreproofError
+    from storeproof.providers.base import Address, Provider, Settings
     from storeproof.providers.database import Database
 
 __all__ = [
     "SQL",
+    "Address",
     "Database",
     "InjectedFault",
     "KnownFailure",
+    "LeakWarning",
     "Provider",
+    "Settings",
+    "StoreproofError",
     "Suite",
     "alembic",
     "clause",
@@ -23,14 +28,12 @@ __all__ = [
 
 # pytest imports this package into every project that has it installed, so names load on first use.
 _MODULES = {
-    "SQL": "declarations.suite",
+    **dict.fromkeys(("SQL", "KnownFailure", "Suite", "clause"), "declarations.suite"),
+    **dict.fromkeys(("Address", "Provider", "Settings"), "providers.base"),
+    **dict.fromkeys(("LeakWarning", "StoreproofError"), "problems"),
     "Database": "providers.database",
     "InjectedFault": "hazards.faulty",
-    "KnownFailure": "declarations.suite",
-    "Provider": "providers.base",
-    "Suite": "declarations.suite",
     "alembic": "integrations.alembic",
-    "clause": "declarations.suite",
 }
 
 if not TYPE_CHECKING:

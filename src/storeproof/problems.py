@@ -11,6 +11,14 @@ class Problem(msgspec.Struct, frozen=True):
     message: str
     """The cause, then on a new line the cure."""
 
+    @property
+    def cause(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def cure(self) -> str:
+        return self.message.partition("\n")[2]
+
     def __str__(self) -> str:
         return f"{self.code}: {self.message}".replace("\n", "\n  ")
 
@@ -38,6 +46,10 @@ class ProviderError(StoreproofError):
     """A provider cannot be used at all, so the run reports it once instead of once per test."""
 
 
+class LeakWarning(UserWarning):
+    """A test left a transaction open, and Storeproof ended it."""
+
+
 def choices(wrong: object, known: Iterable[str]) -> str:
     """The cure for a mistyped name."""
     names = sorted(known)
@@ -52,3 +64,15 @@ def abbreviate(names: Iterable[str], limit: int = 5) -> str:
     listed = list(names)
     rest = len(listed) - limit
     return ", ".join(listed[:limit]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def summarize(error: BaseException) -> str:
+    """An error's class and the first line of its message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".rstrip(": ")
+
+
+def one_line(error: object) -> str:
+    """A whole message, for use inside a sentence. Redact it first: a cut could split a password."""
+    text = " ".join(str(error).split()).rstrip(".")
+    return (text if len(text) <= 400 else f"{text[:400]}...") or type(error).__name__

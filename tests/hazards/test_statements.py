@@ -32,9 +32,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("effect", "sql"), [(e, sql) for e, abbreviate in CASES.items() for sql in abbreviate]
-)
+@pytest.mark.parametrize(("effect", "sql"), [(e, sql) for e, sqls in CASES.items() for sql in sqls])
 def test_a_statement_is_sorted_by_what_others_can_notice(effect, sql):
     assert effect_of(sql, "postgresql") == effect
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from storeproof.providers.database import Database
+from storeproof.providers.namespace import Namespace
 from tests.providers.backends import provider_for
 
 SUITE = """
@@ -66,7 +67,7 @@ def test_threads_share_one_path(tmp_path, monkeypatch):
         return make(dir=tmp_path)
 
     monkeypatch.setattr(tempfile, "mkdtemp", make_slowly)
-    db = Database(provider_for("files", "").open("unused"))
+    db = Database(Namespace(provider_for("files", ""), "unused"))
 
     with ThreadPoolExecutor(4) as pool:
         paths = set(pool.map(lambda _: db.path, range(4)))

@@ -238,9 +238,9 @@ def test_an_async_test_awaits_a_store_that_lives_on_another_loop(opened):
 def test_a_store_that_is_stuck_in_a_thread_does_not_keep_the_process_alive():
     script = """if True:
         import asyncio, threading
-        from storeproof.declarations.async_bridge import Loop
+        from storeproof.concurrency.loop import LoopThread
         started = threading.Event()
-        loop = Loop()
+        loop = LoopThread()
         loop.submit(asyncio.to_thread(lambda: started.set() or threading.Event().wait()))
         started.wait()
         loop.close()

@@ -35,13 +35,12 @@ def baseline(folders: tuple[Path, ...]) -> None:
     earlier = files.read_baseline(project.baseline)
     # Overwriting a file that is not understood would lose whatever it pins, or is.
     if isinstance(earlier, Problem) and earlier.code != "missing-baseline":
-        cause, _, cure = earlier.message.partition("\n")
-        raise StoreproofError(earlier.code, cause, cure)
+        raise StoreproofError(earlier.code, earlier.cause, earlier.cure)
     accepted = pin(record, earlier if isinstance(earlier, Baseline) else None)
     files.write(project.baseline, encode(accepted))
     if isinstance(earlier, Baseline):
         unset = {provider.name for provider in record.providers if provider.status == "unset"}
         for change in regressions(record, earlier, ignored=unset):
-            click.echo(f"accepted {change.code}: {change.message.splitlines()[0]}")
+            click.echo(f"accepted {change.code}: {change.cause}")
     cells = sum(len(pinned.providers) for pinned in accepted.enrolments)
     click.echo(f"Wrote {project.config.baseline}, with {cells} cells. Commit it.")

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import click
 import msgspec
-import tomlkit
 
 import storeproof.suites
-from storeproof.config import Project, load_project
+from storeproof.config import Config, Project, load_project
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import StoreproofError, choices
@@ -22,8 +21,12 @@ from storeproof.providers.registry import KINDS, resolve
 from storeproof.providers.startup import start_providers
 from storeproof.report.files import DEFAULT_OUT, publish, write_report
 
-EXTRAS = {"checkpoints": ("langgraph", "langgraph.checkpoint")}
-"""Suites that need an extra: its name, and a module that it installs."""
+_CRYPTO = ("crypto", "cryptography")
+EXTRAS = {
+    "checkpoints": ("langgraph", "langgraph-checkpoint"),
+    **dict.fromkeys(("continuations", "credentials", "suspensions", "user_tasks"), _CRYPTO),
+}
+"""Suites that need an extra: its name, and the package that it installs."""
 
 
 def shipped() -> list[str]:
@@ -31,11 +34,9 @@ def shipped() -> list[str]:
     return sorted(file.parent.name for file in folder.glob("*/enrolments.py"))
 
 
-def _lacking(suite: str) -> str | None:
-    if suite not in EXTRAS:
-        return None
-    extra, module = EXTRAS[suite]
-    return None if find_spec(module.partition(".")[0]) and find_spec(module) else extra
+def _is_installed(package: str) -> bool:
+    module = package.replace("-", ".")
+    return bool(find_spec(module.partition(".")[0]) and find_spec(module))
 
 
 @click.command(epilog=f"Suites: {', '.join(shipped())}.")
@@ -49,9 +50,10 @@ def demo(suites: tuple[str, ...], everything: bool, out: Path) -> None:
         if suite not in shipped():
             cause = f"There is no shipped suite named {suite}."
             raise StoreproofError("unknown-suite", cause, choices(suite, shipped()))
-        if extra := _lacking(suite):
+        if suite in EXTRAS and not _is_installed(EXTRAS[suite][1]):
+            extra, package = EXTRAS[suite]
             cause = f"The {suite} suite needs Storeproof's `{extra}` extra, which is not installed."
-            cure = f"Install Storeproof again with [{extra}] after its path or name."
+            cure = f"Install the extra storeproof[{extra}], or: pip install {package}"
             if not everything:
                 raise StoreproofError("missing-extra", cause, cure)
             click.echo(f"{cause} It is left out. {cure}")
@@ -84,13 +86,8 @@ def _stop_if_unusable(project: Project, out: Path) -> None:
 
 def _run(project: Project, suites: list[str], folder: Path, out: Path) -> int:
     """Runs pytest in a project of its own, which shares only the user's providers."""
-    settings = msgspec.to_builtins(project.config)
-    tables = settings["provider"]
-    table = {"provider": {n: {k: v for k, v in t.items() if v} for n, t in tables.items()}}
-    if settings["providers"]:
-        table["providers"] = settings["providers"]
-    document = {"tool": {"pytest": {"ini_options": {}}, "storeproof": table}}
-    (folder / "pyproject.toml").write_text(tomlkit.dumps(document), encoding="utf-8")
+    tables = project.config.provider
+    (folder / "pyproject.toml").write_bytes(_provider_settings(project.config))
     for suite in suites:
         line = f"from storeproof.suites.{suite}.enrolments import *\n"
         (folder / f"test_{suite}.py").write_text(line, encoding="utf-8")
@@ -111,3 +108,14 @@ def _run(project: Project, suites: list[str], folder: Path, out: Path) -> int:
         except KeyboardInterrupt:
             # The terminal sent it the same signal, and it has servers and databases to remove.
             return child.wait()
+
+
+def _provider_settings(config: Config) -> bytes:
+    """As TOML, which reads text, booleans and lists as JSON writes them."""
+    keys = {"providers": config.providers} | {
+        f"provider.{name}.{key}": value
+        for name, table in config.provider.items()
+        for key, value in msgspec.structs.asdict(table).items()
+    }
+    lines = [b"%s = %s" % (k.encode(), msgspec.json.encode(v)) for k, v in keys.items() if v]
+    return b"\n".join([b"[tool.pytest.ini_options]", b"[tool.storeproof]", *lines])

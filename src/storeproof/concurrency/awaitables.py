@@ -1,11 +1,13 @@
-"""Runs code that needs an event loop of its own, whether or not the caller is inside one."""
+"""Runs an awaitable from synchronous code."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+import inspect
+from collections.abc import Awaitable
+from typing import Any
 
-T = TypeVar("T")
+from storeproof.concurrency.threads import spawn
+
+WAKE_SECONDS = 0.05
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -15,15 +17,25 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-def on_new_thread(work: Callable[[], T]) -> T:
-    with ThreadPoolExecutor(1, "storeproof-setup") as thread:
-        return thread.submit(work).result()
+def run_if_awaitable(value: Any) -> Any:
+    """Runs it on a new event loop: on this thread, unless that is running a loop already."""
+    __tracebackhide__ = True
+    if not inspect.isawaitable(value):
+        return value
+    if running_loop():
+        return spawn(lambda: run_if_awaitable(value)).result()
+    # With a factory, it does not unset the loop that a test plugin has installed.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(_waking_often(value))
 
 
-def on_new_loop(awaitable: Awaitable[T]) -> T:
-    """On a thread too: `asyncio.run` here would unset the loop that a test plugin installed."""
+async def _waking_often(awaitable: Awaitable[Any]) -> Any:
+    """A thread that sleeps in `select` cannot be interrupted at an actor's deadline."""
+    __tracebackhide__ = True
+    loop = asyncio.get_running_loop()
 
-    async def wait() -> T:
-        return await awaitable
+    def wake() -> None:
+        loop.call_later(WAKE_SECONDS, wake)
 
-    return on_new_thread(lambda: asyncio.run(wait()))
+    wake()
+    return await awaitable

@@ -1,41 +1,41 @@
-"""The event loop that an async store lives on."""
+"""An event loop on a thread of its own."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
+from storeproof.concurrency.threads import DaemonExecutor, start_daemon
 from storeproof.problems import StoreproofError
-from storeproof.providers.sql.loop_pool import keeping_connections
 
 T = TypeVar("T")
 Job = tuple[Awaitable[Any], Future[Any]]
-STOP_SECONDS = 5.0
+STOP_SECONDS = 3.0
+EXIT_STACKS: dict[asyncio.AbstractEventLoop | None, AsyncExitStack] = {}
+"""For the loop of each LoopThread, what is to be closed on it before it ends."""
 
 
 class LoopThread:
-    """An event loop on a thread of its own. Calls keep their caller's context variables."""
+    """Runs awaitables for other threads. Each keeps its caller's context variables."""
 
     def __init__(self) -> None:
         self._started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
-        self._thread = threading.Thread(
-            target=lambda: asyncio.run(self._serve()), name="storeproof-loop", daemon=True
-        )
-        self._thread.start()
+        self._thread = start_daemon(lambda: asyncio.run(self._serve()), "loop")
         self._loop, self._stop = self._started.result()
         self.closed = False
 
     async def _serve(self) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        loop.set_default_executor(_DaemonExecutor())
-        async with keeping_connections():
+        loop.set_default_executor(DaemonExecutor())
+        async with AsyncExitStack() as EXIT_STACKS[loop]:
             self._started.set_result((loop, stop))
             await stop.wait()
+            del EXIT_STACKS[loop]
 
     @property
     def is_current(self) -> bool:
@@ -161,20 +161,3 @@ async def _settle(awaitable: Awaitable[T], done: Future[T]) -> None:
 def _discard(awaitable: Awaitable[Any]) -> None:
     if asyncio.iscoroutine(awaitable):
         awaitable.close()
-
-
-class _DaemonExecutor(ThreadPoolExecutor):
-    """Python joins an ordinary pool's threads at exit, so one stuck store would hang the run."""
-
-    def submit(self, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        done: Future[T] = Future()
-
-        def work() -> None:
-            if done.set_running_or_notify_cancel():
-                try:
-                    done.set_result(job(*args, **kwargs))
-                except BaseException as error:
-                    done.set_exception(error)
-
-        threading.Thread(target=work, name="storeproof-job", daemon=True).start()
-        return done

@@ -1,22 +1,77 @@
-"""Calls that may never return."""
+"""Daemon threads, which Python does not wait for at exit, so a hung driver cannot hang the run."""
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from storeproof import realtime
 
 T = TypeVar("T")
+_Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+
+
+def start_daemon(work: Callable[[], object], name: str) -> threading.Thread:
+    """Starts a thread with a copy of the caller's context variables."""
+    run = partial(copy_context().run, work)
+    thread = threading.Thread(target=run, name=f"storeproof-{name}", daemon=True)
+    thread.start()
+    return thread
 
 
 def spawn(work: Callable[[], T]) -> Future[T]:
-    """On a daemon thread. An executor's would keep the process alive while a driver hangs."""
-    future: Future[T] = Future()
+    with DaemonExecutor() as executor:
+        return executor.submit(work)
 
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
 
-    threading.Thread(target=run, name="storeproof-provider", daemon=True).start()
-    return future
+class DaemonExecutor(ThreadPoolExecutor):
+    """An executor with no limit on its threads, whose jobs keep their caller's context variables.
+
+    It reuses idle threads, for the sake of stores that keep a connection for each. It subclasses
+    ThreadPoolExecutor only because asyncio takes nothing else as a default executor.
+    """
+
+    def __init__(self) -> None:
+        self._inboxes: list[_Inbox] = []
+        self._idle = SimpleQueue[_Inbox]()
+        self._lock = threading.Lock()
+
+    def submit(self, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        with self._lock:
+            if self._idle.empty():
+                self._inboxes.append(inbox := _Inbox())
+                start_daemon(partial(self._serve, inbox), "job")
+            else:
+                inbox = self._idle.get()
+        done: Future[T] = Future()
+        inbox.put((partial(copy_context().run, job, *args, **kwargs), done))
+        return done
+
+    def shutdown(self, wait: bool = False, *, cancel_futures: bool = False) -> None:
+        """Never waits: each thread ends once its job has."""
+        for inbox in self._inboxes:
+            inbox.put(None)
+
+    def _serve(self, inbox: _Inbox) -> None:
+        for job, done in iter(inbox.get, None):
+            report: Callable[[], object] = done.cancelled
+            if done.set_running_or_notify_cancel():
+                try:
+                    report = partial(done.set_result, job())
+                except BaseException as error:
+                    report = partial(done.set_exception, error)
+            # First, so that a caller's next job finds this thread idle.
+            self._idle.put(inbox)
+            report()
+
+
+def poll_while(look: Callable[[], T], seconds: float, max_pause: float = 0.03) -> T:
+    """Calls `look` until its result is false or the time is up, and gives the last result."""
+    deadline, pause = realtime.perf_counter() + seconds, max_pause / 32
+    while (seen := look()) and realtime.perf_counter() < deadline:
+        realtime.sleep(pause)
+        pause = min(pause * 2, max_pause)
+    return seen

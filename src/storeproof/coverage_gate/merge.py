@@ -70,14 +70,15 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
 def _contradictions(job: str, record: Record) -> Iterator[Problem]:
     expected = {(e.key, p): set(e.clauses) for e in record.enrolments for p in e.providers}
     known = {provider.name for provider in record.providers}
-    whole = all(provider in known for _, provider in expected)
+    has_unknown_provider = not known or any(provider not in known for _, provider in expected)
+    has_extra_result = False
     for result in record.results:
         clauses = expected.get((result.key, result.provider), set())
-        whole = whole and result.clause in clauses
+        has_extra_result |= result.clause not in clauses
         clauses.discard(result.clause)
     plain = {enrolment.key for enrolment in record.enrolments if enrolment.plain}
-    lacking = any(clauses for (key, _), clauses in expected.items() if key not in plain)
-    if not whole or lacking or not record.providers:
+    lacks_a_result = any(clauses for (key, _), clauses in expected.items() if key not in plain)
+    if has_unknown_provider or has_extra_result or lacks_a_result:
         cause = f"The record {job} contradicts itself, so it was edited or not made by Storeproof."
         yield problem("bad-record", cause, "Run that job again, and keep its record as it is.")
 

@@ -104,9 +104,9 @@ def uncovered(record: Record, names: Collection[str]) -> Iterator[Problem]:
     covered = {result.provider for result in record.results if result.outcome == "passed"}
     for provider in record.providers:
         required = provider.name in record.require
-        if provider.name not in names or provider.name in covered or provider.status == "error":
-            continue
-        if not required and not provider.variable_set:
+        is_due = provider.name in names and (required or provider.variable_set)
+        # A provider in error has a problem of its own already.
+        if not is_due or provider.name in covered or provider.status == "error":
             continue
         why = "is required" if required else "has its variable set"
         cause = f"{provider.name} {why}, but passed nothing"

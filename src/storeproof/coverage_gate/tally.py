@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 import msgspec
 from msgspec.structs import replace
@@ -75,34 +74,36 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     """A provider that is unusable, and why."""
 
 
-@dataclass
 class _Case:
-    expected: Expected
-    phases: list[PhaseResult]
-    outcome: Outcome = field(init=False)
-    reason: str = field(init=False)
+    """One expected case, with the phases that reported on it."""
 
-    def __post_init__(self) -> None:
-        told: list[Gap] = [(phase.outcome, phase.reason) for phase in self.phases if phase.outcome]
+    def __init__(self, expected: Expected, phases: list[PhaseResult]) -> None:
+        self.expected = expected
+        self.phases = phases
+        self.passes = [phase for phase in phases if phase.outcome == "passed"]
+        self.outcome, self.reason = expected.gap or self._reported_outcome()
+        if self.outcome == "not_run" and expected.out_of_scope:
+            self.outcome, self.reason = "out_of_scope", expected.out_of_scope
+
+    def _reported_outcome(self) -> Gap:
         if not self.phases:
-            told = [("not_run", self.expected.absence)]
-        elif not any(phase.ended for phase in self.phases):
-            told.append(("not_run", "the run ended during the test"))
-        elif not told:
-            told = [("not_run", "only its set-up ran")]
-        self.outcome, self.reason = self.expected.gap or max(
-            told, key=lambda gap: BEST_FIRST.index(gap[0])
-        )
-        if self.outcome == "not_run" and self.expected.out_of_scope:
-            self.outcome, self.reason = "out_of_scope", self.expected.out_of_scope
+            return "not_run", self.expected.absence
+        reported: list[Gap] = [(p.outcome, p.reason) for p in self.phases if p.outcome]
+        if not any(phase.ended for phase in self.phases):
+            reported.append(("not_run", "the run ended during the test"))
+        if not reported:
+            return "not_run", "only its set-up ran"
+        return max(reported, key=lambda gap: BEST_FIRST.index(gap[0]))
 
     @property
-    def ran(self) -> list[PhaseResult]:
-        return [phase for phase in self.phases if phase.outcome == "passed"]
+    def has_no_evidence(self) -> bool:
+        return strongest(phase.evidence for phase in self.passes) == "none"
 
-    @property
-    def silent(self) -> bool:
-        return strongest(phase.evidence for phase in self.ran) == "none"
+    def is_covered_by(self, known_failure: str) -> bool:
+        """A case that did not run cannot say, and may be the one that fails."""
+        if not self.phases:
+            return known_failure in ("", self.expected.case)
+        return any(known_failure in phase.known_failures for phase in self.phases)
 
 
 class Tally:
@@ -126,7 +127,7 @@ class Tally:
         for expected in plan.expected:
             case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
-            classes[expected.key].update(name for phase in case.ran for name in phase.classes)
+            classes[expected.key].update(name for phase in case.passes for name in phase.classes)
         errors = [*plan.errors, *_passing_failures(clauses)]
         if len(self._plans) > 1:
             cause = "The xdist workers collected different tests."
@@ -138,56 +139,59 @@ class Tally:
 
 
 def _result(cases: list[_Case]) -> Result:
+    """Of one clause on one provider: the worst of its cases."""
     in_scope = sum(not case.expected.out_of_scope for case in cases)
-    several = len({case.expected.test for case in cases}) > 1
+    has_several_tests = len({case.expected.test for case in cases}) > 1
     # Cases that were left out on purpose must not hide what became of the others.
     cases = [case for case in cases if case.outcome != "out_of_scope"] or cases
-    first = cases[0].expected
-    worse = max(cases, key=lambda case: BEST_FIRST.index(case.outcome))
-    passes = [phase for case in cases for phase in case.ran]
-    bodies = passes or [phase for case in cases for phase in case.phases]
-    searches = [phase for case in cases for phase in case.phases if phase.orders is not None]
-    waiting = [case.expected for case in cases if case.outcome == "not_run" and not case.phases]
-    heard = [case.outcome for case in cases if case.phases]
-    return Result(
-        suite=first.key.suite,
-        enrolment=first.key.enrolment,
-        module=first.key.module,
-        clause=first.clause,
-        provider=first.provider,
-        outcome=worse.outcome,
-        reason=worse.reason,
+    worst_case = max(cases, key=lambda case: BEST_FIRST.index(case.outcome))
+    expected = worst_case.expected
+    result = Result(
+        suite=expected.key.suite,
+        enrolment=expected.key.enrolment,
+        module=expected.key.module,
+        clause=expected.clause,
+        provider=expected.provider,
+        outcome=worst_case.outcome,
+        reason=worst_case.reason,
         cases=in_scope,
         in_scope=in_scope > 0,
-        waiting=[f"{one.test} {one.case}" for one in waiting] if waiting and heard else None,
-        so_far=worst(heard) if waiting and heard else None,
-        evidence=strongest(phase.evidence for phase in bodies),
-        silent=tuple(_name(c, several) for c in cases if c.silent) if len(cases) > 1 else (),
-        elsewhere=next((phase.elsewhere for phase in bodies if phase.elsewhere), ""),
-        agreed={_name(c, several): f.agreed for c in cases for f in c.ran if f.agreed} or None,
-        orders=sum(phase.orders or 0 for phase in searches) if searches else None,
-        exhaustive=all(phase.exhaustive for phase in searches) if searches else None,
     )
+    phases = [phase for case in cases for phase in case.phases]
+    by_name = {_name(case.expected, has_several_tests): case for case in cases}
+
+    bodies = [phase for case in cases for phase in case.passes] or phases
+    result.evidence = strongest(phase.evidence for phase in bodies)
+    result.elsewhere = next((phase.elsewhere for phase in bodies if phase.elsewhere), "")
+    if len(cases) > 1:
+        result.silent = tuple(name for name, case in by_name.items() if case.has_no_evidence)
+
+    agreed = {name: p.agreed for name, case in by_name.items() for p in case.passes if p.agreed}
+    result.agreed = agreed or None
+
+    unreported = [c.expected for c in cases if c.outcome == "not_run" and not c.phases]
+    if unreported and phases:
+        result.waiting = [f"{one.test} {one.case}" for one in unreported]
+        result.so_far = worst(case.outcome for case in cases if case.phases)
+
+    if searches := [phase for phase in phases if phase.orders is not None]:
+        result.orders = sum(phase.orders or 0 for phase in searches)
+        result.exhaustive = all(phase.exhaustive for phase in searches)
+    return result
 
 
-def _name(case: _Case, several: bool) -> str:
-    return f"{case.expected.test} {case.expected.case}".strip() if several else case.expected.case
+def _name(expected: Expected, with_test: bool) -> str:
+    return f"{expected.test} {expected.case}".strip() if with_test else expected.case
 
 
 def _passing_failures(clauses: dict[tuple[Key, str, str], list[_Case]]) -> Iterator[Problem]:
     stale: dict[tuple[Key, str], list[str]] = defaultdict(list)
     for (key, clause, provider), cases in clauses.items():
-        for declared in {
-            d for case in cases for phase in case.phases for d in phase.known_failures
-        }:
-            # A case that did not run may be the one that fails.
-            if all(
-                case.outcome == "passed"
-                for case in cases
-                if any(declared in phase.known_failures for phase in case.phases)
-                or (not case.phases and declared in ("", case.expected.case))
-            ):
-                stale[key, f"{clause} [{declared}]" if declared else clause].append(provider)
+        phases = (phase for case in cases for phase in case.phases)
+        for failure in {failure for phase in phases for failure in phase.known_failures}:
+            covered = [case for case in cases if case.is_covered_by(failure)]
+            if all(case.outcome == "passed" for case in covered):
+                stale[key, f"{clause} [{failure}]" if failure else clause].append(provider)
     for (key, clause), providers in stale.items():
         cause = (
             f"{key.enrolment} {clause} is declared to fail, but passed on {abbreviate(providers)}."

@@ -14,8 +14,7 @@ from typing import Any
 
 from storeproof.concurrency.loop import LoopThread, SerialTask
 from storeproof.declarations.async_detection import is_async, is_data, may_hand_out
-
-__all__ = ["AsyncBridge", "LoopThread", "is_async_store", "loop_of"]
+from storeproof.proxies import ObjectProxy
 
 _UNBRIDGED_MODULES = ("sqlalchemy.", "asyncio.", "_asyncio.", "storeproof.providers.")
 _SCOPES: ContextVar[tuple[tuple[LoopThread, SerialTask, object], ...]] = ContextVar(
@@ -28,7 +27,7 @@ _END: Any = object()
 def is_async_store(store: object) -> bool:
     """Whether it has async methods, or is a facade that may hand out those of its parts."""
     if isinstance(store, AsyncBridge):
-        return bool(store._bridge[1])
+        return store._self_awaitable
     kind: type = type(store)
     slots = getattr(kind, "__slots__", ())
     parts = [*getattr(store, "__dict__", {}).values(), *(getattr(store, n, None) for n in slots)]
@@ -38,29 +37,21 @@ def is_async_store(store: object) -> bool:
     return is_async(store) or any(is_async(part) and may_hand_out(kind, part) for part in parts)
 
 
-def loop_of(handle: Any) -> LoopThread:
-    loop: LoopThread = handle._bridge[0]
-    return loop
-
-
-class AsyncBridge:
+class AsyncBridge(ObjectProxy):
     """Stands for a store, and runs whatever async thing its methods return on `loop`.
 
     The caller gets the result, or with `awaitable` something to await on a loop of its own.
     """
 
-    __wrapped__: Any
-    _bridge: tuple[LoopThread, bool]
-
     def __new__(cls, store: object, loop: LoopThread, awaitable: bool) -> "AsyncBridge":
-        return object.__new__(_Callable if callable(store) else AsyncBridge)
+        return super().__new__(_Callable if callable(store) else AsyncBridge)
 
     def __init__(self, store: object, loop: LoopThread, awaitable: bool) -> None:
-        vars(self).update(__wrapped__=store, _bridge=(loop, awaitable))
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self.__wrapped__)
+        super().__init__(store)
+        self._self_loop = loop
+        self._self_awaitable = awaitable
+        self._self_tasks: list[SerialTask] = []
+        """Those of the `with` blocks that it is in."""
 
     def __getattr__(self, name: str) -> Any:
         __tracebackhide__ = True
@@ -79,59 +70,11 @@ class AsyncBridge:
             return value
         return _wrap(self, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__wrapped__, name, _unwrap(value))
-
-    def __delattr__(self, name: str) -> None:
-        delattr(self.__wrapped__, name)
-
-    def __dir__(self) -> list[str]:
-        return dir(self.__wrapped__)
-
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
 
-    def __str__(self) -> str:
-        return str(self.__wrapped__)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.__wrapped__, spec)
-
-    def __lt__(self, other: object) -> Any:
-        return self.__wrapped__ < _unwrap(other)
-
-    def __le__(self, other: object) -> Any:
-        return self.__wrapped__ <= _unwrap(other)
-
-    def __gt__(self, other: object) -> Any:
-        return self.__wrapped__ > _unwrap(other)
-
-    def __ge__(self, other: object) -> Any:
-        return self.__wrapped__ >= _unwrap(other)
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.__wrapped__ == _unwrap(other))
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __bool__(self) -> bool:
-        return bool(self.__wrapped__)
-
-    def __len__(self) -> int:
-        return len(self.__wrapped__)
-
-    def __contains__(self, item: object) -> bool:
-        return _unwrap(item) in self.__wrapped__
-
     def __getitem__(self, key: object) -> Any:
         return _resolve(self, self.__wrapped__[key])
-
-    def __setitem__(self, key: object, value: object) -> None:
-        self.__wrapped__[key] = _unwrap(value)
-
-    def __delitem__(self, key: object) -> None:
-        del self.__wrapped__[key]
 
     def __iter__(self) -> Iterator[Any]:
         if hasattr(self.__wrapped__, "__aiter__"):
@@ -187,7 +130,7 @@ def _call(handle: AsyncBridge, method: Callable[..., Any], args: Any, kwargs: An
     __tracebackhide__ = True
     result = method(*map(_unwrap, args), **{name: _unwrap(value) for name, value in kwargs.items()})
     # The store has called back into a coroutine of the test's, which can await for itself.
-    if loop_of(handle).is_current and sys._getframe(2).f_code.co_flags & inspect.CO_COROUTINE:
+    if handle._self_loop.is_current and sys._getframe(2).f_code.co_flags & inspect.CO_COROUTINE:
         return result
     return _resolve(handle, result)
 
@@ -196,7 +139,7 @@ def _resolve(handle: AsyncBridge, result: Any) -> Any:
     __tracebackhide__ = True
     if result is handle.__wrapped__ or not inspect.isawaitable(result):
         return _wrap(handle, result, from_sync_store=not is_async(handle.__wrapped__))
-    if handle._bridge[1]:
+    if handle._self_awaitable:
         return _awaited(handle, result, _runner(handle))
     return _wrap(handle, _runner(handle).run(result))
 
@@ -210,8 +153,12 @@ def _wrap(handle: AsyncBridge, value: Any, from_sync_store: bool = False) -> Any
     if type(value) in (list, tuple) and any(map(needs_bridge, value)):
         return type(value)(_wrap(handle, item, from_sync_store) for item in value)
     if isinstance(value, AsyncIterator) and not hasattr(value, "__aenter__"):
-        return _streamed(handle, value) if handle._bridge[1] else _iterated(handle, value)
-    return AsyncBridge(value, *handle._bridge) if needs_bridge(value) else value
+        return _streamed(handle, value) if handle._self_awaitable else _iterated(handle, value)
+    return (
+        AsyncBridge(value, handle._self_loop, handle._self_awaitable)
+        if needs_bridge(value)
+        else value
+    )
 
 
 def _unwrap(value: Any) -> Any:
@@ -220,22 +167,22 @@ def _unwrap(value: Any) -> Any:
 
 def _runner(handle: AsyncBridge) -> LoopThread:
     """Calls inside a `with` block run in the task that entered it, as under `async with`."""
-    loop = loop_of(handle)
+    loop = handle._self_loop
     tasks = [task for its_loop, task, _ in _SCOPES.get() if its_loop is loop and not task.closed]
     return tasks[-1] if tasks else loop
 
 
 def _open_scope(handle: AsyncBridge) -> LoopThread:
     task = _runner(handle).task()
-    _SCOPES.set((*_SCOPES.get(), (loop_of(handle), task, handle)))
-    handle.__dict__.setdefault("_tasks", []).append(task)
+    _SCOPES.set((*_SCOPES.get(), (handle._self_loop, task, handle)))
+    handle._self_tasks.append(task)
     return task
 
 
 def _leave_scope(handle: AsyncBridge) -> SerialTask:
     scopes = list(_SCOPES.get())
     mine = [index for index, scope in enumerate(scopes) if scope[2] is handle]
-    entered: list[SerialTask] = handle.__dict__["_tasks"]
+    entered = handle._self_tasks
     # A block that is left on another thread than it was entered on is not among the caller's.
     task = scopes.pop(mine[-1])[1] if mine else entered[-1]
     entered.remove(task)
@@ -260,7 +207,7 @@ def _iterated(handle: AsyncBridge, items: AsyncIterator[Any]) -> Iterator[Any]:
             yield _wrap(handle, item)
     finally:
         # The garbage collector may get here on any thread, and after the handle has closed.
-        if inspect.isasyncgen(items) and not (loop_of(handle).closed or task.is_current):
+        if inspect.isasyncgen(items) and not (handle._self_loop.closed or task.is_current):
             task.run(items.aclose())
         task.close()
 
@@ -271,6 +218,6 @@ async def _streamed(handle: AsyncBridge, items: AsyncIterator[Any]) -> AsyncIter
         while (item := await _awaited(handle, anext(items, _END), task)) is not _END:
             yield item
     finally:
-        if inspect.isasyncgen(items) and not loop_of(handle).closed:
+        if inspect.isasyncgen(items) and not handle._self_loop.closed:
             await _awaited(handle, items.aclose(), task)
         task.close()

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
-from storeproof.declarations.async_bridge import AsyncBridge, LoopThread, is_async_store
+from storeproof.concurrency.loop import LoopThread
+from storeproof.declarations.async_bridge import AsyncBridge, is_async_store
 from storeproof.problems import StoreproofError
 
 Options = dict[str, Any]

@@ -3,13 +3,14 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from contextvars import copy_context
+from contextlib import suppress
 
 from storeproof import realtime
+from storeproof.concurrency.loop import STOP_SECONDS
+from storeproof.concurrency.threads import start_daemon
 from storeproof.hazards import tap
 from storeproof.hazards.actors import NAMES, ActorStopped
 from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.loops import STOP_SECONDS
 from storeproof.hazards.steps import CURRENT_ACTOR, RunningActor
 from storeproof.hazards.thread_probe import current_line
 from storeproof.problems import StoreproofError
@@ -38,13 +39,12 @@ class ActorThreads:
         return self._began + self._deadline + (unseen.seconds if unseen else 0)
 
     def start(self, actor: RunningActor, act: Callable[[], None]) -> None:
-        context = copy_context()
-        context.run(CURRENT_ACTOR.set, actor)
-        thread = threading.Thread(
-            target=context.run, args=[_unless_stopped, act], name="storeproof-actor", daemon=True
-        )
-        thread.start()
-        self.by_actor[actor] = thread
+        def run() -> None:
+            CURRENT_ACTOR.set(actor)
+            with suppress(ActorStopped):
+                act()
+
+        self.by_actor[actor] = start_daemon(run, "actor")
 
     def check_deadline(self) -> None:
         __tracebackhide__ = True
@@ -104,16 +104,7 @@ def kill(actor: RunningActor) -> None:
 
     if connections:
         # The caller's thread may be running an event loop, which an async driver cannot share.
-        closer = threading.Thread(target=close_all, daemon=True)
-        closer.start()
-        closer.join(STOP_SECONDS * len(connections))
-
-
-def _unless_stopped(act: Callable[[], None]) -> None:
-    try:
-        act()
-    except ActorStopped:
-        return
+        start_daemon(close_all, "closer").join(STOP_SECONDS * len(connections))
 
 
 def _interrupt(thread: threading.Thread) -> None:

@@ -9,15 +9,14 @@ from typing import Any
 
 from sqlalchemy.exc import ArgumentError, CompileError
 
-from storeproof.hazards.loops import finish
-from storeproof.problems import StoreproofError
+from storeproof.concurrency.awaitables import run_if_awaitable
+from storeproof.problems import StoreproofError, summarize
+from storeproof.providers.base import Provider
 
 Actor = Callable[[Any], Any]
 
 NAMES = ascii_uppercase
 _PROGRAMMING_ERRORS = NameError, AttributeError, TypeError, ImportError, ArgumentError, CompileError
-_SQLITE_PROGRAMMING_ERRORS = ("no such ", "syntax error", "has no column named")
-_MYSQL_UNKNOWN_COLUMN = 1054
 
 
 class ActorStopped(BaseException):
@@ -36,7 +35,7 @@ class Attempt:
 
 def attempt(actor: Actor, handle: object) -> Attempt:
     try:
-        return Attempt(finish(actor(handle)))
+        return Attempt(run_if_awaitable(actor(handle)))
     except BaseException as error:
         return Attempt(error=error)
 
@@ -91,24 +90,23 @@ def _is_wrong_loop(error: RuntimeError) -> bool:
     return "a different loop" in str(error) or "a different event loop" in str(error)
 
 
-def is_programming_error(error: BaseException | None) -> bool:
+def is_programming_error(error: BaseException | None, provider: Provider) -> bool:
     """Whether an error looks like a mistake in the code, and not like a store's answer."""
-    said = next(iter(getattr(getattr(error, "orig", None), "args", ())), None)
-    return (
-        isinstance(error, _PROGRAMMING_ERRORS)
-        or _is_named(error, "ProgrammingError")
-        or said == _MYSQL_UNKNOWN_COLUMN
-        or (isinstance(said, str) and any(words in said for words in _SQLITE_PROGRAMMING_ERRORS))
-    )
+    if error is None:
+        return False
+    # SQLAlchemy and Django wrap the driver's error in one of the same name.
+    is_wrapper = type(error).__name__ == type(error.__cause__).__name__
+    drivers = getattr(error, "orig", None) or (is_wrapper and error.__cause__) or error
+    return isinstance(error, _PROGRAMMING_ERRORS) or provider.is_programming_error(drivers)
 
 
-def is_unexpected_error(error: BaseException | None) -> bool:
+def is_unexpected_error(error: BaseException | None, provider: Provider) -> bool:
     """Whether an error is Python's or a driver's. A store's own may be the answer it must give."""
     return error is not None and (
         type(error).__module__ in ("builtins", "sqlalchemy.exc")
         or _is_named(error, "DatabaseError", "InterfaceError")
-        or is_programming_error(error)
-        or is_programming_error(error.__cause__)
+        or is_programming_error(error, provider)
+        or is_programming_error(error.__cause__, provider)
     )
 
 
@@ -120,13 +118,8 @@ def _is_named(error: BaseException | None, *names: str) -> bool:
 def broken_actor(who: str, error: BaseException) -> StoreproofError:
     problem = StoreproofError(
         "broken-actor",
-        f"{who}, so nothing was put to the test: {headline(error)}",
+        f"{who}, so nothing was put to the test: {summarize(error)}",
         "Correct the actor. If that error is the expected result, catch it in the actor.",
     )
     problem.__cause__ = error
     return problem
-
-
-def headline(error: BaseException) -> str:
-    first_line = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}".rstrip(": ")

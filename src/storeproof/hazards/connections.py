@@ -9,7 +9,8 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Dialect
 from sqlalchemy.util import greenlet_spawn
 
-from storeproof.hazards.loops import STOP_SECONDS, running_loop
+from storeproof.concurrency.awaitables import running_loop
+from storeproof.concurrency.loop import STOP_SECONDS
 
 
 def family_of(dialect: Dialect) -> str:

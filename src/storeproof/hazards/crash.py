@@ -22,6 +22,7 @@ from storeproof.hazards.steps import RunningActor, Step, following_threads
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import UnseenWrites
 from storeproof.observe.classify import verb_of
+from storeproof.providers.base import Provider
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,13 @@ class Crash:
                 crashing.unseen = UnseenWrites(site.digest, search.checked)
             outcome = self._run(crashing, actor, deadline)
             if not crashing.stopped:
-                _refuse_if_untested(outcome, search)
+                _refuse_if_untested(outcome, search, site.provider)
             if crashing.unseen:
                 crashing.unseen.check(lambda _: "The actor")
             if search.end():
                 return Crashed(crashing.point, crashing.committed)
             if not crashing.stopped and not search.points[-1].startswith("after"):
-                # Nothing follows the last step to strike at, so this whole run stands for that.
+                # There is no crash point after the last step, so count this complete run as one.
                 search.tried += 1
                 return Crashed("at the end", crashing.committed or not crashing.connections)
         self._iteration.is_discovery_run = True
@@ -86,13 +87,13 @@ class Crash:
         return outcomes[0]
 
 
-def _refuse_if_untested(outcome: Attempt, search: PointSearch) -> None:
+def _refuse_if_untested(outcome: Attempt, search: PointSearch, provider: Provider) -> None:
     """An actor that fails by itself does too little to show anything."""
     __tracebackhide__ = True
     search.events.append(Event(0, ending=outcome))
     reraise_test_failures([outcome])
     if outcome.error is not None:
-        if is_programming_error(outcome.error):
+        if is_programming_error(outcome.error, provider):
             raise broken_actor("The actor failed with no crash", outcome.error)
         raise outcome.error
     if not search.points:
@@ -117,8 +118,9 @@ class _CrashingActor(RunningActor):
         if not self.stopped:
             self._search.events.append(Event(0, step=step, answer=step))
 
-    def leave(self, step: Step) -> None:
+    def leave_call(self, step: Step) -> None:
         __tracebackhide__ = True
+        super().leave_call(step)
         self._reach_point("after", step)
 
     def send(self, step: Step, run: Callable[[], None]) -> None:

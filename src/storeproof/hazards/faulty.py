@@ -1,16 +1,17 @@
 """A proxy that makes a chosen call fail, before or after it takes effect."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
+from storeproof.hazards import tap
 from storeproof.hazards.actor_threads import DEADLINE
 from storeproof.hazards.actors import (
     Attempt,
     broken_actor,
-    headline,
     is_programming_error,
     reraise_test_failures,
 )
@@ -18,9 +19,9 @@ from storeproof.hazards.points import PointSearch
 from storeproof.hazards.proxy import Proxy, is_method, proxy_for
 from storeproof.hazards.race import run_freely
 from storeproof.hazards.search import Iteration, no_steps
-from storeproof.hazards.steps import RunningActor, Step, actor_for
+from storeproof.hazards.steps import RunningActor, Step, actor_for, following_threads
 from storeproof.hazards.timeline import Event, safe_repr
-from storeproof.problems import StoreproofError, choices
+from storeproof.problems import StoreproofError, choices, summarize
 
 Store = TypeVar("Store")
 When = Literal["before", "after"]
@@ -36,6 +37,24 @@ class Faulted:
     """Which call failed, such as "after Ledger.save"."""
     attempt: Attempt
     """What became of the action."""
+
+
+class Outage(RunningActor):
+    """Fails one statement. Unlike after a crash, the store may clean up or try again."""
+
+    def __init__(self, nth: int) -> None:
+        super().__init__()
+        self.point: str | None = None
+        """The statement that failed. None if there were too few."""
+        self.steps = 0
+        self._nth = nth
+
+    def reach(self, step: Step) -> None:
+        if step.kind in ("statement", "mark"):
+            self.steps += 1
+            if self.steps == self._nth:
+                self.point = " ".join(step.text.split())
+                raise InjectedFault(f"a storage error at {self.point}")
 
 
 @dataclass
@@ -59,7 +78,7 @@ class Faulty:
 
     def __call__(self, store: Store) -> Store:
         """A stand-in for `store`. Calls through it can fail, and are steps."""
-        return cast(Store, proxy_for(store, partial(_Call, self)))
+        return cast(Store, proxy_for(store, partial(_FallibleCall, self)))
 
     def fail(self, proxy: object, method: str, *, nth: int = 1, when: When = "before") -> None:
         """Makes the nth call of `method` from now on raise InjectedFault."""
@@ -72,11 +91,23 @@ class Faulty:
             cause = f"{store.__class__.__name__} has no public method {method!r}."
             known = [name for name in dir(store.__class__) if not name.startswith("_")]
             raise StoreproofError("bad-hazard", cause, choices(method, known))
-        if when not in ("before", "after") or not isinstance(nth, int) or nth < 1:
-            cause = f"faulty.fail was given nth={nth!r} and when={when!r}."
-            cure = 'Count calls from 1, and give "before" or "after".'
-            raise StoreproofError("bad-hazard", cause, cure)
+        _check_position("faulty.fail", nth, when)
         self._faults.append(_Fault(proxy, method, nth, when))
+
+    @contextmanager
+    def statements(self, nth: int = 1) -> Iterator[Outage]:
+        """Makes the block's nth statement or `db.step` raise InjectedFault, on whichever thread."""
+        __tracebackhide__ = True
+        _check_position("faulty.statements", nth, "before")
+        outage = Outage(nth)
+        tap.install()
+        try:
+            with following_threads(lambda url: outage):
+                yield outage
+        finally:
+            outage.is_finished = True
+        if not outage.steps:
+            raise no_steps("The block")
 
     def sweep(self, action: Callable[[], object], *, deadline: float = DEADLINE) -> Faulted:
         """Fails one call that `action` makes through a proxy, before or after it takes effect.
@@ -94,7 +125,7 @@ class Faulty:
             search.events.append(Event(0, ending=outcome))
             reraise_test_failures([outcome])
             if outcome.error is not None and not self._point:
-                if is_programming_error(outcome.error):
+                if is_programming_error(outcome.error, self._iteration.site.provider):
                     raise broken_actor("The action failed with no fault", outcome.error)
                 raise outcome.error
             if not search.points:
@@ -124,61 +155,72 @@ class Faulty:
                 )
 
 
+def _check_position(method: str, nth: object, when: object) -> None:
+    __tracebackhide__ = True
+    if when not in ("before", "after") or not isinstance(nth, int) or nth < 1:
+        cause = f"{method} was given nth={nth!r} and when={when!r}."
+        raise StoreproofError("bad-hazard", cause, 'Count from 1, and give "before" or "after".')
+
+
+def stepping(store: object) -> Proxy:
+    """A proxy whose calls are steps, and never fail."""
+    return proxy_for(store, _Call)
+
+
 class _Call:
-    """One call through a proxy."""
+    """One call through a proxy, as a step of the actor that makes it."""
 
     def __init__(
-        self,
-        faulty: Faulty,
-        proxy: Proxy,
-        method: str,
-        args: tuple[Any, ...],
-        named: dict[str, Any],
+        self, proxy: Proxy, method: str, args: tuple[Any, ...], named: dict[str, Any]
     ) -> None:
-        values = [
-            *map(safe_repr, args),
-            *(f"{key}={safe_repr(value)}" for key, value in named.items()),
-        ]
         name = f"{proxy.__class__.__name__}.{method}"
         if method == "__call__":
             name = getattr(proxy, "__name__", name)
+        keywords = (f"{key}={safe_repr(value)}" for key, value in named.items())
+        self.step = Step("call", name, ", ".join([*map(safe_repr, args), *keywords]))
+        self._actor = actor_for()
+
+    def before(self) -> None:
+        __tracebackhide__ = True
+        if self._actor:
+            self._actor.take_marked(self.step)
+
+    def after(self, result: object) -> None:
+        __tracebackhide__ = True
+        if self._actor:
+            self.step.result = "" if result is None else safe_repr(result)
+            self._actor.leave_call(self.step)
+
+    def failed(self, error: Exception) -> None:
+        self.step.result = summarize(error)
+
+
+class _FallibleCall(_Call):
+    def __init__(self, faulty: Faulty, proxy: Proxy, method: str, *arguments: Any) -> None:
+        super().__init__(proxy, method, *arguments)
         self._faulty = faulty
-        self._proxy = proxy
-        self._method = method
-        self._step = Step("call", name, ", ".join(values))
-        self._actor: RunningActor | None = None
+        self._faults = [f for f in faulty._faults if f.proxy is proxy and f.method == method]
         self._due: list[_Fault] = []
 
     def before(self) -> None:
         __tracebackhide__ = True
-        self._actor = actor_for()
-        if self._actor:
-            self._actor.take_marked(self._step)
+        super().before()
         with self._faulty._lock:
-            for fault in self._faulty._faults:
-                if fault.proxy is self._proxy and fault.method == self._method:
-                    fault.calls += 1
-                    self._due += [fault] if fault.calls == fault.nth else []
+            for fault in self._faults:
+                fault.calls += 1
+            self._due = [fault for fault in self._faults if fault.calls == fault.nth]
             if sweep := self._faulty._sweep:
-                sweep.events.append(Event(0, step=self._step, answer=self._step))
+                sweep.events.append(Event(0, step=self.step, answer=self.step))
         self._inject("before")
 
     def after(self, result: object) -> None:
         __tracebackhide__ = True
-        if result is not None and (self._actor or self._faulty._sweep):
-            self._step.result = safe_repr(result)
-        if self._actor:
-            if self._actor.unseen:
-                self._actor.unseen.end(self._actor)
-            self._actor.leave(self._step)
+        super().after(result)
         self._inject("after")
-
-    def failed(self, error: Exception) -> None:
-        self._step.result = headline(error)
 
     def _inject(self, when: When) -> None:
         __tracebackhide__ = True
-        faulty, point = self._faulty, f"{when} {self._step.text}"
+        faulty, point = self._faulty, f"{when} {self.step.text}"
         due = [fault for fault in self._due if fault.when == when]
         with faulty._lock:
             swept = faulty._sweep is not None and faulty._sweep.should_inject(point)
@@ -187,5 +229,5 @@ class _Call:
         if swept:
             faulty._point = point
         if due or swept:
-            self._step.result = f"FAULT {when} it takes effect"
+            self.step.result = f"FAULT {when} it takes effect"
             raise InjectedFault(point)

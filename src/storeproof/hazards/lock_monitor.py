@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import URL, Engine, PoolProxiedConnection
 
 from storeproof.hazards.connections import TrackedConnection, family_of
+from storeproof.providers.base import Provider
 
 Query = Callable[[str], Sequence[Any]]
 Waits = dict[int, set[int] | None]
@@ -22,6 +23,7 @@ Waits = dict[int, set[int] | None]
 class Site:
     """The test's database."""
 
+    provider: Provider
     engine: Engine | None = None
     owns: Callable[[URL], bool] = lambda url: False
     behind_proxy: bool = False

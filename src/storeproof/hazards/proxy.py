@@ -1,12 +1,13 @@
-"""A stand-in for any object, which reports each call before and after it is made."""
+"""A proxy for any object, which reports each call before and after it is made."""
 
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import cache, wraps
 from typing import Any, Protocol
 
+from storeproof.proxies import ObjectProxy
+
 _CALLS = ("__call__", "__getitem__", "__setitem__", "__delitem__", "__contains__")
-_PASSED_ON = ("__len__", "__bool__", "__iter__", "__aiter__", "__exit__", "__aexit__")
 
 
 class Call(Protocol):
@@ -26,24 +27,22 @@ def is_method(name: str, value: object) -> bool:
 
 
 def proxy_for(store: object, begin: Begin) -> "Proxy":
-    names = (*_CALLS, *_PASSED_ON, "__enter__", "__aenter__")
-    return _class_with(tuple(name for name in names if hasattr(type(store), name)))(store, begin)
+    names = (*_CALLS, "__aiter__", "__aenter__", "__aexit__")
+    proxy = _class_with(tuple(name for name in names if hasattr(type(store), name)))(store)
+    proxy._self_begin = begin
+    return proxy
 
 
-class Proxy:
-    def __init__(self, store: object, begin: Begin) -> None:
-        vars(self).update(__wrapped__=store, _storeproof_begin=begin)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return self.__wrapped__.__class__
+class Proxy(ObjectProxy):
+    _self_begin: Begin
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
         return _reporting(self, name, value) if is_method(name, value) else value
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__wrapped__, name, value)
+    def __enter__(self) -> Any:
+        entered = self.__wrapped__.__enter__()
+        return self if entered is self.__wrapped__ else entered
 
     def __repr__(self) -> str:
         return f"faulty({self.__wrapped__!r})"
@@ -53,26 +52,21 @@ class Proxy:
 def _class_with(special: tuple[str, ...]) -> type[Proxy]:
     """Python looks for special methods on the class, so each set of them needs a class."""
 
-    def enter(proxy: Proxy) -> Any:
-        entered = proxy.__wrapped__.__enter__()
-        return proxy if entered is proxy.__wrapped__ else entered
-
-    async def enter_async(proxy: Proxy) -> Any:
+    async def enter(proxy: Proxy) -> Any:
         entered = await proxy.__wrapped__.__aenter__()
         return proxy if entered is proxy.__wrapped__ else entered
 
     def forward(name: str) -> Callable[..., Any]:
         return lambda proxy, /, *args, **kwargs: proxy.__getattr__(name)(*args, **kwargs)
 
-    own = {"__enter__": enter, "__aenter__": enter_async}
-    return type("Proxy", (Proxy,), {name: own.get(name) or forward(name) for name in special})
+    return type("Proxy", (Proxy,), {n: enter if n == "__aenter__" else forward(n) for n in special})
 
 
 def _reporting(proxy: Proxy, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def call(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        this = proxy._storeproof_begin(proxy, name, args, kwargs)
+        this = proxy._self_begin(proxy, name, args, kwargs)
         this.before()
         try:
             result = method(*args, **kwargs)

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 from storeproof import realtime
+from storeproof.concurrency.loop import LoopThread
 from storeproof.hazards.actor_threads import ActorThreads
 from storeproof.hazards.actors import (
     Actor,
@@ -18,7 +19,6 @@ from storeproof.hazards.actors import (
     reraise_test_failures,
 )
 from storeproof.hazards.lock_monitor import LockMonitor, Site
-from storeproof.hazards.loops import SharedLoop
 from storeproof.hazards.steps import RunningActor, Step
 
 DEADLINE = 60.0
@@ -26,13 +26,11 @@ MAX_PAUSES = 400
 
 
 class Race:
-    def __init__(
-        self, site: Site, handles: Callable[[int], list[Any]], in_memory: bool = False
-    ) -> None:
-        self._site = site
+    def __init__(self, site: Site, handles: Callable[[int], list[Any]]) -> None:
+        self.site = site
         # Any other store gives way whenever it waits for its disk or its server.
-        self._delays = Random(0) if in_memory else None
-        self._handles = handles
+        self._delays = Random(0) if site.provider.in_process else None
+        self.handles = handles
 
     def __call__(self, *actors: Actor, deadline: float = DEADLINE) -> list[Attempt]:
         """Starts the actors at the same moment, and waits for them all."""
@@ -41,9 +39,11 @@ class Race:
         if self._delays:
             spread = self._delays.choice([1, 10, 40])
             actors = tuple(_yielding_often(one, self._delays.randrange(spread)) for one in actors)
-        attempts = run_freely(actors, self._handles(len(actors)), self._site, deadline)
+        attempts = run_freely(actors, self.handles(len(actors)), self.site, deadline)
         reraise_test_failures(attempts)
-        if attempts[0].error and all(is_programming_error(one.error) for one in attempts):
+        if attempts[0].error and all(
+            is_programming_error(one.error, self.site.provider) for one in attempts
+        ):
             raise broken_actor("Every actor failed", attempts[0].error)
         return attempts
 
@@ -95,7 +95,7 @@ def run_freely(
     __tracebackhide__ = True
     barrier = threading.Barrier(len(actors))
     attempts: dict[int, Attempt] = {}
-    monitor, loop = LockMonitor(site), SharedLoop()
+    monitor, loop = LockMonitor(site), LoopThread()
     runners = [_RacingActor(monitor) for _ in actors]
     threads = ActorThreads(runners, monitor, deadline)
 
@@ -104,7 +104,7 @@ def run_freely(
             barrier.wait()
         except threading.BrokenBarrierError:
             return
-        attempts[index] = runners[index].perform(actors[index], handles[index], loop.finish)
+        attempts[index] = runners[index].perform(actors[index], handles[index], loop.run)
 
     try:
         for index, runner in enumerate(runners):

@@ -14,9 +14,9 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import URL
 
+from storeproof.concurrency.awaitables import run_if_awaitable
 from storeproof.hazards.actors import Actor, ActorStopped, Attempt, attempt
 from storeproof.hazards.connections import TrackedConnection
-from storeproof.hazards.loops import finish
 from storeproof.hazards.unseen import UnseenWrites
 
 MAX_REFUSALS = 1000
@@ -59,7 +59,7 @@ class RunningActor:
     """Its round is over, so a thread or task that it left running is nobody's."""
 
     def perform(
-        self, function: Actor, handle: object, run: Callable[[Any], Any] = finish
+        self, function: Actor, handle: object, run: Callable[[Any], Any] = run_if_awaitable
     ) -> Attempt:
         """`run` sees an awaitable result through."""
 
@@ -134,8 +134,10 @@ class RunningActor:
             threading.Event().wait()
         raise ActorStopped
 
-    def leave(self, step: Step) -> None:
+    def leave_call(self, step: Step) -> None:
         """Comes after a call through a proxy has returned."""
+        if self.unseen:
+            self.unseen.end(self)
 
     def send(self, step: Step, run: Callable[[], None]) -> None:
         """Takes a step on a connection."""

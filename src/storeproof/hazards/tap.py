@@ -13,10 +13,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Dialect, Engine, event
 
-from storeproof.hazards.actors import headline
 from storeproof.hazards.connections import TrackedConnection
 from storeproof.hazards.steps import RunningActor, Step, actor_for
 from storeproof.observe.classify import Effect, effect_of, verb_of
+from storeproof.problems import summarize
 
 MAX_ROWS = 4
 _NEXT_VALUE = re.compile(r"NEXT\s+VALUE|\.nextval", re.IGNORECASE)
@@ -180,7 +180,7 @@ def _noting_failure(step: Step, run: Callable[[], None]) -> None:
     try:
         run()
     except Exception as error:
-        step.result = headline(error)
+        step.result = summarize(error)
         raise
 
 

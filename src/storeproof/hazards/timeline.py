@@ -5,9 +5,10 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from storeproof.hazards.actors import NAMES, Attempt, headline
+from storeproof.hazards.actors import NAMES, Attempt
 from storeproof.hazards.steps import Step
 from storeproof.hazards.tap import MAX_ROWS
+from storeproof.problems import summarize
 
 Redact = Callable[[str], str]
 
@@ -64,7 +65,7 @@ def _describe(event: Event, redact: Redact) -> list[str]:
         parts.append(f"-> {clip(result)}")
     if ending := event.ending:
         error = ending.error
-        described = f"raises {headline(error)}" if error else f"returns {safe_repr(ending.value)}"
+        described = f"raises {summarize(error)}" if error else f"returns {safe_repr(ending.value)}"
         parts.append(clip(described))
     return parts
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
+from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import InvalidRequestError
 
 from storeproof.problems import StoreproofError
@@ -177,8 +177,7 @@ class EngineRedirect:
         if engine.dialect.is_async:
             ours = create_async(provider, namespace).sync_engine
         else:
-            url, arguments = provider.url(namespace), provider.connect_args()
-            ours = create_engine(url, connect_args=arguments, poolclass=NullPool)
+            ours = provider.connector(namespace).unpooled_engine()
         ours.update_execution_options(**engine.get_execution_options())
         if getattr(engine.dialect, "_on_connect_isolation_level", None) == "AUTOCOMMIT":
             ours.update_execution_options(isolation_level="AUTOCOMMIT")

@@ -1,7 +1,7 @@
 """The pytest plugin's entry point.
 
 pytest loads this into every project that has Storeproof installed. It therefore imports almost
-nothing, and `Run` loads the rest only once the project turns out to use it.
+nothing, and `Hooks` loads the rest only once the project turns out to use it.
 """
 
 import os
@@ -14,8 +14,9 @@ from storeproof import realtime  # noqa: F401  # Before a conftest can freeze th
 from storeproof.plugin.exit_code import *  # noqa: F403
 from storeproof.plugin.fixtures import *  # noqa: F403
 from storeproof.plugin.hazard_fixtures import *  # noqa: F403
+from storeproof.plugin.hooks import HOOKS, Hooks
 from storeproof.plugin.paths import Paths
-from storeproof.plugin.run import AT_START, RUN, Run
+from storeproof.plugin.run import AT_START, AtStart, Run
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,7 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", ())
     paths = Paths(early_config, early_config.known_args_namespace)
-    early_config.stash[AT_START] = dict(os.environ), set(suites), paths
+    early_config.stash[AT_START] = AtStart(dict(os.environ), set(suites), paths)
     if "PYTEST_XDIST_WORKER" not in os.environ:
         paths.set_aside_old_report()
 
@@ -61,8 +62,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "storeproof(suite, schema, providers, known_failures, unobserved): "
         "settings for tests that ask for provider_db.",
     )
-    config.stash[RUN] = Run(config)
-    config.pluginmanager.register(config.stash[RUN], "storeproof-run")
+    config.stash[HOOKS] = Hooks(Run(config))
+    config.pluginmanager.register(config.stash[HOOKS], "storeproof-run")
 
 
 @pytest.hookimpl(wrapper=True, specname="pytest_cmdline_main")
@@ -71,5 +72,5 @@ def pytest_cmdline_main_redact(config: pytest.Config) -> Generator[None, int, in
     try:
         return (yield)
     finally:
-        if RUN in config.stash:
-            config.stash[RUN].redact_files()
+        if HOOKS in config.stash:
+            config.stash[HOOKS].run.redact_files()

@@ -14,16 +14,13 @@ import pytest
 
 from storeproof.coverage_gate.agreement import canonical
 from storeproof.declarations.handles import Handles
+from storeproof.problems import LeakWarning
 from storeproof.providers.database import Database
 
 if TYPE_CHECKING:
     from storeproof.plugin.target import Target
     from storeproof.providers.namespace_cache import NamespaceCache
     from storeproof.providers.observer import Watch
-
-
-class LeakWarning(UserWarning):
-    """A test left a transaction open, and Storeproof ended it."""
 
 
 class CaseStorage:
@@ -40,7 +37,7 @@ class CaseStorage:
         self.db = Database(self.namespace)
         self.handles = Handles(
             lambda **options: request.instance.create(self.db, **options),
-            shared=target.entry.kind == "memory",
+            shared=cache.provider.in_process,
             awaitable=inspect.iscoroutinefunction(request.function),
         )
         self._actors: list[Any] = []

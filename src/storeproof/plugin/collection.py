@@ -134,7 +134,7 @@ class Collection:
                 collector.ihook.pytest_make_collect_report(collector=collector)
 
     def _suites(self) -> list[SuiteClass]:
-        return [cls for cls in DEFINED if cls not in self._run.older_suites]
+        return [cls for cls in DEFINED if cls not in self._run.at_start.suites]
 
     def _contracts(self) -> dict[type, str]:
         suites = [suite_of(cls) for cls in [*self._suites(), *self._enrolled]]

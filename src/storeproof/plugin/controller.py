@@ -11,11 +11,12 @@ import pytest
 from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.record import ProviderState, Record, Result
 from storeproof.coverage_gate.rules import FAILED, judge, uncovered
-from storeproof.coverage_gate.tally import PhaseResult, Plan, Tally
+from storeproof.coverage_gate.tally import Plan, Tally
 from storeproof.plugin import terminal
+from storeproof.plugin.outcomes import read_phase
 from storeproof.plugin.redaction import Redact
 from storeproof.plugin.run import Run
-from storeproof.plugin.settings import demanded_providers, write_or_stop
+from storeproof.plugin.settings import write_or_stop
 from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch, post
 from storeproof.problems import Problem, problem
 from storeproof.providers.base import PREFIX
@@ -70,8 +71,7 @@ class Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if refusal := getattr(report, "storeproof_refusal", None):
             self._errors.append(msgspec.convert(refusal, Problem))
-        if sent := getattr(report, "storeproof", None):
-            phase = msgspec.convert(sent, PhaseResult)
+        if phase := read_phase(report):
             self.tally.add(phase)
             if phase.provider_error:
                 name, why = phase.provider_error
@@ -143,8 +143,8 @@ class Controller:
         )
         record = encodable(record)
         # What the command line requires is required of this very run, in any mode.
-        if demanded := demanded_providers(self._run):
-            record.errors += uncovered(judge(record), demanded)
+        if self._run.required:
+            record.errors += uncovered(judge(record), self._run.required)
         return judge(record, baseline)
 
     def _report_gate(self, session: pytest.Session, record: Record, began: float) -> None:

@@ -1,7 +1,7 @@
 """The side of a run that executes tests: an xdist worker, or the only process."""
 
 import secrets
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +9,6 @@ import msgspec
 import pytest
 
 from storeproof.coverage_gate.agreement import agreed
-from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.record import Key
 from storeproof.coverage_gate.tally import PhaseResult
 from storeproof.plugin import outcomes
@@ -19,7 +18,7 @@ from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
 from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch
-from storeproof.problems import Problem, ProviderError, StoreproofError, problem
+from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
 from storeproof.providers.base import PREFIX
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.namespace_cache import NamespaceCache
@@ -37,8 +36,9 @@ BODY: pytest.StashKey[BaseException | None] = pytest.StashKey()
 
 
 class Execution:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, started: Callable[[], dict[str, ConfiguredProvider]]) -> None:
         self._run = run
+        self._started = started
         self._caches: dict[str, NamespaceCache] = {}
         self._observer = Observer()
         self._clean: dict[tuple[Namespace, object], object | None] = {}
@@ -50,7 +50,7 @@ class Execution:
     def entries(self) -> dict[str, ConfiguredProvider]:
         """As the controller found them. Not known until the first test starts."""
         if not self._run.is_worker:
-            return dict(self._run.controller.entries)
+            return dict(self._started())
         entries = dict(self._run.resolved[1].entries)
         for name, updates in fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate]).items():
             entry = entries[name]
@@ -104,9 +104,9 @@ class Execution:
         except Exception as error:
             if self._is_provider_lost(name, error):
                 raise pytest.skip.Exception(f"{name}: {self.entries[name].reason}") from None
-            self._bad_schemas[name, target.spec.schema] = outcomes.summary(error)
+            self._bad_schemas[name, target.spec.schema] = summarize(error)
             raise
-        if target.entry.kind not in ("memory", "files"):
+        if storage.namespace.provider.has_storage:
             if (storage.namespace, target.spec.schema) not in self._clean:
                 self._clean[storage.namespace, target.spec.schema] = storage.namespace.digest()
             storage.watch = self._observer.watch(storage.namespace)
@@ -166,7 +166,7 @@ class Execution:
             phase.reason = self.redact(phase.reason)[: outcomes.MAX_REASON]
             if phase.outcome == "failed" and call.when == "call" and target.test.note:
                 phase.reason += f" ({target.test.note})"
-            report.__dict__["storeproof"] = msgspec.to_builtins(encodable(phase))
+            outcomes.attach_phase(report, phase)
         elif REFUSED in item.stash:
             report.__dict__["storeproof_refusal"] = msgspec.to_builtins(item.stash[REFUSED])
         return report

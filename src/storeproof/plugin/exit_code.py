@@ -5,8 +5,9 @@ from collections.abc import Generator
 
 import pytest
 
+from storeproof.plugin.hooks import HOOKS
 from storeproof.plugin.paths import Paths
-from storeproof.plugin.run import AT_START, RUN
+from storeproof.plugin.run import AT_START
 
 __all__ = ["pytest_cmdline_main", "pytest_load_initial_conftests_exit"]
 
@@ -21,7 +22,7 @@ def pytest_load_initial_conftests_exit(early_config: pytest.Config) -> Generator
     try:
         return (yield)
     except SystemExit as stop:
-        if not stop.code and _refuses_early_end(early_config.stash[AT_START][2]):
+        if not stop.code and _refuses_early_end(early_config.stash[AT_START].paths):
             stop.code = pytest.ExitCode.TESTS_FAILED
         raise
 
@@ -36,8 +37,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if ending.before_session:
         red = _refuses_early_end(Paths(config, config.option))
     else:
-        run = config.stash.get(RUN, None)
-        red = run is not None and run.has_gate and not run.controller.green
+        hooks = config.stash.get(HOOKS, None)
+        red = hooks is not None and hooks.has_gate and not hooks.controller.green
     return pytest.ExitCode.TESTS_FAILED if red else code
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from storeproof.plugin.run import RUN
+from storeproof.plugin.hooks import HOOKS
 
 if TYPE_CHECKING:
     from storeproof.plugin.case import CaseStorage
@@ -19,7 +19,7 @@ __all__ = ["_storeproof", "agree", "provider_db"]
 @pytest.fixture
 def _storeproof(request: pytest.FixtureRequest) -> Iterator[CaseStorage]:
     """A test that depends on this, however indirectly, runs once per provider."""
-    case = request.config.stash[RUN].execution.begin(request)
+    case = request.config.stash[HOOKS].execution.begin(request)
     yield case
     case.close_handles()
 

@@ -19,8 +19,7 @@ def race(_storeproof: CaseStorage) -> Race:
     from storeproof.hazards import Race
     from storeproof.plugin.rerun import site_of
 
-    in_memory = _storeproof.target.entry.kind == "memory"
-    return Race(site_of(_storeproof), _storeproof.actors, in_memory)
+    return Race(site_of(_storeproof), _storeproof.actors)
 
 
 @pytest.fixture

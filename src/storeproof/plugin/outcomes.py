@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator
 from unittest import SkipTest
 
+import msgspec
 import pytest
 
+from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.tally import PhaseResult
 from storeproof.declarations.suite import promise_of
+from storeproof.plugin.pytest_private import has_empty_parameter_list, xfail_reason
 from storeproof.plugin.target import EXPECTED, Target, target_of
+from storeproof.problems import summarize
 
 MAX_REASON = 300
 
@@ -23,7 +27,7 @@ def decide(
     target = target_of(item)
     assert target is not None
     known = target.known_failures(item.stash[EXPECTED].case)
-    xfail = _xfail_reason(item, report) if target.spec.plain else None
+    xfail = _declared_xfail(item, report, error) if target.spec.plain else None
     phase.known_failures = [failure.case or "" for failure in known if not failure.flaky]
     if error is None:
         phase.outcome = "passed"
@@ -53,7 +57,7 @@ def decide(
             prefix = {"setup": "in set-up, ", "teardown": "in clean-up, "}.get(
                 report.when or "", ""
             )
-            phase.outcome, phase.reason = "failed", prefix + summary(error)
+            phase.outcome, phase.reason = "failed", prefix + summarize(error)
             _fail(report, item, target)
 
 
@@ -67,28 +71,23 @@ def _fail(report: pytest.TestReport, item: pytest.Item, target: Target) -> None:
         add_section(title, f"{promise} {target.test.note}".strip())
 
 
-def _xfail_reason(item: pytest.Item, report: pytest.TestReport) -> str | None:
+def _declared_xfail(
+    item: pytest.Item, report: pytest.TestReport, error: BaseException | None
+) -> str | None:
     """None unless an xfail mark applies; blank if it gives no reason."""
-    strict_pass = isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
-    said = getattr(report, "wasxfail", "" if strict_pass else None)
+    said = xfail_reason(item) if error is None else getattr(report, "wasxfail", None)
     reasons = [mark.kwargs.get("reason") for mark in item.iter_markers("xfail")]
     return said if said is None or said in reasons else ""
 
 
 def _is_declared_skip(item: pytest.Item, reason: str) -> bool:
-    # pytest gives that reason itself, when a list of parameters is empty.
-    if not reason.strip() or reason.startswith("got empty parameter set"):
+    if not reason.strip() or has_empty_parameter_list(item):
         return False
     return any(
         reason == mark.kwargs.get("reason") or (mark.name == "skip" and reason in mark.args)
         for mark in item.iter_markers()
         if mark.name in ("skip", "skipif")
     )
-
-
-def summary(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}".rstrip(": ")
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -100,3 +99,12 @@ def causes(error: BaseException) -> Iterator[BaseException]:
             yield link
             pending += filter(None, [link.__cause__, link.__context__])
             pending += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+
+
+def attach_phase(report: pytest.TestReport, phase: PhaseResult) -> None:
+    """As plain data, which xdist sends to the controller with the report."""
+    vars(report)["storeproof"] = msgspec.to_builtins(encodable(phase))
+
+
+def read_phase(report: pytest.TestReport) -> PhaseResult | None:
+    return msgspec.convert(vars(report).get("storeproof"), PhaseResult | None)

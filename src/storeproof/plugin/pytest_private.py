@@ -1,10 +1,16 @@
-"""Runs one test several times. All of this is pytest's private API."""
+"""Everything that we use of pytest's private API. tests/test_upstream.py checks each part."""
 
+import ast
+import builtins
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from types import CodeType, ModuleType
+from typing import Any, Literal
 
 import pytest
+from _pytest.assertion import rewrite
+from _pytest.compat import NOTSET
 from _pytest.runner import call_and_report
+from _pytest.skipping import xfailed_key
 
 
 def phase(item: pytest.Item, when: Literal["setup", "call"]) -> pytest.TestReport:
@@ -24,7 +30,7 @@ def tear_down(
 
 
 def tear_down_the_rest(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport:
-    """For a search that ends where another round was expected."""
+    """For a search that ends where another iteration was expected."""
     return _report(item, "teardown", lambda: item.session._setupstate.teardown_exact(nextitem))
 
 
@@ -70,3 +76,75 @@ def fixture_definitions(node: Node, name: str) -> Sequence["pytest.FixtureDef[ob
 
 def autouse_names(node: Node) -> Iterator[str]:
     return node.session._fixturemanager._getautousenames(node)
+
+
+def xfail_reason(item: pytest.Item) -> str | None:
+    """That of the xfail mark whose condition held, if there is one."""
+    applied = item.stash.get(xfailed_key, None)
+    return applied.reason if applied and not item.config.option.runxfail else None
+
+
+def has_empty_parameter_list(item: pytest.Item) -> bool:
+    """pytest then makes one test, with a skip mark of its own."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(value is NOTSET for value in values)
+
+
+def has_rewritten_asserts(module: ModuleType) -> bool:
+    return "@pytest_ar" in vars(module)
+
+
+def compile_with_rewritten_asserts(
+    module: ModuleType, source: str, file: str, config: pytest.Config
+) -> CodeType:
+    """Also gives the module the globals that the new code needs."""
+    tree = ast.parse(source)
+    rewrite.rewrite_asserts(tree, source.encode(), file, config)
+    vars(module).update({"@py_builtins": builtins, "@pytest_ar": rewrite})
+    return compile(tree, file, "exec", dont_inherit=True)
+
+
+def filter_output(config: pytest.Config, change: Callable[[str], str]) -> list[str]:
+    """Passes the terminal's text and that of `--log-file` through `change`. Gives the log files."""
+    if config.pluginmanager.has_plugin("terminalreporter"):
+        writer: Any = config.get_terminal_writer()
+        write = writer.write
+        writer.write = lambda msg, **markup: write(change(msg), **markup)
+    logs = [config.getoption("debug", None)]
+    if plugin := config.pluginmanager.get_plugin("logging-plugin"):
+        # Not a filter, which would change the records that `caplog` gives to tests.
+        handler, format = plugin.log_file_handler, plugin.log_file_handler.format
+        handler.format = lambda record: change(format(record))
+        logs.append(handler.baseFilename)
+    return list(filter(None, logs))
+
+
+def filter_report(
+    report: pytest.TestReport | pytest.CollectReport, change: Callable[[str], str]
+) -> None:
+    """Passes each text in a report through `change`."""
+    fields = vars(report)
+    for name in "longrepr", "sections", "user_properties", "wasxfail":
+        if fields.get(name):
+            fields[name] = _filtered(fields[name], change, set())
+    if subtest := fields.get("context"):
+        # It is frozen, and building another would quote its values once more.
+        for name in "msg", "kwargs":
+            if value := getattr(subtest, name, None):
+                object.__setattr__(subtest, name, _filtered(value, change, set()))
+
+
+def _filtered(value: Any, change: Callable[[str], str], seen: set[int]) -> Any:
+    """Keeps the traceback's structure, which colours, --tb styles and IDEs all rely on."""
+    if isinstance(value, str):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(_filtered(item, change, seen) for item in value)
+    if type(value) is dict:
+        return {key: _filtered(item, change, seen) for key, item in value.items()}
+    if hasattr(value, "toterminal") and id(value) not in seen:
+        seen.add(id(value))
+        for name, part in vars(value).items():
+            if name not in ("style", "path", "filename"):
+                vars(value)[name] = _filtered(part, change, seen)
+    return value

@@ -9,14 +9,16 @@ from typing import Any, NoReturn
 
 import pytest
 
+from storeproof.concurrency.loop import LoopThread
 from storeproof.coverage_gate.record import Evidence, strongest
-from storeproof.declarations.async_bridge import AsyncBridge, LoopThread
+from storeproof.declarations.async_bridge import AsyncBridge
 from storeproof.hazards.lock_monitor import Site
 from storeproof.hazards.search import Iteration, SearchState
 from storeproof.hazards.steps import mark
 from storeproof.plugin import pytest_private
 from storeproof.plugin.case import CaseStorage
-from storeproof.plugin.run import RUN
+from storeproof.plugin.hooks import HOOKS
+from storeproof.plugin.outcomes import attach_phase, read_phase
 from storeproof.problems import StoreproofError
 from storeproof.providers.sql.provider import SqlProvider
 
@@ -48,7 +50,11 @@ def site_of(storage: CaseStorage) -> Site:
     behind_proxy = isinstance(provider, SqlProvider) and provider.behind_proxy
     engine = namespace.engine if provider.sql else None
     return Site(
-        engine, namespace.owns, behind_proxy, lambda: storage.watch and storage.watch.digest()
+        provider,
+        engine,
+        namespace.owns,
+        behind_proxy,
+        lambda: storage.watch and storage.watch.digest(),
     )
 
 
@@ -93,13 +99,13 @@ class _OwnLoops:
             if type(handle) is AsyncBridge and index and handle is handles[0]:
                 loop = LoopThread()
                 self.cleanup.callback(loop.close)
-                handles[index] = AsyncBridge(handle.__wrapped__, loop, handle._bridge[1])
+                handles[index] = AsyncBridge(handle.__wrapped__, loop, handle._self_awaitable)
         return handles
 
 
 def run_iterations(item: pytest.Function, nextitem: pytest.Item | None) -> None:
     if not item.config.pluginmanager.has_plugin("storeproof-rerun"):
-        item.config.pluginmanager.register(_Hooks(), "storeproof-rerun")
+        item.config.pluginmanager.register(_IterationHooks(), "storeproof-rerun")
     test = item.stash[_TEST] = _Test(SearchState(item.config.option.storeproof_replay))
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     restore = pytest_private.restorer(item)
@@ -124,7 +130,7 @@ def _run_iteration(item: pytest.Function, nextitem: pytest.Item | None, test: _T
     if reports[0].passed and not item.config.getoption("setuponly", False):
         reports.append(pytest_private.phase(item, "call"))
         _gather(test, reports[1])
-    if len(reports) > 1 and test.more and _may_go_on(test, reports[1]):
+    if len(reports) > 1 and test.more and _may_go_on(item, test, reports[1]):
         teardown = pytest_private.tear_down(item, item.parent)
         if teardown.passed:
             return True
@@ -139,39 +145,39 @@ def _run_iteration(item: pytest.Function, nextitem: pytest.Item | None, test: _T
     return False
 
 
-def _may_go_on(test: _Test, call: pytest.TestReport) -> bool:
+def _may_go_on(item: pytest.Item, test: _Test, call: pytest.TestReport) -> bool:
     if test.iteration is None or not test.iteration.called:
         return False
     if test.iteration.is_discovery_run and call.skipped and not hasattr(call, "wasxfail"):
         return True
-    # A strict xfail mark fails a round that passes, though a later round may yet fail as declared.
-    passed = getattr(call, "storeproof", {}).get("outcome") == "passed"
-    return call.passed or (passed and str(call.longrepr).startswith("[XPASS(strict)]"))
+    # A strict xfail mark fails an iteration that passes, but a later one may fail as declared.
+    phase = read_phase(call)
+    is_xpass = phase and phase.outcome == "passed" and pytest_private.xfail_reason(item) is not None
+    return call.passed or bool(is_xpass)
 
 
 def _gather(test: _Test, call: pytest.TestReport) -> None:
-    phase = getattr(call, "storeproof", {})
     test.seconds += call.duration
-    test.evidence.append(phase.get("evidence", "exempt"))
-    test.classes.update(phase.get("classes", ()))
+    if phase := read_phase(call):
+        test.evidence.append(phase.evidence)
+        test.classes.update(phase.classes)
 
 
 def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> None:
     search, call = test.state.search, reports[-1]
-    phase = getattr(call, "storeproof", None)
-    if search is not None and phase is not None and call.when == "call":
+    if search is not None and call.when == "call" and (phase := read_phase(call)):
         call.duration = test.seconds
-        phase.update(orders=search.tried, exhaustive=search.exhaustive)
-        phase.update(evidence=strongest(test.evidence), classes=sorted(test.classes))
-        if test.state.is_replay and phase.get("outcome") == "passed":
-            phase.update(
-                outcome="not_run", reason=f"only {search.token} was replayed", known_failures=[]
-            )
+        phase.orders, phase.exhaustive = search.tried, search.exhaustive
+        phase.evidence, phase.classes = strongest(test.evidence), sorted(test.classes)
+        if test.state.is_replay and phase.outcome == "passed":
+            phase.outcome, phase.reason = "not_run", f"only {search.token} was replayed"
+            phase.known_failures = []
+        attach_phase(call, phase)
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
 
 
-class _Hooks:
+class _IterationHooks:
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         __tracebackhide__ = True
@@ -195,7 +201,7 @@ class _Hooks:
         test = item.stash.get(_TEST, None)
         search = test and test.iteration and test.iteration.called and test.state.search
         if test and search and report.failed and call.when != "setup":
-            text = search.explain(item.config.stash[RUN].execution.redact)
+            text = search.explain(item.config.stash[HOOKS].execution.redact)
             if search.token:
                 path = os.path.relpath(item.path, item.config.invocation_params.dir)
                 node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")

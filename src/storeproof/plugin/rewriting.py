@@ -1,6 +1,5 @@
-"""Assertion diffs for suites that live outside test modules. It uses pytest's private API."""
+"""Assertion diffs for suites that live outside test modules."""
 
-import ast
 import inspect
 import linecache
 import sys
@@ -8,9 +7,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
 import pytest
-from _pytest.assertion import rewrite
 
 from storeproof.declarations.source import function_of
+from storeproof.plugin.pytest_private import compile_with_rewritten_asserts, has_rewritten_asserts
 
 
 def rewrite_asserts(cls: type, config: pytest.Config) -> None:
@@ -23,7 +22,7 @@ def rewrite_asserts(cls: type, config: pytest.Config) -> None:
         return
     for base in cls.__mro__:
         module = sys.modules.get(base.__module__)
-        if module and "@pytest_ar" not in vars(module) and _has_tests(base):
+        if module and not has_rewritten_asserts(module) and _has_tests(base):
             _rewrite(module, config)
 
 
@@ -34,11 +33,8 @@ def _has_tests(cls: type) -> bool:
 def _rewrite(module: ModuleType, config: pytest.Config) -> None:
     file = getattr(module, "__file__", None) or ""
     source = "".join(linecache.getlines(file, vars(module)))
-    tree = ast.parse(source)
-    rewrite.rewrite_asserts(tree, source.encode(), file, config)
-    compiled = compile(tree, file, "exec", dont_inherit=True)
+    compiled = compile_with_rewritten_asserts(module, source, file, config)
     codes = {(code.co_qualname, code.co_firstlineno): code for code in _codes(compiled)}
-    vars(module).update({"@py_builtins": sys.modules["builtins"], "@pytest_ar": rewrite})
     for function in _functions(module):
         old = function.__code__
         new = codes.get((old.co_qualname, old.co_firstlineno))

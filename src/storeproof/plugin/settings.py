@@ -6,36 +6,30 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.config import Project, load_project
-from storeproof.coverage_gate.record import Record
-from storeproof.plugin.run import Run
+from storeproof.coverage_gate.record import Mode, Record
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.registry import KINDS, Registry, resolve
 from storeproof.report.files import write_report
 
 
-def resolve_settings(run: Run) -> tuple[Project, Registry]:
+def resolve_settings(
+    folder: Path, required: list[str], environ: dict[str, str], mode: Mode, out: Path | None
+) -> tuple[Project, Registry]:
+    """Bad settings end the run, and leave a failed record in `out`."""
     try:
-        project = load_project(run.paths.project)
+        project = load_project(folder)
         known = [*KINDS, *project.config.provider]
-        extra = demanded_providers(run)
-        for name in extra:
+        for name in required:
             if name not in known:
                 cause = f"--storeproof-require names an unknown provider, {name!r}."
                 raise StoreproofError("bad-config", cause, choices(name, known))
-        config = replace(project.config, require=sorted({*project.config.require, *extra}))
-        return replace(project, config=config), resolve(config, run.environ)
+        config = replace(project.config, require=sorted({*project.config.require, *required}))
+        return replace(project, config=config), resolve(config, environ)
     except StoreproofError as error:
-        if not run.is_dry_run and not run.is_worker:
+        if out:
             found = [error.problem]
-            write_or_stop(
-                run.paths.out, Record(verdict="fail", mode=run.mode, problems=found, errors=found)
-            )
+            write_or_stop(out, Record(verdict="fail", mode=mode, problems=found, errors=found))
         raise pytest.UsageError(str(error)) from None
-
-
-def demanded_providers(run: Run) -> list[str]:
-    given: list[str] = run.config.option.storeproof_require
-    return [name.strip() for names in given for name in names.split(",")]
 
 
 def write_or_stop(out: Path, record: Record) -> None:

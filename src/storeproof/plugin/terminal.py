@@ -47,7 +47,7 @@ def show(reporter: pytest.TerminalReporter, record: Record, out: Path) -> None:
             reporter.write_line(str(problem))
     others = {p.code: p for p in reversed(record.problems) if p not in fatal and p.code != FAILED}
     for code, problem in reversed(others.items()):
-        reporter.write_line(shorten(f"{code}: {problem.message.splitlines()[0]}", 160))
+        reporter.write_line(shorten(f"{code}: {problem.cause}", 160))
     meaning = VERDICTS[record.verdict]
     if record.mode == "shard" and record.verdict == "partial":
         meaning = "this is one shard, to be judged with the others by `storeproof check`"

@@ -5,10 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from storeproof.providers.namespace import Namespace
-
 PREFIX = "storeproof_"
 """Starts every namespace's name. It is no proof of ownership: the mark is."""
+_SQLITE_PROGRAMMING_ERRORS = ("no such ", "syntax error", "has no column named")
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,10 @@ class Provider(ABC):
 
     sql: ClassVar[bool] = False
     """Whether `providers = SQL` includes it."""
+    has_storage: ClassVar[bool] = True
+    """False where a store keeps everything in `db.shared` or `db.path`: nothing is built there."""
+    in_process: ClassVar[bool] = False
+    """Whether stores live in this process's memory, so that all handles must be one object."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -119,5 +122,10 @@ class Provider(ABC):
         """Whether the error means that the connection failed, whatever the test was checking."""
         return isinstance(error, ConnectionError)
 
-    def open(self, namespace: str) -> Namespace:
-        return Namespace(self, namespace)
+    def is_programming_error(self, error: BaseException) -> bool:
+        """Whether a driver's error means a mistake in the SQL, such as a misspelt column."""
+        # A store on any provider may keep a SQLite file, and its driver gives these no code.
+        is_sqlite = type(error).__module__ == "sqlite3"
+        return any(base.__name__ == "ProgrammingError" for base in type(error).__mro__) or (
+            is_sqlite and any(words in str(error) for words in _SQLITE_PROGRAMMING_ERRORS)
+        )

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from storeproof.problems import ProviderError
+from storeproof.problems import ProviderError, one_line
 from storeproof.providers.base import Settings
-from storeproof.providers.optional_packages import OptionalPackage, one_line
+from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.throwaway import log_tail, new_password, wait_until
 
 ENGINE_SECONDS = 8

@@ -1,19 +1,15 @@
 """The providers whose storage is the test's own `db.shared` or `db.path`."""
 
 import platform
-from collections.abc import Callable
 
 from storeproof.problems import StoreproofError
 from storeproof.providers.base import Provider
-from storeproof.providers.namespace import Namespace
-
-
-class _NoSchemaNamespace(Namespace):
-    def build(self, populate: Callable[[], None]) -> None:
-        """Skips the schema, so that one enrolment can name both `memory` and SQL providers."""
 
 
 class Memory(Provider):
+    has_storage = False
+    in_process = True
+
     def identify(self) -> str:
         return f"Python {platform.python_version()}"
 
@@ -29,10 +25,9 @@ class Memory(Provider):
             "Use `providers = SQL`, or build the store from db.path or db.shared.",
         )
 
-    def open(self, namespace: str) -> Namespace:
-        return _NoSchemaNamespace(self, namespace)
-
 
 class Files(Memory):
+    in_process = False
+
     def identify(self) -> str:
         return f"{platform.system()} file system"

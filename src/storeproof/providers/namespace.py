@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from storeproof.problems import StoreproofError
+from storeproof.providers.base import Provider
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
     from sqlalchemy.ext.asyncio import AsyncEngine
-
-    from storeproof.providers.base import Provider
 
 
 class Namespace:
@@ -20,7 +19,7 @@ class Namespace:
     def __init__(self, provider: Provider, name: str) -> None:
         self.provider = provider
         self.name = name
-        self.needs_build = True
+        self.needs_build = provider.has_storage
         self._is_used = False
 
     @property
@@ -49,7 +48,7 @@ class Namespace:
 
     def reset(self) -> list[str]:
         """Restores the built state or sets `needs_build`, and describes each leak that it ended."""
-        self.needs_build = True
+        self.needs_build = self.provider.has_storage
         return []
 
     def digest(self) -> object | None:

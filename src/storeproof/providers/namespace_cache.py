@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from storeproof.providers.base import Provider
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.schema import apply_schema
+from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.providers.sql.provider import SqlProvider
 
 MAX_NAMESPACES = 8
 MAX_CONNECTED = 2
@@ -68,11 +70,17 @@ class NamespaceCache:
     def _empty_namespace(self) -> Namespace:
         if self._spare or len(self._built) >= self._capacity:
             used = self._spare.pop() if self._spare else self._built.pop(next(iter(self._built)))
-            used.needs_build = True
+            used.needs_build = self.provider.has_storage
             return used
         name = self._new_name()
         self.provider.create(name)
         self._cleanup.callback(self.provider.drop, name)
-        namespace = self.provider.open(name)
+        namespace = open_namespace(self.provider, name)
         self._cleanup.callback(namespace.close)
         return namespace
+
+
+def open_namespace(provider: Provider, name: str) -> Namespace:
+    if isinstance(provider, SqlProvider):
+        return SqlNamespace(provider, name)
+    return Namespace(provider, name)

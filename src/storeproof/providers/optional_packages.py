@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from storeproof.problems import ProviderError
+from storeproof.problems import ProviderError, one_line
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,3 @@ class OptionalPackage:
             if "libodbc" in str(error):
                 cure = "Install unixODBC and Microsoft's ODBC Driver 18 for SQL Server."
             raise ProviderError("missing-driver", cause, cure) from None
-
-
-def one_line(error: object) -> str:
-    """Scrub first: the cut could leave half of a password."""
-    text = " ".join(str(error).split()).rstrip(".")
-    return (text if len(text) <= 400 else f"{text[:400]}...") or type(error).__name__

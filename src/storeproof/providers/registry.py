@@ -58,9 +58,8 @@ class ConfiguredProvider:
 
     @property
     def sql(self) -> bool:
-        if self.kind in KINDS:
-            return self.kind not in ("memory", "files")
-        return self.provider_class().sql
+        # Asking a built-in server's class would import its dialect.
+        return (self.kind in KINDS and self.kind not in ALWAYS) or self.provider_class().sql
 
     def provider_class(self) -> type[Provider]:
         try:
@@ -76,7 +75,7 @@ class ConfiguredProvider:
         )
 
     def failed(self, why: Problem) -> "ConfiguredProvider":
-        return replace(self, status="error", problem=why, reason=why.message.split("\n")[0])
+        return replace(self, status="error", problem=why, reason=why.cause)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import MetaData
 
-from storeproof.concurrency.awaitables import on_new_loop, on_new_thread, running_loop
+from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
+from storeproof.concurrency.threads import spawn
 from storeproof.problems import StoreproofError
 from storeproof.providers.database import Database
 from storeproof.providers.namespace import Namespace
@@ -44,7 +45,7 @@ def apply_schema(schema: object, namespace: Namespace) -> None:
     elif callable(schema):
         # A rebuild may come inside an async test, and the schema may call `asyncio.run`.
         if running_loop():
-            on_new_thread(lambda: _call(schema, namespace))
+            spawn(lambda: _call(schema, namespace)).result()
         else:
             _call(schema, namespace)
 
@@ -53,9 +54,7 @@ def _call(schema: Callable[[Database], object], namespace: Namespace) -> None:
     db = Database(namespace)
     try:
         with guarded(namespace.owns):
-            result = schema(db)
-            if inspect.isawaitable(result):
-                result = on_new_loop(result)
+            result = run_if_awaitable(schema(db))
     finally:
         db._forget()
     if inspect.isgenerator(result) or inspect.isasyncgen(result) or isinstance(result, MetaData):

@@ -10,9 +10,8 @@ from dataclasses import replace
 
 from storeproof import realtime
 from storeproof.concurrency.threads import spawn
-from storeproof.problems import Problem, ProviderError, StoreproofError, problem
+from storeproof.problems import Problem, ProviderError, StoreproofError, one_line, problem
 from storeproof.providers.base import Provider
-from storeproof.providers.optional_packages import one_line
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import ConfiguredProvider
 from storeproof.providers.throwaway import abandoned

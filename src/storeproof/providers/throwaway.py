@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from storeproof import realtime
+from storeproof.concurrency.threads import poll_while
 
 abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 """Set by the run when it is interrupted while this thread is still starting a server."""
@@ -21,14 +21,12 @@ def new_password() -> str:
 
 
 def wait_until(ready: Callable[[], bool], seconds: float, pause: float) -> bool:
-    stop = abandoned.get(threading.Event())
-    deadline = realtime.perf_counter() + seconds
-    while not ready():
-        if stop.wait(pause):
+    def is_starting() -> bool:
+        if abandoned.get(threading.Event()).is_set():
             raise Abandoned
-        if realtime.perf_counter() > deadline:
-            return False
-    return True
+        return not ready()
+
+    return not poll_while(is_starting, seconds, pause)
 
 
 def log_tail(log: str) -> str:

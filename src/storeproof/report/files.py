@@ -89,7 +89,7 @@ def write_report(folder: Path, record: Record) -> None:
         write(files[1], render_markdown(record).encode())
     except StoreproofError as error:
         if stale := [str(file) for file in files if not _discard(file)]:
-            cause, _, cure = error.problem.message.partition("\n")
+            cause, cure = error.problem.cause, error.problem.cure
             cure += f" Do not rely on {' or '.join(stale)}, which could not be removed either."
             raise StoreproofError("cannot-write", cause, cure) from None
         raise

@@ -11,7 +11,7 @@ from sqlalchemy import event, text
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from storeproof.declarations.async_bridge import Loop
+from storeproof.concurrency.loop import LoopThread
 from storeproof.problems import StoreproofError
 from tests.providers.reset.modes import PRODUCTS, pool_in
 from tests.providers.reset.shop import Bench, Shop, commit
@@ -56,7 +56,7 @@ def leak(bench):
 
 
 def keep_connections_on_a_handles_loop(bench):
-    engine, loops, events = bench.workspace.async_engine, [Loop(), Loop()], []
+    engine, loops, events = bench.workspace.async_engine, [LoopThread(), Loop()], []
     event.listen(engine.sync_engine, "connect", lambda *_: events.append("opened"))
     event.listen(engine.sync_engine, "close", lambda *_: events.append("closed"))
 

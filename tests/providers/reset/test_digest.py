@@ -3,7 +3,6 @@
 import pytest
 
 from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.sql.namespace import SqlNamespace
 from storeproof.providers.sql.reset import Restorer
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import IDENTITY, commit, dump, family, send
@@ -59,7 +58,7 @@ def test_it_does_not_wait_for_a_lock_or_disturb_its_holder(bench, lock):
 def test_a_product_with_no_fast_path_is_rebuilt_and_still_gives_evidence(pool: NamespaceCache):
     """As SQL Server and Oracle are. The seed differs in each build."""
     builds = []
-    pool.provider.open = lambda name: SqlNamespace(pool.provider, name, Restorer)
+    pool.provider.restorer = Restorer
 
     def schema(db):
         builds.append(len(builds))

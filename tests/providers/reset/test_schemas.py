@@ -60,7 +60,7 @@ def test_a_namespace_is_reused_when_there_are_too_many_schemas(pool):
 def test_schemas_that_are_not_in_use_keep_no_connections(pool):
     first, _, last = [pool.take(making(name)) for name in "abc"]
 
-    ask = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{first.namespace}' AND usename = user"
+    ask = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{first.name}' AND usename = user"
     assert eventually(lambda: commit(last.engine, ask) == [])
 
 

@@ -1,10 +1,12 @@
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import permutations
 
 import pytest
 
-from storeproof.hazards import Attempt
+from storeproof import Settings
+from storeproof.hazards import Race
+from storeproof.hazards.lock_monitor import Site
+from storeproof.providers.memory import Memory
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.user_tasks import InvitationService, TaskManager, TaskStores
 from storeproof.suites.user_tasks.services.clauses.office import Office, in_every_order
@@ -14,12 +16,10 @@ from storeproof.suites.user_tasks.services.clauses.office import Office, in_ever
 def play():
     """Runs A's three calls and B's two in every order, and gives each order to `check`."""
     calls = []
-    stores = TaskStores(calls, None, None)
+    stores = TaskStores(calls, [], [])
     office = Office(stores, Clock(), (TaskManager, InvitationService))
 
-    def race(*actors):
-        with ThreadPoolExecutor(len(actors)) as threads:
-            return [Attempt(value) for value in threads.map(lambda act: act(stores), actors)]
+    race = Race(Site(Memory(Settings("memory"))), lambda count: [stores] * count)
 
     def calling(letters, own):
         for letter in letters:

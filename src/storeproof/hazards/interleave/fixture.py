@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from storeproof.concurrency.awaitables import run_if_awaitable
 from storeproof.hazards.actor_threads import DEADLINE
 from storeproof.hazards.actors import (
     NAMES,
     Actor,
     broken_actor,
     check_actors,
-    headline,
     is_programming_error,
     is_unexpected_error,
     reraise_test_failures,
@@ -17,11 +17,10 @@ from storeproof.hazards.actors import (
 from storeproof.hazards.interleave.orders import Diverged, Orders
 from storeproof.hazards.interleave.scheduler import Interleaved, Scheduler
 from storeproof.hazards.interleave.serial import Errors, check_serial
-from storeproof.hazards.loops import finish
 from storeproof.hazards.search import Iteration, bad_replay, no_steps, not_deterministic
 from storeproof.hazards.timeline import Redact, render
 from storeproof.hazards.unseen import Checked
-from storeproof.problems import StoreproofError
+from storeproof.problems import StoreproofError, summarize
 
 PREEMPTIONS = 2
 LIMIT = 1000
@@ -74,8 +73,10 @@ class Interleave:
         if self._last_run is None:
             cause = "assert_serial has no results to check."
             raise StoreproofError("bad-hazard", cause, "Call interleave(...) first.")
-        final = finish(read(self._iteration.handles(1)[0]))
-        check_serial(*self._last_run, final, reference, read, aborted, view)
+        final = run_if_awaitable(read(self._iteration.handles(1)[0]))
+        check_serial(
+            *self._last_run, final, reference, read, aborted, view, self._iteration.site.provider
+        )
 
 
 def _check_bounds(actors: int, preemptions: object, limit: object) -> None:
@@ -150,13 +151,16 @@ class OrderSearch:
     def _record_order(self, scheduler: Scheduler, attempts: list[Interleaved]) -> None:
         __tracebackhide__ = True
         self._completed += 1
+        provider = scheduler.site.provider
         self._guessed |= scheduler.guessed
         self._without_steps -= {actor.index for actor in scheduler.actors if actor.steps}
         self._first = self._first or attempts
         self._always_buggy &= {
-            index for index, one in enumerate(attempts) if is_programming_error(one.error)
+            index for index, one in enumerate(attempts) if is_programming_error(one.error, provider)
         }
-        self._every_attempt_failed &= all(is_unexpected_error(one.error) for one in attempts)
+        self._every_attempt_failed &= all(
+            is_unexpected_error(one.error, provider) for one in attempts
+        )
         try:
             self._orders.record(scheduler.turns)
         except Diverged as diverged:
@@ -165,8 +169,9 @@ class OrderSearch:
                 raise not_deterministic(f"The same order led elsewhere at turn {turn}.") from None
             # A cache that the first run filled is no reason to give up.
             self._has_restarted, self._orders = True, Orders(self._preemptions)
-        hopeless = self._count in (len(self._without_steps), len(self._always_buggy))
-        if hopeless or not (self.more or self._replay):
+        no_actor_stepped = len(self._without_steps) == self._count
+        every_actor_has_a_bug = len(self._always_buggy) == self._count
+        if no_actor_stepped or every_actor_has_a_bug or not (self.more or self._replay):
             self._refuse_if_untested()
 
     def _refuse_if_untested(self) -> None:
@@ -192,5 +197,5 @@ class OrderSearch:
             render(self._latest.shared.events, self._count, redact),
         ]
         if refusal := self._latest.shared.monitor.refusal:
-            lines += ["", f"The server would not say who waits: {headline(refusal)}"]
+            lines += ["", f"The server would not say who waits: {summarize(refusal)}"]
         return "\n".join(lines)

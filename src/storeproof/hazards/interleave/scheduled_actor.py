@@ -42,7 +42,9 @@ class SchedulerState:
 
 
 class ScheduledActor(RunningActor):
-    def __init__(self, index: int, shared: SchedulerState, unseen: UnseenWrites | None) -> None:
+    def __init__(
+        self, index: int, shared: SchedulerState, unseen: UnseenWrites | None, calls_only: bool
+    ) -> None:
         super().__init__(index, unseen)
         self.state: State = "parked"
         self.next: Step | None = None
@@ -56,6 +58,7 @@ class ScheduledActor(RunningActor):
         self.is_resuming = False
         """It has been told to go on, and its thread has not yet noticed."""
         self.is_doing_own_work = False
+        self._calls_only = calls_only
         self._run = 0
         self._texts: Counter[str] = Counter()
         self._statements: Counter[tuple[str, str]] = Counter()
@@ -117,13 +120,19 @@ class ScheduledActor(RunningActor):
             self._shared.changed.wait_for(lambda: self.state in ("running", "done") or self.stopped)
             if self.state == "running" and not self.in_flight:
                 self._come_out_of_wait()
-                if not step.private:
+                if self._may_switch_before(step):
                     self.next = step
                     self._pause("parked")
             if not self.stopped:
                 self._log(step)
                 return
         super().reach(step)
+
+    def _may_switch_before(self, step: Step) -> bool:
+        if self._calls_only:
+            # The first call shares the turn in which the actor begins.
+            return step.kind == "call" and any(sent.kind == "call" for sent in self._sent)
+        return not step.private
 
     def _log(self, step: Step) -> None:
         self.steps += not step.private

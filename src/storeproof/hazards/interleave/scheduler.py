@@ -11,11 +11,11 @@ from sqlalchemy import URL
 from storeproof import realtime
 from storeproof.hazards.actor_threads import ActorThreads
 from storeproof.hazards.actors import NAMES, Actor, Attempt
+from storeproof.hazards.interleave.asyncio_locks import sharing_locks
 from storeproof.hazards.interleave.blocking import BlockDetector, Wait, is_deadlock
 from storeproof.hazards.interleave.orders import Turn
 from storeproof.hazards.interleave.scheduled_actor import ScheduledActor, SchedulerState
 from storeproof.hazards.lock_monitor import LockMonitor, Site
-from storeproof.hazards.loops import sharing_locks
 from storeproof.hazards.steps import RunningActor, following_threads, known_actor
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import Checked, UnseenWrites
@@ -36,17 +36,26 @@ class Interleaved(Attempt):
 
 
 class Scheduler:
-    def __init__(self, count: int, site: Site, deadline: float, checked: Checked) -> None:
+    def __init__(
+        self,
+        count: int,
+        site: Site,
+        deadline: float,
+        checked: Checked | None,
+        calls_only: bool = False,
+    ) -> None:
         __tracebackhide__ = True
         self.shared = SchedulerState(LockMonitor(site))
-        self.unseen = UnseenWrites(site.digest, checked) if site.engine else None
-        self.actors = [ScheduledActor(index, self.shared, self.unseen) for index in range(count)]
+        self.unseen = UnseenWrites(site.digest, checked) if site.engine and checked else None
+        self.actors = [
+            ScheduledActor(index, self.shared, self.unseen, calls_only) for index in range(count)
+        ]
         self.shared.actors = self.actors
         self.turns: list[Turn] = []
         self.guessed = False
         self.strayed = False
         """Whether a thread of no actor's took a step."""
-        self._site = site
+        self.site = site
         self._threads = ActorThreads(self.actors, self.shared.monitor, deadline)
         self._detector = BlockDetector(self.shared.monitor, self.actors, self._threads.by_actor)
         self._has_waited = False
@@ -85,7 +94,7 @@ class Scheduler:
         ]
 
     def _note_stray(self, url: URL | None) -> None:
-        self.strayed |= url is None or self._site.owns(url)
+        self.strayed |= url is None or self.site.owns(url)
 
     def _abort(self) -> None:
         with self.shared.changed:

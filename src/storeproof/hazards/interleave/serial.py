@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from itertools import permutations
 from typing import Any
 
+from storeproof.concurrency.awaitables import run_if_awaitable
 from storeproof.hazards.actors import (
     NAMES,
     Actor,
     Attempt,
     attempt,
     broken_actor,
-    headline,
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.loops import finish
 from storeproof.hazards.timeline import safe_repr
-from storeproof.problems import StoreproofError
+from storeproof.problems import StoreproofError, summarize
+from storeproof.providers.base import Provider
 
 Errors = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -31,6 +31,7 @@ def check_serial(
     read: Actor,
     aborted: Errors,
     view: Callable[[Any], object],
+    provider: Provider,
 ) -> None:
     __tracebackhide__ = True
 
@@ -43,7 +44,7 @@ def check_serial(
 
     def described(one: Attempt) -> str:
         return (
-            f"raised {headline(one.error)}" if one.error else f"gave {safe_repr(view(one.value))}"
+            f"raised {summarize(one.error)}" if one.error else f"gave {safe_repr(view(one.value))}"
         )
 
     def first_mismatch(order: Sequence[int], store: object) -> str | None:
@@ -51,18 +52,18 @@ def check_serial(
         for index in order:
             wanted = attempt(actors[index], store)
             reraise_test_failures([wanted])
-            if wanted.error and is_programming_error(wanted.error):
+            if wanted.error and is_programming_error(wanted.error, provider):
                 raise broken_actor(
                     f"Actor {NAMES[index]} cannot run on the reference", wanted.error
                 )
             if mismatch := differs(NAMES[index], attempts[index], wanted):
                 return mismatch
-        return differs("the final read", Attempt(final), Attempt(finish(read(store))))
+        return differs("the final read", Attempt(final), Attempt(run_if_awaitable(read(store))))
 
     counted = [index for index, one in enumerate(attempts) if not isinstance(one.error, aborted)]
     lines, previous = [], None
     for order in permutations(counted):
-        store = finish(reference())
+        store = run_if_awaitable(reference())
         if store is None or store is previous:
             raise StoreproofError(
                 "bad-hazard",

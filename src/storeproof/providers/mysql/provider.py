@@ -15,12 +15,13 @@ from storeproof.providers.mysql.connection_string import parse
 from storeproof.providers.mysql.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.mysql.reset import MySqlRestorer
 from storeproof.providers.optional_packages import OptionalPackage
-from storeproof.providers.sql.admin import AdminConnection, quoted
+from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
 _LOOK_ALIKES = ("TiDB", "Vitess", "OceanBase", "SingleStore", "Dolt", "StarRocks", "Doris")
 _DRIVERS = ("pymysql", "MySQLdb", "asyncmy", "mysql", "mariadb")
+_UNKNOWN_COLUMN = 1054
 _DENIED = {1044, 1142, 1227, 1370}
 _LOST = {
     *(1040, 1042, 1043, 1045, 1049, 1053, 1077, 1129, 1130, 1152, 1203, 1226, 1927, 3169),
@@ -60,6 +61,9 @@ class MySql(ServerProvider):
             and (not self.settings.disposable or self._same_server(url))
         )
 
+    def is_programming_error(self, error: BaseException) -> bool:
+        return super().is_programming_error(error) or error.args[:1] == (_UNKNOWN_COLUMN,)
+
     def _parse(self, value: str) -> URL:
         url = parse(value)
         if self.settings.disposable and not url.database:
@@ -75,10 +79,8 @@ class MySql(ServerProvider):
         return self.base._replace(database=None)
 
     def _session(self, url: URL) -> AdminConnection:
-        options = dict(url.get_dialect()().create_connect_args(url)[1])
         # connect_timeout covers only TCP, not the wait for the server's greeting.
-        options |= self.connect_args() | {"read_timeout": STATEMENT_SECONDS, "autocommit": True}
-        session = AdminConnection(self._dbapi.connect(**options), self._dbapi.Error)
+        session = Connector(url, self.connect_args()).admin(read_timeout=STATEMENT_SECONDS)
         session.run(
             f"SET lock_wait_timeout = {LOCK_SECONDS}, innodb_lock_wait_timeout = {LOCK_SECONDS},"
             " wait_timeout = 2000000"

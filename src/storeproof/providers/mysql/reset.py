@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from storeproof.concurrency.threads import poll_while
 from storeproof.providers.mysql.reset_state import (
     Listing,
     Shape,
@@ -22,7 +23,6 @@ from storeproof.providers.sql.reset import (
     NeedsRebuild,
     Restored,
     ServerRestorer,
-    settled,
 )
 
 _COM_RESET_CONNECTION = 0x1F
@@ -38,7 +38,7 @@ _SETTINGS = (
 class MySqlRestorer(ServerRestorer):
     @property
     def _database(self) -> str:
-        return self.provider.url(self.namespace).database or ""
+        return self.connector.url.database or ""
 
     def remember(self) -> None:
         session = self.session
@@ -73,18 +73,18 @@ class MySqlRestorer(ServerRestorer):
             connection.select_db(self._database)
             connection.set_character_set(connection.charset, connection.collation)
             connection.autocommit(False)
-        except connection.Error:
+        except (connection.Error, AttributeError):  # The first two methods are private.
             return False
         return not (connection.sql_mode or connection.init_command)
 
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
         known = {connection.thread_id() for connection in idle}
         # Longer than elsewhere, because InnoDB's own clean-up locks tables for a moment too.
-        leaked = settled(lambda: self._suspects(known), 3 * DISCONNECT_SECONDS)
+        leaked = poll_while(lambda: self._suspects(known), 3 * DISCONNECT_SECONDS)
         for number in leaked:
             with suppress(self.session.connection.OperationalError):
                 self.session.run(f"KILL {number:d}")
-        if leaked and settled(lambda: [n for n in self._other_sessions() if n in leaked], 5):
+        if leaked and poll_while(lambda: [n for n in self._other_sessions() if n in leaked], 5):
             raise NeedsRebuild("a connection did not end when it was told to")
         numbers = " or ".join(map(str, leaked))
         return [f"connection {numbers} of {self.provider.settings.name}"] if leaked else []
@@ -197,7 +197,7 @@ class MySqlRestorer(ServerRestorer):
 
     def _other_sessions(self) -> dict[int, str]:
         """What each other connection to the database is doing."""
-        url, own = self.provider.url(self.namespace), self.session.connection.thread_id()
+        url, own = self.connector.url, self.session.connection.thread_id()
         rows = self.session.run("SHOW PROCESSLIST")
         return {
             number: command
@@ -229,7 +229,9 @@ class MySqlRestorer(ServerRestorer):
         return [number for number, doing in other_sessions.items() if doing == "Query"]
 
     def _connect(self) -> AdminConnection:
-        session = self._open(client_flag=_MULTI_STATEMENTS, read_timeout=120, charset="utf8mb4")
+        session = self.connector.admin(
+            client_flag=_MULTI_STATEMENTS, read_timeout=120, charset="utf8mb4"
+        )
         session.run(_SETTINGS)
         return session
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from storeproof.concurrency.threads import poll_while
 from storeproof.providers.sql.admin import AdminConnection
-from storeproof.providers.sql.reset import settled
 
 EXIT_SECONDS = 5
 """How long a server process may take to end after its client has left."""
@@ -25,4 +25,4 @@ def is_pooled(connect: Callable[[], AdminConnection]) -> bool:
         if second.value(_PROCESS) == process:
             return True
         alive = "SELECT 1 FROM pg_stat_activity WHERE pid = %s"
-        return bool(settled(lambda: second.run(alive, process), EXIT_SECONDS))
+        return bool(poll_while(lambda: second.run(alive, process), EXIT_SECONDS))

@@ -18,7 +18,7 @@ from storeproof.providers.postgres.connection_string import parse
 from storeproof.providers.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.postgres.pooler import is_pooled
 from storeproof.providers.postgres.reset import PostgresRestorer
-from storeproof.providers.sql.admin import AdminConnection, quoted
+from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
@@ -96,10 +96,7 @@ class Postgres(ServerProvider):
         return parse(value)
 
     def _open(self, url: URL, **overrides: str) -> AdminConnection:
-        options = dict(url.get_dialect()().create_connect_args(url)[1])
-        options |= self.connect_args() | overrides
-        connection = self._dbapi.connect(**options, autocommit=True, prepare_threshold=None)
-        return AdminConnection(connection, self._dbapi.Error)
+        return Connector(url, self.connect_args()).admin(prepare_threshold=None, **overrides)
 
     def _is_pooled(self, url: URL, retries: int) -> bool:
         try:

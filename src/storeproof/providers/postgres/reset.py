@@ -197,7 +197,7 @@ class PostgresRestorer(ServerRestorer):
         return [[int(value(row, column)) for column in columns] for row in range(result.ntuples)]
 
     def _connect(self) -> AdminConnection:
-        session = self._open(
+        session = self.connector.admin(
             application_name="storeproof-reset", client_encoding="utf8", prepare_threshold=None
         )
         self._statements: dict[str, str] = {}

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from storeproof.concurrency.threads import poll_while
 from storeproof.providers.postgres.reset_state import USER_SCHEMAS
 from storeproof.providers.sql.admin import AdminConnection
-from storeproof.providers.sql.reset import DISCONNECT_SECONDS, NeedsRebuild, settled
+from storeproof.providers.sql.reset import DISCONNECT_SECONDS, NeedsRebuild
 
 # DISCARD ALL, but for the statements that psycopg has prepared and would go on using.
 _DISCARD = (
@@ -67,12 +68,12 @@ def end_busy(
         " ELSE pid IN (SELECT pid FROM pg_locks l JOIN pg_class c ON c.oid = l.relation"
         f" WHERE mode <> 'AccessShareLock' AND relnamespace IN {USER_SCHEMAS}) END"
     )
-    leaked = settled(lambda: session.run(busy), DISCONNECT_SECONDS)
+    leaked = poll_while(lambda: session.run(busy), DISCONNECT_SECONDS)
     if not leaked:
         return []
     theirs = f"FROM pg_stat_activity WHERE pid = ANY (ARRAY{[pid for pid, _ in leaked]})"
     session.run(f"SELECT pg_terminate_backend(pid) {theirs}")
-    if settled(lambda: session.run(f"SELECT pid {theirs}"), 5):
+    if poll_while(lambda: session.run(f"SELECT pid {theirs}"), 5):
         raise NeedsRebuild("a session did not end when it was told to")
     states = {"idle": "idle with an advisory lock", None: "of another role"}
     return [f"PostgreSQL session {pid}, {states.get(state, state)}" for pid, state in leaked]

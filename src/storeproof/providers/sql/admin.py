@@ -1,7 +1,10 @@
-"""A connection of our own, for making and removing namespaces."""
+"""Storeproof's own connections: for namespaces, the reset and lock waits."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Self
+
+from sqlalchemy import URL, Engine, NullPool, create_engine
 
 
 class AdminConnection:
@@ -42,6 +45,24 @@ class AdminConnection:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@dataclass(frozen=True)
+class Connector:
+    """An address with its time-outs, from which Storeproof opens connections of its own."""
+
+    url: URL
+    arguments: dict[str, Any]
+
+    def admin(self, **overrides: Any) -> AdminConnection:
+        """For a driver that takes `autocommit`, and all else, as keywords."""
+        dialect = self.url.get_dialect()
+        dbapi, options = dialect.import_dbapi(), dict(dialect().create_connect_args(self.url)[1])
+        connection = dbapi.connect(**options | self.arguments | overrides, autocommit=True)
+        return AdminConnection(connection, dbapi.Error)
+
+    def unpooled_engine(self) -> Engine:
+        return create_engine(self.url, connect_args=self.arguments, poolclass=NullPool)
 
 
 def quoted(name: str, opener: str = '"', closer: str | None = None) -> str:

@@ -10,11 +10,11 @@ from sqlalchemy.exc import NoSuchModuleError
 
 from storeproof.problems import StoreproofError
 from storeproof.providers.sql.loop_pool import LoopPool
+from storeproof.providers.sql.provider import SqlProvider
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
 
-    from storeproof.providers.sql.provider import SqlProvider
 
 _USUAL = {
     "sqlite": "aiosqlite",

@@ -17,14 +17,14 @@ from sqlalchemy import Engine, QueuePool, create_engine, event
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from storeproof.concurrency.awaitables import on_new_loop
+from storeproof.concurrency.awaitables import run_if_awaitable
 from storeproof.providers.sql.async_engines import create_async
 from storeproof.providers.sql.pool_slots import KEY, PoolSlot, PoolSlots, slot_of
+from storeproof.providers.sql.provider import SqlProvider
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
 
-    from storeproof.providers.sql.provider import SqlProvider
 
 POOL_SIZE = 8
 OVERFLOW = 24
@@ -170,7 +170,7 @@ class Engines:
                 pass
 
         # The first connection takes an asyncio lock, which two loops cannot wait on together.
-        on_new_loop(connect())
+        run_if_awaitable(connect())
         return engine, EngineSnapshot(engine.sync_engine)
 
 

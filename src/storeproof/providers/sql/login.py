@@ -11,12 +11,12 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError, DisconnectionError
 
 from storeproof.concurrency.threads import spawn
-from storeproof.problems import ProviderError, StoreproofError
+from storeproof.problems import ProviderError, StoreproofError, one_line
 from storeproof.providers import containers
 from storeproof.providers.base import Address, Settings
 from storeproof.providers.connection_strings import urls
 from storeproof.providers.connection_strings.options import BadConnectionString
-from storeproof.providers.optional_packages import OptionalPackage, one_line
+from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.redact import Redactor
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.provider import SqlProvider

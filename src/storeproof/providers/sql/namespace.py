@@ -11,13 +11,13 @@ from sqlalchemy import URL, Engine
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.sql.engines import Engines
 from storeproof.providers.sql.pool_slots import PoolSlots
+from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Restored, Restorer
 from storeproof.providers.sql.url_alias import path_alias, url_alias
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine
 
-    from storeproof.providers.sql.provider import SqlProvider
 
 T = TypeVar("T")
 log = logging.getLogger("storeproof.reset")
@@ -26,10 +26,11 @@ log = logging.getLogger("storeproof.reset")
 class SqlNamespace(Namespace):
     provider: SqlProvider
 
-    def __init__(self, provider: SqlProvider, name: str, kind: type[Restorer]) -> None:
+    def __init__(self, provider: SqlProvider, name: str) -> None:
         super().__init__(provider, name)
-        self._kind = kind
-        self._restorer = kind(provider, name)
+        # A fast path relies on its product's internals, which a look-alike does not share.
+        self._fast_restorer = Restorer if provider.settings.product else provider.restorer
+        self._restorer = self._new_restorer(self._fast_restorer)
         self._slots = PoolSlots(name, self.owns)
         self._engines = Engines(provider, name, self._slots)
         self._generation = 0
@@ -58,10 +59,11 @@ class SqlNamespace(Namespace):
         self._engines.forget()
         self._generation += self._is_used
         super().build(populate)
-        # Its connections have what the schema SET, and lack what it set for the whole database.
+        # Discard the engines used for the build: their connections keep its session settings, and
+        # predate any ALTER DATABASE ... SET.
         self._engines.forget()
         self._slots.end()
-        self._restorer = self._kind(self.provider, self.name)
+        self._restorer = self._new_restorer(self._fast_restorer)
         try:
             self._restorer.end_leaks([])
             self.provider.record_build(self.name)
@@ -69,7 +71,7 @@ class SqlNamespace(Namespace):
         except Exception as error:
             log.info("%s has no fast reset for this schema: %s", self._provider_name, error)
             self._restorer.close()
-            self._restorer = Restorer(self.provider, self.name)
+            self._restorer = self._new_restorer(Restorer)
             self._restorer.remember()
 
     def reset(self) -> list[str]:
@@ -112,6 +114,9 @@ class SqlNamespace(Namespace):
     @property
     def _provider_name(self) -> str:
         return self.provider.settings.name
+
+    def _new_restorer(self, kind: type[Restorer]) -> Restorer:
+        return kind(self.provider, self.name, self.provider.connector(self.name))
 
     def _retrying_if_disconnected(self, work: Callable[[], T]) -> T:
         """Tries again on a new connection, since a test may have ended the restorer's."""

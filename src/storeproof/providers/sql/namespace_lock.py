@@ -9,6 +9,7 @@ from typing import Literal
 
 from filelock import FileLock
 
+from storeproof.concurrency.threads import start_daemon
 from storeproof.providers.sql.admin import AdminConnection
 
 CHECK_SECONDS = 1
@@ -34,10 +35,7 @@ class NamespaceLock:
         with suppress(OSError):  # The server lock is enough for a run that keeps going.
             self._file.acquire()
         self._released = threading.Event()
-        self._thread = threading.Thread(
-            target=self._keep, args=(holder, ping, retake), name="storeproof-hold", daemon=True
-        )
-        self._thread.start()
+        self._thread = start_daemon(lambda: self._keep(holder, ping, retake), "lock")
 
     def release(self) -> None:
         self._released.set()

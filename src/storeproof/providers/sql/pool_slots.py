@@ -20,7 +20,7 @@ from sqlalchemy import URL, Connection, Dialect, Engine, Pool, event
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.util import greenlet_spawn
 
-from storeproof.concurrency.awaitables import on_new_loop, running_loop
+from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -136,7 +136,7 @@ class PoolSlots:
                 else:
                     asynchronous.append(slot)
         if asynchronous:
-            on_new_loop(_close_async(asynchronous))
+            run_if_awaitable(_close_async(asynchronous))
         return ended, left
 
     def close(self) -> None:

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 from sqlalchemy import URL
 
 from storeproof.providers.base import Provider
-from storeproof.providers.namespace import Namespace
-from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.providers.sql.admin import Connector
 from storeproof.providers.sql.reset import Restorer
 
 
 class SqlProvider(Provider):
     sql = True
     restorer: ClassVar[type[Restorer]] = Restorer
+    """Its fast reset, if it has one."""
     behind_proxy = False
     """Whether the session number that the driver reports is a proxy's, and not the server's."""
 
@@ -33,6 +33,5 @@ class SqlProvider(Provider):
     def record_build(self, namespace: str) -> None:
         """Is told that the schema has just been built, and that no test has run since."""
 
-    def open(self, namespace: str) -> Namespace:
-        # A fast path relies on its product's internals, which a look-alike does not share.
-        return SqlNamespace(self, namespace, Restorer if self.settings.product else self.restorer)
+    def connector(self, namespace: str) -> Connector:
+        return Connector(self.url(namespace), self.connect_args())

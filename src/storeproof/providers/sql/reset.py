@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
-from sqlalchemy import MetaData, NullPool, create_engine, inspect
+from sqlalchemy import MetaData, inspect
 
-from storeproof import realtime
-from storeproof.providers.sql.admin import AdminConnection
-
-if TYPE_CHECKING:
-    from storeproof.providers.sql.provider import SqlProvider
-
-T = TypeVar("T")
+from storeproof.providers.base import Provider
+from storeproof.providers.sql.admin import AdminConnection, Connector
 
 CLEAN = "clean"
 """The digest of the built state, whatever it holds: seeds may differ from build to build."""
@@ -42,9 +37,10 @@ class NeedsRebuild(Exception):
 class Restorer:
     """Restores nothing, so every test is followed by a rebuild. Its digest reads every table."""
 
-    def __init__(self, provider: SqlProvider, namespace: str) -> None:
+    def __init__(self, provider: Provider, namespace: str, connector: Connector) -> None:
         self.provider = provider
         self.namespace = namespace
+        self.connector = connector
         self._clean: object = None
 
     def remember(self) -> None:
@@ -76,8 +72,7 @@ class Restorer:
     def _content(self) -> object:
         if (own := self.provider.digest(self.namespace)) is not None:
             return own
-        url, arguments = self.provider.url(self.namespace), self.provider.connect_args()
-        engine, found = create_engine(url, connect_args=arguments, poolclass=NullPool), MetaData()
+        engine, found = self.connector.unpooled_engine(), MetaData()
         with engine.connect() as connection:
             if engine.name in _SHORT_TIMEOUTS:
                 connection.exec_driver_sql(_SHORT_TIMEOUTS[engine.name])
@@ -116,20 +111,3 @@ class ServerRestorer(Restorer):
 
     def _connect(self) -> AdminConnection:
         raise NotImplementedError
-
-    def _open(self, **overrides: Any) -> AdminConnection:
-        url = self.provider.url(self.namespace)
-        dialect = url.get_dialect()
-        _, options = dialect().create_connect_args(url)
-        dbapi = dialect.import_dbapi()
-        options = dict(options) | self.provider.connect_args() | overrides
-        return AdminConnection(dbapi.connect(**options, autocommit=True), dbapi.Error)
-
-
-def settled(look: Callable[[], T], seconds: float) -> T:
-    """Looks until there is nothing to see or the time is up, and gives what it last saw."""
-    deadline, pause = realtime.perf_counter() + seconds, 0.001
-    while (seen := look()) and realtime.perf_counter() < deadline:
-        realtime.sleep(pause)
-        pause = min(pause * 2, 0.03)
-    return seen

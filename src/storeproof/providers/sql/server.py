@@ -8,6 +8,7 @@ from typing import ClassVar
 from sqlalchemy import URL
 
 from storeproof import realtime
+from storeproof.concurrency.threads import poll_while
 from storeproof.problems import ProviderError, StoreproofError, abbreviate
 from storeproof.providers.base import Leftover, Settings
 from storeproof.providers.sql.admin import AdminConnection
@@ -205,11 +206,9 @@ class ServerProvider(ServerLogin):
 
     def _take_turn(self, holder: AdminConnection, namespace: str) -> None:
         key = self._key(holder, namespace)
-        deadline = realtime.perf_counter() + (TURN_SECONDS if self.settings.disposable else 0)
-        while not self._lock(holder, key):
-            if realtime.perf_counter() >= deadline:
-                raise self._in_use_error()
-            realtime.sleep(0.3)
+        seconds = TURN_SECONDS if self.settings.disposable else 0
+        if poll_while(lambda: not self._lock(holder, key), seconds, max_pause=0.3):
+            raise self._in_use_error()
 
     def _in_use_error(self) -> ProviderError:
         return ProviderError(

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from sqlalchemy import URL
 
-from storeproof import realtime
+from storeproof.concurrency.threads import poll_while
 from storeproof.problems import ProviderError
 from storeproof.providers.sql.admin import AdminConnection
 
@@ -21,15 +21,18 @@ MARK_OBJECT = "storeproof_mark"
 
 def retry_while_busy(action: Callable[[], object], is_busy: Callable[[Exception], bool]) -> None:
     """Tries again for a while, since a connection that was told to end takes time to go."""
-    deadline = realtime.perf_counter() + 20
-    while True:
+
+    def busy_error() -> Exception | None:
         try:
             action()
-            return
         except Exception as error:
-            if not is_busy(error) or realtime.perf_counter() > deadline:
+            if not is_busy(error):
                 raise
-        realtime.sleep(0.1)
+            return error
+        return None
+
+    if error := poll_while(busy_error, seconds=20, max_pause=0.1):
+        raise error
 
 
 class NamespaceStrategy(ABC):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from storeproof.suites.approvals.contract import MAX_COMMENT, Approval, Status
 from storeproof.suites.kit.errors import BadToken, Conflict, WrongState
-from storeproof.suites.kit.inputs import check_lifetime, check_text, check_untouched, check_version
+from storeproof.suites.kit.inputs import check_lifetime, check_untouched, check_version, own_text
 from storeproof.suites.kit.names import check_trimmed_names
 from storeproof.suites.kit.secret import check_digests
 
@@ -27,7 +27,7 @@ def check_new(approval: Approval, now: datetime, max_ttl: timedelta) -> None:
 def decide(status: Status, version: int, by: str, comment: str | None) -> Change:
     check_trimmed_names(by=by)
     if comment is not None:
-        check_text("comment", comment)
+        own_text("comment", comment)
         if len(comment) > MAX_COMMENT:
             raise ValueError(f"comment must be at most {MAX_COMMENT} characters")
     return _close(status, version, by, comment)

@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from typing import Protocol
 
 from storeproof.suites.kit.clock import to_micros
-from storeproof.suites.kit.content import check_least, own_texts
-from storeproof.suites.kit.inputs import check_times
+from storeproof.suites.kit.inputs import check_numbers, check_times, own_texts
 from storeproof.suites.kit.names import check_names
 
 SCHEMA = 1
@@ -117,9 +116,9 @@ def verify(events: Iterable[Event], after: Event | None = None) -> None:
 
 def check_page(stream: str, after: int, limit: int | None) -> None:
     check_names(stream=stream)
-    check_least(0, after=after)
+    check_numbers(0, after=after)
     if limit is not None:
-        check_least(1, limit=limit)
+        check_numbers(1, limit=limit)
 
 
 def _after(head: Event | None) -> tuple[int, str | None]:

@@ -17,8 +17,8 @@ from sqlalchemy.exc import DBAPIError
 
 from storeproof.suites.audit.contract import Build, Event, check_event, check_page
 from storeproof.suites.kit.columns import Instant, Name
-from storeproof.suites.kit.content import MAX_ROWS
 from storeproof.suites.kit.errors import Conflict
+from storeproof.suites.kit.inputs import MAX_ROWS
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.packed import Packed
 from storeproof.suites.kit.transactions import Transactions, lock_row

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from storeproof.suites.kit.content import check_least, own_bytes, own_text
+from storeproof.suites.kit.inputs import check_numbers, own_bytes, own_text
 from storeproof.suites.kit.names import check_names
 
 
@@ -53,8 +53,8 @@ def own_batch(id: str, messages: Sequence[Message]) -> list[Message]:
 
 
 def check_page(limit: int, offset: int) -> None:
-    check_least(1, limit=limit)
-    check_least(0, offset=offset)
+    check_numbers(1, limit=limit)
+    check_numbers(0, offset=offset)
 
 
 def _own_message(message: Message) -> Message:

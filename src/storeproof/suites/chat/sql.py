@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Connection, Engine, Index, MetaData, 
 from storeproof.suites.chat.contract import Message, check_page, own_batch
 from storeproof.suites.kit.clock import EPOCH, Now, utc_now
 from storeproof.suites.kit.columns import Instant, Name
-from storeproof.suites.kit.content import MAX_ROWS
+from storeproof.suites.kit.inputs import MAX_ROWS
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.packed import Packed
 from storeproof.suites.kit.transactions import Transactions, changed, lock_row

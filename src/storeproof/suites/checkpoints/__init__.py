@@ -1,6 +1,6 @@
 """LangGraph's checkpoint saver: the history of each thread of a graph."""
 
-from storeproof.problems import StoreproofError
+from storeproof import StoreproofError
 
 try:
     import langgraph.checkpoint.base  # noqa: F401

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
-from storeproof.declarations.async_bridge import loop_of
+from storeproof.authoring import submit_to_loop
 from storeproof.suites.checkpoints.deadlines import Workers
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Api(ABC):
     def plain(self, what: str, work: Callable[[], T]) -> T:
         """For what has no async form."""
         __tracebackhide__ = True
-        return self.workers.wait(self.workers.start(work), what, self.deadline)
+        return self.workers.wait(self.workers.submit(work), what, self.deadline)
 
     def listing(self, config: RunnableConfig | None, **options: Any) -> Listing:
         __tracebackhide__ = True
@@ -91,7 +91,7 @@ class Api(ABC):
 
 class SyncApi(Api):
     def _start(self, call: Callable[[], Any]) -> Future[Any]:
-        return self.workers.start(call)
+        return self.workers.submit(call)
 
     def _start_listing(
         self, config: RunnableConfig | None, options: dict[str, Any], pause: Pause | None
@@ -115,7 +115,7 @@ class AsyncApi(Api):
         async def on_loop() -> T:
             return await call()
 
-        return loop_of(self.handle).submit(on_loop())
+        return submit_to_loop(self.handle, on_loop())
 
     def _start_listing(
         self, config: RunnableConfig | None, options: dict[str, Any], pause: Pause | None

@@ -1,8 +1,11 @@
 """The contract is LangGraph's `BaseCheckpointSaver`. These are its optional parts."""
 
 from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
-from storeproof.declarations.suite import Test, clause
+from storeproof import clause
+
+Test = TypeVar("Test", bound=Callable[..., Any])
 
 CAPABILITIES = {
     "sync": "has the sync API: put, get_tuple, list and the rest",

@@ -1,23 +1,24 @@
 """The saver as clauses use it."""
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent import futures
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
+from storeproof.hazards import Race
 from storeproof.suites.checkpoints.apis import APIS, Api, Listing
 from storeproof.suites.checkpoints.deadlines import Blocked
 from storeproof.suites.checkpoints.drafts import CHILD, TASK, THREAD, Draft, at, copied
 from storeproof.suites.checkpoints.views import assert_same, brief
+from storeproof.suites.kit.clauses.base import all_succeed
 
 Survey = dict[str, object]
 
 
 class Driver:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, race: Race) -> None:
+        self._race = race
         self.api = api
         self.call = api.call
         self._versions: list[Any] = [None]
@@ -26,7 +27,7 @@ class Driver:
         """On another handle, through the other API or with another deadline."""
         kind, now = APIS[api] if api else type(self.api), self.api
         handle = now.handle if handle is None else handle
-        other = Driver(kind(handle, now.workers, deadline or now.deadline))
+        other = Driver(kind(handle, now.workers, deadline or now.deadline), self._race)
         other._versions = self._versions
         return other
 
@@ -142,15 +143,7 @@ class Driver:
 
     def together(self, *actors: Callable[[], object]) -> None:
         """Runs them at once on the one saver, as LangGraph does. Each call has its own deadline."""
-        barrier = threading.Barrier(len(actors))
-
-        def start(actor: Callable[[], object]) -> futures.Future[object]:
-            return self.api.workers.start(lambda: (barrier.wait(), actor()))
-
-        running = [start(actor) for actor in actors]
-        futures.wait(running)
-        for done in running:
-            done.result()
+        all_succeed(self._race(*(lambda _, actor=actor: actor() for actor in actors)))
 
 
 def holding(kept: Sequence[Draft], gone: Sequence[Draft] = ()) -> Survey:

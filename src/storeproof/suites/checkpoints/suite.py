@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import pytest
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from storeproof.declarations.suite import Suite
-from storeproof.problems import StoreproofError
+from storeproof import StoreproofError, Suite
+from storeproof.hazards import Race
 from storeproof.suites.checkpoints.apis import APIS
 from storeproof.suites.checkpoints.clauses.concurrency import Concurrency
 from storeproof.suites.checkpoints.clauses.deltas import Deltas
@@ -81,7 +81,7 @@ class CheckpointSuite(
                 raise ValueError(f"A deadline is a number of seconds up to 3600, not {seconds!r}.")
 
     @pytest.fixture
-    def saver(self, _storeproof: Any, store: object, api: str) -> Iterator[Driver]:
+    def saver(self, _storeproof: Any, store: object, api: str, race: Race) -> Iterator[Driver]:
         """The store, through one of its APIs."""
         if not isinstance(store, BaseCheckpointSaver):
             cause = f"`create` gave a {type(store).__name__}, which is no BaseCheckpointSaver."
@@ -89,17 +89,17 @@ class CheckpointSuite(
             raise StoreproofError("no-store", cause, cure)
         workers = Workers()
         try:
-            yield Driver(APIS[api](store, workers, self.deadline))
+            yield Driver(APIS[api](store, workers, self.deadline), race)
             # Closing may wait for a call that is stuck. Each try goes on from the next step.
             while not all(call.done() for call in workers.overdue):
                 try:
-                    closing = workers.start(_storeproof.handles.close)
+                    closing = workers.submit(_storeproof.handles.close)
                     workers.wait(closing, "closing", self.deadline)
                     break
                 except Blocked:
                     continue
         finally:
-            workers.close()
+            workers.shutdown()
 
     @pytest.fixture
     def size_limit(self) -> int | None:

@@ -1,15 +1,13 @@
 """The fence's suite."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from typing import Any
 
 import pytest
 
-from storeproof import Database
-from storeproof.declarations.handles import Handles
-from storeproof.problems import StoreproofError
+from storeproof import Database, StoreproofError
+from storeproof.authoring import opened
 from storeproof.suites.fencing.clauses.calls import Calls
 from storeproof.suites.fencing.clauses.pausing import PausingClock
 from storeproof.suites.fencing.clauses.races import Races, Steps
@@ -49,8 +47,8 @@ class FenceSuite(Writes, Calls, Races, Steps, Contests, ClockedSuite[Fence]):
         self, hook: str, method: str, db: Database, clock: Clock, open_store: Callable[..., Fence]
     ) -> Iterator[Any]:
         if create := getattr(self, hook, None):
-            with closing(Handles(partial(create, db), shared=False, awaitable=False)) as handles:
-                yield handles.open({"clock": clock})
+            with opened(partial(create, db), clock=clock) as store:
+                yield store
         elif hasattr(fence := open_store(clock=clock), method):
             yield fence
         else:

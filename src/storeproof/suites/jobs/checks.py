@@ -1,6 +1,5 @@
 """The rules for input. Each check gives its argument back in the form that a store keeps."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -22,11 +21,11 @@ from storeproof.suites.jobs.records import (
     State,
     Stopped,
 )
+from storeproof.suites.kit.inputs import is_text
 
 T = TypeVar("T")
 
-_UNFIT = re.compile(r"[\x00\ud800-\udfff]")
-_MOST = 2**63 - 1
+_MAX_INTEGER = 2**63 - 1
 
 
 def typed(value: T, kind: type, what: str) -> T:
@@ -46,7 +45,7 @@ def instant(value: datetime) -> datetime:
 
 
 def integer(value: int, what: str) -> int:
-    if abs(typed(value, int, what)) > _MOST:
+    if abs(typed(value, int, what)) > _MAX_INTEGER:
         raise ValueError(f"{what} must fit in 64 bits")
     return value
 
@@ -98,7 +97,12 @@ class Policy:
         typed(self.history, History, "history")
 
     def name(self, name: str) -> str:
-        if not typed(name, str, "a name") or name != name.strip() or _UNFIT.search(name):
+        if (
+            not typed(name, str, "a name")
+            or name != name.strip()
+            or "\0" in name
+            or not is_text(name)
+        ):
             raise ValueError(
                 "a name must not be empty, start or end with whitespace, or hold NUL or a surrogate"
             )

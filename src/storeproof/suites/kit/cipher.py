@@ -3,8 +3,7 @@
 import os
 from typing import Protocol
 
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
+from storeproof import StoreproofError
 from storeproof.suites.kit.errors import Unreadable
 from storeproof.suites.kit.secret import Secret
 
@@ -26,6 +25,12 @@ class AesGcmCipher:
 
     def __init__(self, key: bytes) -> None:
         """`key` is 16, 24 or 32 random bytes."""
+        try:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        except ImportError:
+            cause = "AesGcmCipher needs the package cryptography, which is not installed."
+            cure = "Install the extra storeproof[crypto], or: pip install cryptography"
+            raise StoreproofError("missing-extra", cause, cure) from None
         self._aes = AESGCM(key)
 
     def encrypt(self, plaintext: bytes, context: bytes) -> bytes:
@@ -38,7 +43,7 @@ class AesGcmCipher:
 
 def throwaway_cipher() -> AesGcmCipher:
     """Its key is kept nowhere else, so it suits only what ends with the process."""
-    return AesGcmCipher(AESGCM.generate_key(256))
+    return AesGcmCipher(os.urandom(32))
 
 
 class Sealer:

@@ -1,13 +1,37 @@
-"""Checks on what a caller gives to a store of records. Each raises ValueError."""
+"""Checks on what a caller gives to a store, so that every backend takes the same input.
 
+Each raises ValueError.
+"""
+
+import re
+from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from datetime import datetime, timedelta
-from typing import Any
+from math import inf
+from typing import Any, TypeGuard
 
 MAX_TTL = timedelta(minutes=15)
+MAX_ROWS = 2**31 - 1
+"""Every SQL provider takes this as a limit or an offset."""
+_SURROGATES = re.compile(r"[\ud800-\udfff]")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def check_times(**times: datetime) -> None:
+def is_text(value: object, *, controls: bool = True) -> TypeGuard[str]:
+    """Whether UTF-8 can encode it, and it has control characters only if `controls` allows."""
+    if not isinstance(value, str) or _SURROGATES.search(value):
+        return False
+    return controls or not _CONTROLS.search(value)
+
+
+def check_numbers(least: int, most: float = inf, /, **numbers: object) -> None:
+    for what, number in numbers.items():
+        if not isinstance(number, int) or isinstance(number, bool) or not least <= number <= most:
+            bounds = f", at least {least}" if most == inf else f" from {least} to {most}"
+            raise ValueError(f"{what} must be a whole number{bounds}")
+
+
+def check_times(**times: object) -> None:
     for what, time in times.items():
         if not isinstance(time, datetime) or time.utcoffset() is None:
             raise ValueError(f"{what} must be a datetime with a time zone")
@@ -18,9 +42,24 @@ def check_version(version: int) -> None:
         raise ValueError("version must be an integer")
 
 
-def check_text(what: str, text: str) -> None:
-    if not isinstance(text, str) or any("\ud800" <= character <= "\udfff" for character in text):
-        raise ValueError(f"{what} must be text that UTF-8 can encode")
+def own_text(what: str, text: str, *, controls: bool = True) -> str:
+    if not is_text(text, controls=controls):
+        rule = "that UTF-8 can encode" if controls else "without control characters"
+        raise ValueError(f"{what} must be text {rule}")
+    return text
+
+
+def own_bytes(what: str, data: bytes) -> bytes:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise ValueError(f"{what} must be bytes")
+    return bytes(data)
+
+
+def own_texts(what: str, texts: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(texts, Mapping):
+        raise ValueError(f"{what} must be a mapping")
+    each = f"each key and value of {what}"
+    return {own_text(each, key): own_text(each, value) for key, value in texts.items()}
 
 
 def check_untouched(record: Any) -> None:

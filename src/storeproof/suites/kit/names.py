@@ -1,15 +1,13 @@
 """Keys, ids, owners and tokens."""
 
-import re
+from storeproof.suites.kit.inputs import is_text
 
 MAX_BYTES = 256
-
-_UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def check_names(**names: str) -> None:
     for what, name in names.items():
-        if not isinstance(name, str) or not name.strip() or _UNFIT.search(name):
+        if not is_text(name, controls=False) or not name.strip():
             raise ValueError(f"{what} must be text that is not blank and has no control characters")
         if len(name.encode()) > MAX_BYTES:
             raise ValueError(f"{what} must be at most {MAX_BYTES} bytes of UTF-8")

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import datetime
 
 from storeproof.suites.kit.clock import Now, utc_now
-from storeproof.suites.kit.content import check_least
 from storeproof.suites.kit.errors import Conflict
+from storeproof.suites.kit.inputs import check_numbers
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.outbox.contract import Entry, Status
 from storeproof.suites.outbox.moves import EVENT_KEY_TAKEN, ID_TAKEN, READY, Claim, Move, Moves
@@ -39,7 +39,7 @@ class MemoryOutbox(Moves):
         return self._where(lambda entry: _is_lapsed(entry, now), limit)
 
     def _where(self, matches: Callable[[Entry], bool], limit: int) -> list[Entry]:
-        check_least(1, limit=limit)
+        check_numbers(1, limit=limit)
         with self._lock:
             return [entry for entry in self._entries.values() if matches(entry)][:limit]
 

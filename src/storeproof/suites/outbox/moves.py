@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from storeproof.suites.kit.clock import Now
-from storeproof.suites.kit.content import check_least, own_bytes, own_text
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
+from storeproof.suites.kit.inputs import check_numbers, own_bytes, own_text
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.leases.contract import check_ttl
 from storeproof.suites.outbox.contract import CLAIM_TTL, Entry, Status
@@ -42,7 +42,7 @@ class Moves(ABC):
 
     def claim(self, by: str, limit: int, ttl: timedelta = CLAIM_TTL) -> list[Entry]:
         check_names(by=by)
-        check_least(1, limit=limit)
+        check_numbers(1, limit=limit)
         check_ttl(ttl)
 
         def claimed(entry: Entry, now: datetime) -> Entry:

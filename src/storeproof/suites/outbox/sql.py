@@ -20,8 +20,8 @@ from sqlalchemy import (
 
 from storeproof.suites.kit.clock import Now, utc_now
 from storeproof.suites.kit.columns import Blob, Instant, Name, Words
-from storeproof.suites.kit.content import MAX_ROWS, check_least
 from storeproof.suites.kit.errors import Conflict
+from storeproof.suites.kit.inputs import MAX_ROWS, check_numbers
 from storeproof.suites.kit.names import check_names
 from storeproof.suites.kit.rows import Rows
 from storeproof.suites.kit.transactions import changed
@@ -68,7 +68,7 @@ class SqlOutbox(Moves):
         return self._list(_lapsed(self._clock()), limit)
 
     def _list(self, where: ColumnElement[bool], limit: int) -> list[Entry]:
-        check_least(1, limit=limit)
+        check_numbers(1, limit=limit)
         return self._rows.sql.read(lambda connection: self._oldest(connection, where, limit))
 
     def _oldest(self, connection: Connection, where: ColumnElement[bool], most: int) -> list[Entry]:

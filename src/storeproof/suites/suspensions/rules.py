@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.inputs import check_text, check_times, check_untouched
+from storeproof.suites.kit.inputs import check_times, check_untouched, own_text
 from storeproof.suites.kit.names import check_trimmed_names
 from storeproof.suites.kit.secret import Secret, check_secrets, digest_of
 from storeproof.suites.suspensions.contract import Suspension, Validate
@@ -18,8 +18,8 @@ def check_new(suspension: Suspension, envelope: Secret, validate: Validate | Non
     if not isinstance(suspension.labels, Mapping):
         raise ValueError("labels must be a mapping of text to text")
     for key, value in suspension.labels.items():
-        check_text("a label's key", key)
-        check_text("a label's value", value)
+        own_text("a label's key", key)
+        own_text("a label's value", value)
     if suspension.envelope_digest != digest_of(envelope):
         raise ValueError("envelope_digest must be the lowercase SHA-256 hex of the envelope")
     if validate is not None:

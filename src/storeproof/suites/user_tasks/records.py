@@ -10,16 +10,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
+from storeproof.suites.kit.inputs import check_numbers, check_times, own_text
 from storeproof.suites.kit.secret import check_digests
-from storeproof.suites.user_tasks.checks import (
-    MAX_USER_CHARS,
-    check_choice,
-    check_name,
-    check_number,
-    check_text,
-    check_time,
-    listed,
-)
+from storeproof.suites.user_tasks.checks import MAX_USER_CHARS, check_choice, check_name, listed
 
 Status = Literal["open", "claimed", "completed", "cancelled"]
 InvitationState = Literal["pending", "redeemed", "revoked"]
@@ -37,7 +30,7 @@ def settle(record: object, **values: object) -> None:
 def in_utc(record: object, *fields: str) -> None:
     for name in fields:
         time = getattr(record, name)
-        check_time(**{name: time})
+        check_times(**{name: time})
         settle(record, **{name: time.astimezone(UTC)})
 
 
@@ -101,9 +94,9 @@ class Task:
     def __post_init__(self) -> None:
         check_name(tenant=self.tenant, id=self.id, title=self.title)
         check_name(origin_key=self.origin_key, callback_key=self.callback_key)
-        check_text(summary=self.summary)
-        check_number(0, 100, priority=self.priority)
-        check_number(0, _MAX_COUNT, revision=self.revision)
+        own_text("summary", self.summary, controls=False)
+        check_numbers(0, 100, priority=self.priority)
+        check_numbers(0, _MAX_COUNT, revision=self.revision)
         check_choice(STATUSES, status=self.status)
         in_utc(self, "created_at", "updated_at", *([] if self.due_at is None else ["due_at"]))
         if self.assignee is not None:
@@ -199,7 +192,7 @@ class Delivery:
     def __post_init__(self) -> None:
         check_name(id=self.id, tenant=self.tenant, task_id=self.task_id, token=self.token)
         check_name(invitation_id=self.invitation_id, recipient=self.recipient)
-        check_number(0, 2**31 - 2, attempts=self.attempts)
+        check_numbers(0, 2**31 - 2, attempts=self.attempts)
         in_utc(self, "not_before", "expires_at")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from storeproof.suites.kit.content import own_bytes, own_text, own_texts
+from storeproof.suites.kit.inputs import own_bytes, own_text, own_texts
 from storeproof.suites.kit.names import check_names
 
 

@@ -18,7 +18,7 @@ from storeproof.suites.approvals.clauses.samples import (
 )
 from storeproof.suites.approvals.contract import Approval, ApprovalStore, Receipt, Status
 from storeproof.suites.kit.clauses.assertions import expect, expect_stored
-from storeproof.suites.kit.clauses.walks import DRIFTS, Walks, moved
+from storeproof.suites.kit.clauses.histories import DRIFTS, Walks, moved
 from storeproof.suites.kit.clock import MINUTE, START, Clock
 from storeproof.suites.kit.errors import BadToken, Conflict, NotFound, WrongState
 

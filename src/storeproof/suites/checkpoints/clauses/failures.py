@@ -7,15 +7,13 @@ from typing import Any
 import pytest
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 
-from storeproof.hazards.search import no_steps
-from storeproof.providers.database import Database
+from storeproof.hazards import Faulty
 from storeproof.suites.checkpoints.contract import undocumented
 from storeproof.suites.checkpoints.drafts import (
     OTHER,
     Unstorable,
 )
 from storeproof.suites.checkpoints.driver import Driver, holding, refusal
-from storeproof.suites.checkpoints.faults import Outage
 from storeproof.suites.checkpoints.scenes import (
     assert_no_trace,
     assert_writes_are_gone,
@@ -71,27 +69,25 @@ class Failures:
 
     @undocumented("CKPT-FAIL-03", needs="fault_injection")
     def test_a_storage_error_midway_through_any_mutation_leaves_all_of_it_or_none(
-        self, saver: Driver, db: Database, mutation: str
+        self, saver: Driver, faulty: Faulty, mutation: str
     ) -> None:
         before = scene(saver, 0)
         for nth in range(1, MOST_STEPS):
             call, after = plan(saver, mutation, before, nth)
             added, gone = without(after, before), without(before, after)
-            outage = Outage(db, nth)
 
-            error = outage.during(call)
+            with faulty.statements(nth) as outage:
+                error = refusal(call)
 
-            if error and not outage.struck:
+            if error and not outage.point:
                 raise error
-            if nth == 1 and not outage.struck:
-                raise no_steps(mutation)
             seen = saver.survey(before + added)
             if error and seen == holding(before, gone=added):
                 continue
-            when = f"with an error at `{outage.struck}`" if outage.struck else "after the errors"
+            when = f"with an error at `{outage.point}`" if outage.point else "after the errors"
             assert_same(seen, holding(after, gone), when)
             assert_writes_are_gone(saver, gone)
-            if not outage.struck:
+            if not outage.point:
                 break
             before = scene(saver, nth)
         else:

@@ -21,8 +21,8 @@ from storeproof.suites.continuations.clauses.samples import (
 )
 from storeproof.suites.continuations.contract import Continuation, ContinuationStore
 from storeproof.suites.kit.clauses.assertions import DEADLINE, Call, at, expect, expect_stored
+from storeproof.suites.kit.clauses.histories import DRIFTS, Walks, moved
 from storeproof.suites.kit.clauses.secrecy import marked
-from storeproof.suites.kit.clauses.walks import DRIFTS, Walks, moved
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
 

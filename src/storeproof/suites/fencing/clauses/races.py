@@ -9,9 +9,10 @@ from operator import methodcaller as call
 import pytest
 
 from storeproof import clause
-from storeproof import realtime as time  # The name is part of FENCE-05's fingerprint.
+from storeproof.authoring import Pause
+from storeproof.authoring import realtime as time  # The name is in FENCE-05's fingerprint.
 from storeproof.hazards import Attempt, Crash, Race
-from storeproof.suites.fencing.clauses.pausing import Pause, PausingClock
+from storeproof.suites.fencing.clauses.pausing import PausingClock
 from storeproof.suites.fencing.contract import Fence
 from storeproof.suites.kit.clauses.base import all_succeed, allowing
 from storeproof.suites.kit.clauses.races import Contest

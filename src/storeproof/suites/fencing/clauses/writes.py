@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from storeproof import clause
-from storeproof.declarations.suite import tests_of
+from storeproof.authoring import tests_of
 from storeproof.suites.fencing.contract import Fence
 from storeproof.suites.kit.clauses.races import Contest
 from storeproof.suites.kit.clock import MINUTE, START

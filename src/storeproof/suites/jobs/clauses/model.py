@@ -1,4 +1,4 @@
-"""A state machine that makes the same calls on a store and on the reference."""
+"""Random histories that make the same calls on a store and on the reference."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,15 +11,6 @@ from typing import Any
 from uuid import UUID
 
 import pytest
-from hypothesis import seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    rule,
-    run_state_machine_as_test,
-)
 
 from storeproof import clause
 from storeproof.suites.jobs.clauses.given import (
@@ -49,7 +40,7 @@ from storeproof.suites.jobs.records import (
     State,
     Stopped,
 )
-from storeproof.suites.kit.clauses.histories import SEED, SEEDED, outcome
+from storeproof.suites.kit.clauses.histories import outcome, play_histories
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK
 
 RUNS = {History.FULL: 6, History.STATES: 2, History.OFF: 2}
@@ -69,31 +60,20 @@ class Model:
     def test_random_histories_match_the_reference(
         self, fresh_store: Callable[..., JobStore], history: History
     ) -> None:
-        calls: list[str] = []
+        def play(dice: Random, calls: list[str]) -> None:
+            twins = Twins(fresh_store(limits=LIMITS, history=history), history, dice, calls)
+            for _ in range(STEPS):
+                getattr(twins, dice.choice(ACTIONS))()
+                twins.jobs_match()
 
-        @seed(SEED + history.value)
-        class Machine(Twins):
-            def __init__(self) -> None:
-                calls.clear()
-                super().__init__(fresh_store(limits=LIMITS, history=history), history, calls)
-
-        bounds = settings(SEEDED, max_examples=RUNS[history], stateful_step_count=STEPS)
-        try:
-            run_state_machine_as_test(Machine, settings=bounds)
-        except BaseException as error:
-            error.add_note("\n  ".join(["The calls that led here:", *calls]))
-            raise
+        play_histories(range(RUNS[history]), play)
 
 
-class Twins(RuleBasedStateMachine):
-    """Hypothesis chooses the actions, and the seed of the dice that choose their arguments.
+class Twins:
+    """Makes each call on the store and on the reference. The dice choose its arguments."""
 
-    Its own draws favour the first of a list, and it switches whole rules off for a run. In so few
-    runs, most calls would then find nothing to work on.
-    """
-
-    def __init__(self, store: JobStore, history: History, calls: list[str]) -> None:
-        super().__init__()
+    def __init__(self, store: JobStore, history: History, dice: Random, calls: list[str]) -> None:
+        self._dice = dice
         self._store = store
         self._reference = MemoryJobStore(LIMITS, history, new_id=self._next_minted)
         self._given = Given(self._reference)
@@ -102,14 +82,6 @@ class Twins(RuleBasedStateMachine):
         self._claimed: list[Job] = []
         self._compared: dict[UUID, Job] = {}
         self._now = NOW
-
-    @initialize(number=st.sampled_from(range(100)))
-    def seed_dice(self, number: int) -> None:
-        self._dice = Random(number)
-
-    @rule(action=st.sampled_from(ACTIONS))
-    def act(self, action: str) -> None:
-        getattr(self, action)()
 
     def _next_minted(self) -> UUID:
         """The reference names its jobs as the store just did."""
@@ -148,7 +120,6 @@ class Twins(RuleBasedStateMachine):
     def _near(self) -> datetime:
         return self._now + self._dice.choice([-MINUTE, -TICK, timedelta(0), timedelta(0), TICK])
 
-    @invariant()
     def jobs_match(self) -> None:
         expected = everything(self._reference)
         assert unnumbered(everything(self._store)) == unnumbered(expected)

@@ -9,9 +9,8 @@ from typing import ClassVar
 
 import pytest
 
-from storeproof import clause
+from storeproof import StoreproofError, clause
 from storeproof.hazards import Interleave, Interleaved
-from storeproof.problems import StoreproofError
 from storeproof.suites.jobs.clauses.given import (
     DEADLINE,
     LATE,

@@ -3,14 +3,12 @@
 import multiprocessing
 import pickle
 from collections import Counter
-from contextlib import closing
 from multiprocessing.synchronize import Barrier
 from threading import BrokenBarrierError
 from typing import Any
 
-from storeproof import Database, clause
-from storeproof.declarations.handles import Handles
-from storeproof.problems import StoreproofError
+from storeproof import Database, StoreproofError, clause
+from storeproof.authoring import opened
 from storeproof.suites.jobs.clauses.given import (
     LEASE,
     LIMITS,
@@ -88,8 +86,7 @@ def work(factory: bytes, worker: str) -> list[tuple[Job, bool]] | None:
     """Runs in a process of its own. None if another failed, and so has the better story to tell."""
     [barrier] = _barriers
     try:
-        with closing(Handles(pickle.loads(factory), shared=False, awaitable=False)) as handles:
-            store = handles.open({"limits": LIMITS, "history": History.FULL})
+        with opened(pickle.loads(factory), limits=LIMITS, history=History.FULL) as store:
             if (counts := store.counts()) != {(QUEUE, State.PENDING): JOBS}:
                 raise AssertionError(f"{JOBS} jobs were enqueued, and {worker} sees {counts}")
             barrier.wait(PATIENCE)

@@ -8,9 +8,8 @@ from typing import Any
 
 import pytest
 
-from storeproof import Database, clause
+from storeproof import Database, StoreproofError, clause
 from storeproof.hazards import Race
-from storeproof.problems import StoreproofError
 from storeproof.suites.jobs.clauses.given import (
     LEASE,
     LIMITS,

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pytest
 
-from storeproof.declarations.suite import Suite
+from storeproof import Suite
 from storeproof.hazards import Attempt
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.kit.errors import Refusal

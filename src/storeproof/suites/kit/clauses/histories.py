@@ -1,54 +1,49 @@
 """Seeded random histories, for holding a store against a model."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from random import Random
+from typing import Any, Generic, TypeVar
 
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-from hypothesis import strategies as st
+from storeproof.suites.kit.clock import SECOND, TICK
 
 Step = TypeVar("Step")
 
-SEED = 20_410_304
-
-SEEDED = settings(
-    database=None,
-    deadline=None,
-    # Shrinking would replay hundreds of histories on a real server.
-    phases=[Phase.generate],
-    report_multiple_bugs=False,
-    suppress_health_check=list(HealthCheck),
-    verbosity=Verbosity.quiet,
-)
+LENGTH = 32
+DRIFTS = [*[None] * 14, -TICK, timedelta(0), timedelta(0), TICK]
+"""Mostly time just passes, and sometimes it jumps to this far from a deadline."""
 
 
-def play_histories(
-    steps: st.SearchStrategy[Step],
-    play: Callable[[Iterator[Step]], None],
-    *,
-    histories: int = 32,
-    length: int = 32,
-) -> None:
-    """Calls `play` with each history. A failure lists the steps up to the one that failed."""
+def play_histories(seeds: Iterable[int], play: Callable[[Random, list[Any]], None]) -> None:
+    """`play` appends each step that it takes to its list, which a failure then shows."""
     __tracebackhide__ = True
-
-    @seed(SEED)
-    @settings(SEEDED, max_examples=histories)
-    @given(st.lists(steps, min_size=length, max_size=length))
-    def check(history: list[Step]) -> None:
-        taken: list[Step] = []
-
-        def noted() -> Iterator[Step]:
-            for step in history:
-                taken.append(step)
-                yield step
-
+    for seed in seeds:
+        taken: list[object] = []
         try:
-            play(noted())
+            play(Random(seed), taken)
         except BaseException as error:
-            error.add_note("\n  ".join([f"History, from seed {SEED}:", *map(repr, taken)]))
+            error.add_note("\n  ".join([f"Steps taken, from seed {seed}:", *map(str, taken)]))
             raise
 
-    check()
+
+@dataclass(frozen=True)
+class Walks(Generic[Step]):
+    """Histories of steps whose fields are each picked evenly from a list."""
+
+    step: Callable[..., Step]
+    choices: Mapping[str, Sequence[object]]
+    histories: int
+
+    def play(self, player: Callable[[Iterator[Step]], None]) -> None:
+        __tracebackhide__ = True
+        play_histories(range(self.histories), lambda *given: player(self._steps(*given)))
+
+    def _steps(self, random: Random, taken: list[Step]) -> Iterator[Step]:
+        for _ in range(LENGTH):
+            picks = {name: random.choice(values) for name, values in self.choices.items()}
+            taken.append(self.step(**picks))
+            yield taken[-1]
 
 
 def outcome(call: Callable[[], Any], *errors: type[Exception]) -> Any:
@@ -57,3 +52,10 @@ def outcome(call: Callable[[], Any], *errors: type[Exception]) -> Any:
         return call()
     except errors as error:
         return next(kind for kind in errors if isinstance(error, kind))
+
+
+def moved(now: datetime, deadline: datetime, drift: timedelta | None) -> datetime:
+    """Never backwards. Near the deadline the clock stands, so that several calls probe it."""
+    if drift is not None:
+        return max(now, deadline + drift)
+    return now if abs(deadline - now) <= SECOND else now + SECOND

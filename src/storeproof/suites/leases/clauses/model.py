@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
-from hypothesis import strategies as st
-
 from storeproof import clause
-from storeproof.suites.kit.clauses.histories import outcome, play_histories
+from storeproof.suites.kit.clauses.histories import Walks, outcome
 from storeproof.suites.kit.clock import MINUTE, TICK, Clock
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.leases.contract import Lease, LeaseStore
@@ -28,15 +26,18 @@ class Step:
     """Which handle to use: 0 is the key's newest."""
 
 
-STEPS = st.builds(
+WALKS = Walks(
     Step,
-    wait=st.sampled_from([timedelta(0), timedelta(0), TICK, MINUTE - TICK, MINUTE]),
-    call=st.sampled_from(["acquire", "renew", "release"]),
-    key=st.sampled_from(KEYS),
-    owner=st.sampled_from(["first", "second"]),
-    ttl=st.sampled_from([MINUTE, 2 * MINUTE]),
-    progress=st.sampled_from([None, 0, 1]),
-    age=st.sampled_from([0, 0, 1, 2]),
+    {
+        "wait": [timedelta(0), timedelta(0), TICK, MINUTE - TICK, MINUTE],
+        "call": ["acquire", "renew", "release"],
+        "key": KEYS,
+        "owner": ["first", "second"],
+        "ttl": [MINUTE, 2 * MINUTE],
+        "progress": [None, 0, 1],
+        "age": [0, 0, 1, 2],
+    },
+    histories=32,
 )
 
 
@@ -45,7 +46,7 @@ class Model:
     def test_histories_over_several_holders_match_the_model(
         self, fresh_store: Callable[..., LeaseStore], clock: Clock
     ) -> None:
-        play_histories(STEPS, lambda steps: play(steps, fresh_store(clock=clock), clock))
+        WALKS.play(lambda steps: play(steps, fresh_store(clock=clock), clock))
 
 
 def play(steps: Iterator[Step], store: LeaseStore, clock: Clock) -> None:

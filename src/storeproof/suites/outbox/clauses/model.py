@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from storeproof import clause
-from storeproof.suites.kit.clauses.histories import outcome
-from storeproof.suites.kit.clauses.walks import Walks
+from storeproof.suites.kit.clauses.histories import Walks, outcome
 from storeproof.suites.kit.clock import MINUTE, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
 from storeproof.suites.outbox.clauses.scenes import AMPLE, by_id, claimed

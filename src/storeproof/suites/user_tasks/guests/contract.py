@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
-from storeproof.suites.user_tasks.checks import check_time
+from storeproof.suites.kit.inputs import check_times
 from storeproof.suites.user_tasks.records import GuestSession, Invitation
 
 
@@ -31,7 +31,7 @@ def check_ttl(ttl: timedelta) -> None:
 
 
 def session_for(invitation: Invitation, now: datetime, ttl: timedelta) -> GuestSession | None:
-    check_time(now=now)
+    check_times(now=now)
     now = now.astimezone(UTC)  # In another zone, adding a duration would count wall-clock time.
     if invitation.expires_at <= now:
         return None

@@ -3,7 +3,7 @@
 import threading
 from datetime import datetime, timedelta
 
-from storeproof.suites.user_tasks.checks import check_time
+from storeproof.suites.kit.inputs import check_times
 from storeproof.suites.user_tasks.guests.contract import check_ttl, session_for
 from storeproof.suites.user_tasks.hashes import hash_of, new_secret
 from storeproof.suites.user_tasks.records import GuestSession, Invitation
@@ -26,7 +26,7 @@ class MemoryGuestSessions:
         return credential
 
     def resolve(self, credential: str, now: datetime) -> GuestSession | None:
-        check_time(now=now)
+        check_times(now=now)
         with self._lock:
             session = self._sessions.get(hash_of(credential))
         return session if session and now < session.expires_at else None

@@ -6,8 +6,8 @@ import msgspec
 from sqlalchemy import Column, Engine, Index, MetaData, Table, select
 
 from storeproof.suites.kit.columns import Blob, Instant
+from storeproof.suites.kit.inputs import check_times
 from storeproof.suites.kit.transactions import Transactions
-from storeproof.suites.user_tasks.checks import check_time
 from storeproof.suites.user_tasks.columns import KEY
 from storeproof.suites.user_tasks.guests.contract import check_ttl, session_for
 from storeproof.suites.user_tasks.hashes import hash_of, key_of, new_secret
@@ -48,7 +48,7 @@ class SqlGuestSessions:
         return credential
 
     def resolve(self, credential: str, now: datetime) -> GuestSession | None:
-        check_time(now=now)
+        check_times(now=now)
         query = select(sessions.c.record).where(
             sessions.c.credential_hash == hash_of(credential), sessions.c.expires_at > now
         )

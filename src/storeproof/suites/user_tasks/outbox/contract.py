@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from storeproof.suites.kit.cipher import Sealer
-from storeproof.suites.user_tasks.checks import check_name, check_number, check_time
+from storeproof.suites.kit.inputs import check_numbers, check_times
+from storeproof.suites.user_tasks.checks import check_name
 from storeproof.suites.user_tasks.records import Delivery
 
 
@@ -47,5 +48,5 @@ def check_options(queue: str, retry_delays: Sequence[timedelta], cipher: Sealer)
 
 
 def check_listing(now: datetime, limit: int) -> None:
-    check_time(now=now)
-    check_number(1, 2**31 - 1, limit=limit)
+    check_times(now=now)
+    check_numbers(1, 2**31 - 1, limit=limit)

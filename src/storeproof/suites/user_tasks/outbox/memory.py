@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 
 from storeproof.suites.kit.cipher import Sealer
 from storeproof.suites.kit.errors import Unreadable
+from storeproof.suites.kit.inputs import check_times
 from storeproof.suites.kit.secret import Secret
-from storeproof.suites.user_tasks.checks import check_time
 from storeproof.suites.user_tasks.outbox.contract import check_listing, check_options
 from storeproof.suites.user_tasks.records import Delivery
 
@@ -65,7 +65,7 @@ class MemoryInvitationOutbox:
             self._held.pop(id, None)
 
     def defer(self, id: str, now: datetime) -> None:
-        check_time(now=now)
+        check_times(now=now)
         with self._lock:
             if id not in self._held:
                 return

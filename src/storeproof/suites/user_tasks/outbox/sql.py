@@ -18,9 +18,9 @@ from sqlalchemy import (
 from storeproof.suites.kit.cipher import Sealer
 from storeproof.suites.kit.columns import Blob, Instant
 from storeproof.suites.kit.errors import Unreadable
+from storeproof.suites.kit.inputs import check_times
 from storeproof.suites.kit.secret import Secret
 from storeproof.suites.kit.transactions import Transactions, changed, in_chunks
-from storeproof.suites.user_tasks.checks import check_time
 from storeproof.suites.user_tasks.columns import KEY, NAME
 from storeproof.suites.user_tasks.hashes import key_of
 from storeproof.suites.user_tasks.outbox.contract import check_listing, check_options
@@ -98,7 +98,7 @@ class SqlInvitationOutbox:
         self._sql.write(lambda connection: connection.execute(outbox.delete().where(self._is(id))))
 
     def defer(self, id: str, now: datetime) -> None:
-        check_time(now=now)
+        check_times(now=now)
         held = self._is(id)
 
         def postpone(connection: Connection) -> None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
-from storeproof.suites.user_tasks.checks import check_choice, check_name, check_number
+from storeproof.suites.kit.inputs import check_numbers
+from storeproof.suites.user_tasks.checks import check_choice, check_name
 from storeproof.suites.user_tasks.records import STATUSES, Status, Task, in_utc, settle
 
 View = Literal["available", "mine", "history", "all"]
@@ -50,10 +51,10 @@ class Query:
     def __post_init__(self) -> None:
         check_choice(VIEWS, view=self.view)
         check_choice(SORTS, sort=self.sort)
-        check_number(1, MAX_ITEMS, limit=self.limit)
+        check_numbers(1, MAX_ITEMS, limit=self.limit)
         for bound in "priority_min", "priority_max":
             if getattr(self, bound) is not None:
-                check_number(0, 100, **{bound: getattr(self, bound)})
+                check_numbers(0, 100, **{bound: getattr(self, bound)})
         in_utc(self, *(b for b in ("due_from", "due_to") if getattr(self, b) is not None))
         if self.text not in (None, ""):
             check_name(text=self.text)

@@ -6,8 +6,7 @@ from functools import partial
 from itertools import chain
 
 from storeproof import clause
-from storeproof.suites.kit.clauses.histories import outcome
-from storeproof.suites.kit.clauses.walks import Walks
+from storeproof.suites.kit.clauses.histories import Walks, outcome
 from storeproof.suites.kit.errors import Conflict
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore
 

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
+from unittest.mock import Mock
 
 import pytest
 
+from storeproof.authoring import each_order_of_calls
 from storeproof.hazards import Attempt, Race
-from storeproof.hazards.interleave.orders import Orders
 from storeproof.suites.kit.clock import MINUTE, SECOND, Clock
 from storeproof.suites.user_tasks.errors import Reason, Refused
 from storeproof.suites.user_tasks.records import Actor, Delivery, Task
@@ -23,7 +24,6 @@ from storeproof.suites.user_tasks.samples import (
     new_task,
     token_of,
 )
-from storeproof.suites.user_tasks.services.clauses.turns import Announced, Turns
 from storeproof.suites.user_tasks.services.commands import TaskStores
 from storeproof.suites.user_tasks.services.invitations import InvitationService
 from storeproof.suites.user_tasks.services.manager import TaskManager
@@ -137,12 +137,18 @@ class Office:
     def refusing(self, reason: Reason) -> Iterator[Office]:
         """What the block does with the office that it is given is refused, with no write tried."""
         __tracebackhide__ = True
-        calls: list[str] = []
+        recording = self.through(lambda store: Mock(wraps=store))
         with pytest.raises(Refused) as caught:
-            yield self.through(lambda store: Announced(store, calls.append))
+            yield recording
         if caught.value.reason != reason:
             pytest.fail(f"It must be refused as {reason}, and was refused as {caught.value.reason}")
-        if writes := [call for call in calls if call in WRITES]:
+        stores: Any = recording.stores
+        calls = [
+            *stores.repository.mock_calls,
+            *stores.sessions.mock_calls,
+            *stores.outbox.mock_calls,
+        ]
+        if writes := [name for name, _, _ in calls if name in WRITES]:
             pytest.fail(f"A call that was refused as {reason} wrote to the stores: {writes}")
 
 
@@ -160,7 +166,7 @@ def reasons(attempts: Sequence[Attempt]) -> list[str]:
     return [a.error.reason if isinstance(a.error, Refused) else "ok" for a in attempts]
 
 
-def at_once(office: Office, race: Race) -> Run:
+def at_once(office: Office, race: Run) -> Run:
     def seated(work: Work, stores: TaskStores) -> object:
         return work(office.on(stores))
 
@@ -170,24 +176,17 @@ def at_once(office: Office, race: Race) -> Run:
 def in_every_order(office: Office, race: Race, scenario: Scenario) -> None:
     """Plays the scenario for each order of its actors' store calls, each time as a new tenant."""
     __tracebackhide__ = True
-    orders, played = Orders(None), list[Turns]()
 
-    def act(turns: Turns, number: int, work: Work, own: Office) -> object:
+    def run(order: Any, own: Office, *actors: Work) -> Sequence[Attempt]:
+        def in_steps(work: Work) -> Work:
+            return lambda office: work(office.through(order.stepping))
+
+        return at_once(own, order)(*map(in_steps, actors))
+
+    for number, order in enumerate(each_order_of_calls(race)):
+        own = office.elsewhere(number)
         try:
-            return work(own.through(lambda store: Announced(store, partial(turns.wait, number))))
-        finally:
-            turns.leave()
-
-    def run(own: Office, *actors: Work) -> Sequence[Attempt]:
-        played.append(turns := Turns(len(actors), orders.next()))
-        return at_once(own, race)(*(partial(act, turns, n, work) for n, work in enumerate(actors)))
-
-    while orders.more:
-        own = office.elsewhere(count := len(played))
-        try:
-            scenario(own, partial(run, own))
+            scenario(own, partial(run, order, own))
         except BaseException as error:
-            for turns in played[count:]:
-                error.add_note(f"The order of the calls: {', '.join(turns.calls)}")
+            error.add_note(f"The order of the calls: {', '.join(order.calls)}")
             raise
-        orders.record(played[count].taken)

@@ -1,0 +1,195 @@
+"""The hooks that every project gets. They load the rest only if the project uses Storeproof."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from storeproof.plugin.run import Run
+
+if TYPE_CHECKING:
+    from storeproof.plugin.collection import Collection
+    from storeproof.plugin.controller import Controller
+    from storeproof.plugin.execution import Execution
+
+HOOKS: pytest.StashKey[Hooks] = pytest.StashKey()
+
+
+class Hooks:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._collected = False
+
+    @cached_property
+    def collection(self) -> Collection:
+        from storeproof.plugin.collection import Collection
+
+        return Collection(self.run)
+
+    @cached_property
+    def execution(self) -> Execution:
+        from storeproof.plugin.execution import Execution
+
+        execution = Execution(self.run, lambda: self.controller.entries)
+        self.run.config.pluginmanager.register(execution, "storeproof-execution")
+        return execution
+
+    @cached_property
+    def controller(self) -> Controller:
+        from storeproof.plugin.controller import Controller
+
+        controller = Controller(self.run)
+        self.run.config.pluginmanager.register(controller, "storeproof-controller")
+        return controller
+
+    @property
+    def has_gate(self) -> bool:
+        return self._loaded("controller")
+
+    def _loaded(self, part: str) -> bool:
+        return part in vars(self)
+
+    def _in_use(self) -> bool:
+        if self.run.paths.asked_for or self._loaded("collection"):
+            return True
+        suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", {})
+        if any(
+            s not in self.run.at_start.suites and (hasattr(s, "create") or s.providers)
+            for s in suites
+        ):
+            return True
+        if self.run.failed_collectors:
+            from storeproof.plugin.uncollected import skipped_files
+
+            return any(skipped_files(self.run))
+        return False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.run.session = session
+        if not self.run.is_dry_run and not self.run.is_worker:
+            self.run.paths.set_aside_old_report()
+            if self.run.paths.asked_for:
+                _ = self.controller
+        if self.run.paths.asked_for and not self.run.is_dry_run:
+            _ = self.run.resolved
+        elif self._may_log_a_password():
+            from storeproof.config import Config
+            from storeproof.providers.registry import resolve
+
+            self.run.redaction.redact.add(resolve(Config(), self.run.environ).entries.values())
+
+    def _may_log_a_password(self) -> bool:
+        """Live logs show while modules are imported, before any test has asked for a database."""
+        live = self.run.config.pluginmanager.has_plugin("logging-plugin") and (
+            self.run.config.option.log_cli_level is not None or self.run.config.getini("log_cli")
+        )
+        return live and any(v for n, v in self.run.environ.items() if n.startswith("STOREPROOF_"))
+
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        codes = pytest.ExitCode
+        reached_the_end = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
+        if reached_the_end and self._collected and not self.has_gate:
+            for paths in self.run.paths, self.run.at_start.paths:
+                paths.restore_old_report()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        self.run.opened.add(collector)
+        if not report.passed:
+            self.run.failed_collectors.append((collector, report))
+        return report
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, name: str, obj: object
+    ) -> Generator[None, Any, Any]:
+        made = yield
+        if isinstance(collector, pytest.Module):
+            self.run.modules[collector.path] = collector
+        if isinstance(made, pytest.Class):
+            if any(base.__module__ == "storeproof.declarations.suite" for base in made.obj.__mro__):
+                if not self.collection.admits(made):
+                    return []
+            self.run.classes.append(made)
+        return made
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_pycollect_makeitem")
+    def pytest_pycollect_makeitem_after_others(self) -> Generator[None, Any, Any]:
+        """Sees items after other plugins do, since pytest-asyncio replaces those that it runs."""
+        made = yield
+        if made and self._loaded("collection"):
+            self.collection.made(made if isinstance(made, list) else [made])
+        return made
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None]:
+        """Goes ahead of any other parametrisation, so that the provider leads the test's id."""
+        if "_storeproof" in metafunc.fixturenames:
+            self.collection.parametrize(metafunc)
+        elif "provider_db" in metafunc.fixturenames:
+            self.run.shadowed.append(metafunc.definition)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
+        """Comes before xdist tells the controller that this worker has collected."""
+        if not self.run.is_dry_run and (
+            self._in_use() or any(map(_uses_storeproof, session.items + self.run.shadowed))
+        ):
+            plan = self.collection.plan(session)
+            _ = self.execution
+            if self.run.is_worker:
+                from storeproof.plugin.xdist_channel import post
+
+                post(self.run.channel, getattr(self.run.config, "workerinput")["workerid"], plan)  # noqa: B009
+            else:
+                self.controller.tally.expect(plan)
+        return (yield)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """As bytes, since xdist cannot send text that is not valid UTF-8."""
+        tables = self.run.resolved[0].config.provider.values() if self.run.paths.configured else ()
+        wanted = {"CI", *(table.variable for table in tables)}
+        environ = [
+            (os.fsencode(name), os.fsencode(value))
+            for name, value in self.run.environ.items()
+            if name in wanted or name.upper().startswith("STOREPROOF_")
+        ]
+        shared = {"environ": environ, "id": self.run.id, "channel": os.fsencode(self.run.channel)}
+        node.workerinput["storeproof"] = shared
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        if (self.run.channel / node.gateway.id).is_file():
+            self.controller.join(node.gateway.id)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """The gate reports from here: any later, a failure would not reach the exit code."""
+        self._collected = True
+        if self.has_gate and self._loaded("execution"):
+            self.controller.start()
+        try:
+            result = yield
+        except BaseException as error:
+            if self.has_gate:
+                self.controller.finish(session, error)
+            raise
+        if self.has_gate:
+            self.controller.finish(session, None)
+        return result
+
+
+def _uses_storeproof(item: pytest.Item) -> bool:
+    in_closure = "_storeproof" in getattr(item, "fixturenames", ())
+    return in_closure or item.get_closest_marker("storeproof") is not None
