@@ -19,7 +19,9 @@ class ProviderConfig(msgspec.Struct, frozen=True):
     blocked: Text | None = None
     product: Text | None = None
     async_driver: Text | None = None
+    driver: Text | None = None
     disposable: bool = False
+    dedicated: bool = False
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -28,6 +30,7 @@ class Config(msgspec.Struct, frozen=True):
     scan: list[Text] = []
     exempt: dict[str, Text] = {}
     out_of_scope: dict[str, Text] = {}
+    allow: dict[str, Text] = {}
     baseline: Text | None = None
     schema: Text | None = None
     provider: dict[str, ProviderConfig] = {}
@@ -77,7 +80,10 @@ _EXAMPLES = {
     "blocked": '"our driver has no release for it"',
     "product": '"CockroachDB"',
     "async_driver": '"asyncpg"',
+    "driver": '"psycopg2"',
     "disposable": "true",
+    "dedicated": "true",
+    "allow": '{ "postgresql://127.0.0.1/reports" = "a read-only copy" }',
 }
 
 

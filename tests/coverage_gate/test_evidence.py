@@ -1,10 +1,14 @@
 import pytest
 
 from storeproof.coverage_gate.evidence import weigh_evidence
-from tests.coverage_gate.records import KEY, result
+from tests.coverage_gate.records import record, result
 
 NEIGHBOUR = result(clause="B")
 ON_POSTGRES = result(provider="postgres")
+
+
+def weigh(*results, **enrolment):
+    return weigh_evidence(list(results), record(*results, enrolment=enrolment).enrolments)[0]
 
 
 @pytest.mark.parametrize(
@@ -24,14 +28,32 @@ ON_POSTGRES = result(provider="postgres")
     ],
 )
 def test_a_pass_needs_evidence(fields, others, doubt):
-    weighed = weigh_evidence([result(**fields), *others], [])[0]
+    weighed = weigh(result(**fields), *others)
     assert weighed.outcome == ("unproven" if doubt else "passed")
     assert (doubt or "") in weighed.reason
 
 
 def test_an_unobserved_enrolment_needs_none():
-    assert weigh_evidence([result(evidence="none")], [KEY])[0].outcome == "passed"
+    assert weigh(result(evidence="none"), unobserved="why").outcome == "passed"
 
 
 def test_a_failure_stays_a_failure():
-    assert weigh_evidence([result("failed", evidence="none")], [])[0].outcome == "failed"
+    assert weigh(result("failed", evidence="none")).outcome == "failed"
+
+
+@pytest.mark.parametrize("outcome", ["passed", "no_database"])
+@pytest.mark.parametrize(
+    ("fields", "others", "expected"),
+    [
+        ({}, [], "no_database"),
+        ({}, [NEIGHBOUR], "no_database"),
+        ({}, [result(provider="postgres", evidence="none")], "no_database"),
+        ({}, [ON_POSTGRES], "unproven"),
+        ({}, [result(provider="postgres", evidence="change")], "unproven"),
+        ({"elsewhere": "sqlite://"}, [NEIGHBOUR], "unproven"),
+    ],
+)
+def test_a_plain_test_that_used_no_database(outcome, fields, others, expected):
+    """A job that had one provider may have called it `no_database` already."""
+    weighed = weigh(result(outcome, evidence="none", **fields), *others, plain=True)
+    assert weighed.outcome == expected

@@ -26,6 +26,7 @@ def agreeing(provider, digest):
         ([], {}, GREEN, []),
         ([result("unsupported", "B")], {}, GREEN, []),
         ([result("known_failure", "B")], {}, GREEN, []),
+        ([result("no_database", "B")], {}, GREEN, []),
         ([result("out_of_scope", "B")], {}, GREEN, []),
         ([result("unavailable", provider="postgres")], {}, GREEN, []),
         ([result("failed", "B")], {}, ALWAYS, ["clause-failed"]),
@@ -67,7 +68,10 @@ def test_the_verdict_in_each_mode(others, fields, verdicts, expected):
     assert codes(strict) == codes(local) == expected
 
 
-@pytest.mark.parametrize("results", [[], [result("unsupported")], [result("known_failure")]])
+@pytest.mark.parametrize(
+    "results",
+    [[], *([result(outcome)] for outcome in ("no_database", "unsupported", "known_failure"))],
+)
 def test_a_run_in_which_nothing_passed_is_red(results):
     judged = judge(record(*results))
     assert (judged.verdict, codes(judged)) == ("fail", ["nothing-ran"])

@@ -11,7 +11,7 @@ import pytest
 from tests.support.servers import ENVIRON, available, missing
 from tests.support.shared_runs import run_once, selected
 
-MODULES = ["orders", "waits", "crashes", "asynchronous", "refusals", "unseen"]
+MODULES = ["orders", "waits", "crashes", "asynchronous", "refusals", "unseen", "orms"]
 PLUGINS = ["-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin"]
 CONFTEST = """
     def pytest_collection_modifyitems(items):
@@ -93,7 +93,7 @@ def test_the_size_of_the_search(played, orders, exhaustive):
     assert played.searches == {(orders, exhaustive)}
 
 
-@of("orders.test_ok_a_reader_that_waits", *names_in("waits"))
+@of("orders.test_ok_a_reader_that_waits", "orms.test_ok_peewee", *names_in("waits"))
 def test_the_server_says_who_waits(played):
     assert {exhaustive for _, exhaustive in played.searches} == {True}
 

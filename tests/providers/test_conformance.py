@@ -98,14 +98,16 @@ def test_the_operators_table_of_the_same_name_is_untouched(backend):
 def test_only_an_engine_on_the_namespace_is_owned(backend):
     with backend.namespace() as (provider, name):
         url = provider.url(name)
-        assert provider.owns(name, url)
-        assert provider.owns(name, url.set(drivername=f"{url.get_backend_name()}+another"))
-        assert not provider.owns(name, url.set(drivername="sqlite"))
+        assert provider.owns(name, provider.locate(url))
+        assert provider.owns(
+            name, provider.locate(url.set(drivername=f"{url.get_backend_name()}+another"))
+        )
+        assert not provider.owns(name, provider.locate(url.set(drivername="sqlite")))
         if backend.table.get("disposable"):
-            assert not provider.owns(name, url.set(database="another"))
-            assert not provider.owns(name, url.set(port=1))
+            assert not provider.owns(name, provider.locate(url.set(database="another")))
+            assert not provider.owns(name, provider.locate(url.set(port=1)))
         else:
-            assert not provider.owns(name, backend.given)
+            assert not provider.owns(name, provider.locate(backend.given))
 
 
 def test_a_namespace_in_use_is_no_leftover_and_no_one_else_can_drop_it(backend):

@@ -44,3 +44,13 @@ def _local_postgres():
         return server.enter_context(Postgres.serve(Settings("postgres", value="local")))
     except ProviderError:
         return None
+
+
+def require_driver(client):
+    try:
+        if client == "mysqlclient":
+            __import__("MySQLdb")
+        if client == "pyodbc" and "PostgreSQL Unicode" not in __import__("pyodbc").drivers():
+            missing("Debian's odbc-postgresql is not installed")
+    except ImportError as error:
+        missing(str(error))

@@ -17,7 +17,7 @@ ACCEPT = "If that is intended, accept it: run every test, then `storeproof basel
 class Cell(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Lists only the exceptions: every other clause passed, and has one case."""
 
-    gaps: dict[str, Literal["known_failure", "unsupported", "absent"]] = {}
+    gaps: dict[str, Literal["no_database", "known_failure", "unsupported", "absent"]] = {}
     """A plain test is `absent` from a provider that its marker leaves out."""
     cases: dict[str, int] = {}
 
@@ -95,7 +95,7 @@ def _pin_cell(clauses: list[str], results: dict[str, Result]) -> Cell:
         if (result := results.get(clause)) is None or not result.in_scope:
             cell.gaps[clause] = "absent"
             continue
-        if result.outcome == "known_failure" or result.outcome == "unsupported":
+        if result.outcome in ("no_database", "known_failure", "unsupported"):
             cell.gaps[result.clause] = result.outcome
         if result.cases > 1:
             cell.cases[result.clause] = result.cases
@@ -150,7 +150,8 @@ def _is_edited(pinned: Pinned, id: str, clause: Clause) -> bool:
 
 # Any worse outcome fails a strict run by itself. A known failure at least runs.
 _WORSE = {
-    "passed": ("known_failure", "unsupported", "out_of_scope", "absent"),
+    "no_database": ("known_failure", "unsupported", "out_of_scope", "absent"),
+    "passed": ("no_database", "known_failure", "unsupported", "out_of_scope", "absent"),
     "known_failure": ("unsupported", "out_of_scope", "absent"),
 }
 

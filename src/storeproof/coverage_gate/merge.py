@@ -58,6 +58,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         implementations=sorted({found for job in jobs for found in job.implementations}),
         exempt={name: reason for job in jobs for name, reason in job.exempt.items()},
         out_of_scope={name: why for job in jobs for name, why in job.out_of_scope.items()},
+        allow={where: why for job in jobs for where, why in job.allow.items()},
         collected=sorted(collected),
         uncollected={
             f: why for j in jobs for f, why in j.uncollected.items() if f not in collected
@@ -123,6 +124,7 @@ def _providers(records: list[Record]) -> list[ProviderState]:
         replace(
             max(seen, key=lambda state: rank.index(state.status)),
             server=", ".join(sorted({state.server for state in seen if state.server})),
+            drivers=sorted({driver for state in seen for driver in state.drivers}),
             variable_set=any(state.variable_set for state in seen),
         )
         for seen in states.values()

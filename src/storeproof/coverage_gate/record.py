@@ -13,6 +13,7 @@ Mode = Literal["strict", "local", "shard"]
 Verdict = Literal["pass", "partial", "fail", "unfinished"]
 Outcome = Literal[
     "passed",
+    "no_database",
     "unsupported",
     "unavailable",
     "out_of_scope",
@@ -53,6 +54,8 @@ class ProviderState(msgspec.Struct):
     server: str = ""
     reason: str = ""
     variable_set: bool = False
+    drivers: list[str] = []
+    """Those through which tests that passed sent their statements."""
 
 
 class Clause(msgspec.Struct, gc=False):
@@ -143,6 +146,7 @@ class Record(msgspec.Struct, kw_only=True):
     implementations: list[Implementation] = []
     exempt: dict[str, str] = {}
     out_of_scope: dict[str, str] = {}
+    allow: dict[str, str] = {}
     collected: list[str] = []
     """The files that tests were collected from."""
     uncollected: dict[str, str] = {}

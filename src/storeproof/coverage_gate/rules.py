@@ -16,8 +16,7 @@ _SHARD = "A job that runs only some of the tests needs --storeproof-gate=shard."
 
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     """The record with its problems and verdict. `baseline` may be the reason there is none."""
-    unobserved = [enrolment.key for enrolment in record.enrolments if enrolment.unobserved]
-    record = replace(record, results=weigh_evidence(record.results, unobserved))
+    record = replace(record, results=weigh_evidence(record.results, record.enrolments))
     always = [*record.errors, *_disagreements(record), *_failures(record)]
     if isinstance(baseline, Problem) and baseline.code == "bad-baseline":
         always.append(baseline)
@@ -129,8 +128,12 @@ def _nothing_ran(record: Record, broken: set[str]) -> Iterator[Problem]:
         cause = "This project uses Storeproof, but no test of it ran."
         yield problem("nothing-ran", cause, f"{cure} {shard}")
     elif not broken and all(r.outcome not in ("passed", "failed") for r in record.results):
+        cause = "No clause passed on any provider."
         cure = "Enrol the implementation on a provider that is available here."
-        yield problem("nothing-ran", "No clause passed on any provider.", f"{cure} {shard}")
+        if any(result.outcome == "no_database" for result in record.results):
+            cause = "No test used its database."
+            cure = "Give the code under test the `provider_db` that the test gets."
+        yield problem("nothing-ran", cause, f"{cure} {shard}")
 
 
 def _unenrolled(record: Record, broken: set[str]) -> Iterator[Problem]:
@@ -160,7 +163,10 @@ def _disagreements(record: Record) -> Iterator[Problem]:
     asked = {(result.key, result.clause) for result in record.results if result.agreed}
     peers: dict[tuple[Key, str], list[Result]] = defaultdict(list)
     for result in record.results if asked else ():
-        if result.outcome in ("passed", "unproven") and (result.key, result.clause) in asked:
+        if (
+            result.outcome in ("passed", "no_database", "unproven")
+            and (result.key, result.clause) in asked
+        ):
             peers[result.key, result.clause].append(result)
     for (key, clause), results in peers.items():
         for case in dict.fromkeys(case for result in results for case in result.agreed or {}):

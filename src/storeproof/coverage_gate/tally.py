@@ -64,12 +64,15 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     ended: bool = False
     evidence: Evidence = "exempt"
     elsewhere: str = ""
+    drivers: list[str] = []
     classes: list[str] = []
     agreed: Agreed | None = None
     known_failures: list[str] = []
     """The known failures that apply to this case, and that must not all pass."""
     orders: int | None = None
     exhaustive: bool | None = None
+    refusal: Problem | None = None
+    """What the guard refused."""
     provider_error: tuple[str, Problem] | None = None
     """A provider that is unusable, and why."""
 
@@ -108,6 +111,8 @@ class _Case:
 
 class Tally:
     def __init__(self) -> None:
+        self.drivers: dict[str, set[str]] = defaultdict(set)
+        """By provider, once the tally is closed."""
         self._plans: list[Plan] = []
         self._phases: dict[str, list[PhaseResult]] = defaultdict(list)
 
@@ -127,6 +132,7 @@ class Tally:
         for expected in plan.expected:
             case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
+            self.drivers[expected.provider].update(d for p in case.passes for d in p.drivers)
             classes[expected.key].update(name for phase in case.passes for name in phase.classes)
         errors = [*plan.errors, *_passing_failures(clauses)]
         if len(self._plans) > 1:

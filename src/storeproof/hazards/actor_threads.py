@@ -1,4 +1,4 @@
-"""The threads of one round's actors: starts them, and leaves none behind."""
+"""The threads of one iteration's actors: starts them, and leaves none behind."""
 
 import ctypes
 import threading
@@ -8,28 +8,24 @@ from contextlib import suppress
 from storeproof import realtime
 from storeproof.concurrency.loop import STOP_SECONDS
 from storeproof.concurrency.threads import start_daemon
-from storeproof.hazards import tap
 from storeproof.hazards.actors import NAMES, ActorStopped
-from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.steps import CURRENT_ACTOR, RunningActor
+from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.thread_probe import current_line
+from storeproof.observe.callers import CALLER
+from storeproof.observe.dispatch import own_work
 from storeproof.problems import StoreproofError
 
 DEADLINE = 30.0
 
 
 class ActorThreads:
-    def __init__(
-        self, actors: Sequence[RunningActor], monitor: LockMonitor, deadline: float
-    ) -> None:
+    def __init__(self, actors: Sequence[RunningActor], deadline: float) -> None:
         __tracebackhide__ = True
         if not isinstance(deadline, int | float) or not 0 < deadline <= threading.TIMEOUT_MAX:
             cause = f"The deadline is {deadline!r}."
             raise StoreproofError("bad-hazard", cause, "Give a number of seconds above 0.")
-        tap.install()
         self.by_actor: dict[RunningActor, threading.Thread] = {}
         self._actors = actors
-        self._monitor = monitor
         self._deadline = deadline
         self._began = realtime.perf_counter()
 
@@ -40,7 +36,7 @@ class ActorThreads:
 
     def start(self, actor: RunningActor, act: Callable[[], None]) -> None:
         def run() -> None:
-            CURRENT_ACTOR.set(actor)
+            CALLER.set(CALLER.get()._replace(actor=actor))
             with suppress(ActorStopped):
                 act()
 
@@ -79,32 +75,24 @@ class ActorThreads:
             spent := realtime.perf_counter() - began
         ) < STOP_SECONDS:
             for step in [step for actor in alive for step in list(actor.in_flight)]:
-                if step.tracked and step.kind != "rollback":
-                    self._monitor.cancel(step.tracked)
+                if step.connection and step.kind != "rollback":
+                    with own_work(), suppress(Exception):
+                        alive[0].environment.namespace.locks.cancel(step.connection)
             if spent > STOP_SECONDS / 3 and not interrupted:
                 interrupted = True
                 for actor in alive:
                     _interrupt(self.by_actor[actor])
             self.by_actor[alive[0]].join(0.05)
+        self.abort_connections()
+
+    def abort_connections(self) -> None:
+        """On a thread of its own: this one may be running a loop, and a driver may hang."""
         for actor in self._actors:
-            kill(actor)
+            if count := len(actor.connections):
+                start_daemon(actor.abort_connections, "abort").join(STOP_SECONDS * count)
 
     def _alive(self) -> list[RunningActor]:
         return [actor for actor, thread in self.by_actor.items() if thread.is_alive()]
-
-
-def kill(actor: RunningActor) -> None:
-    """Ends the connections that an actor still has. A driver may not survive that in mid-call."""
-    busy = [step.tracked for step in actor.in_flight]
-    connections = [tracked for tracked in actor.connections.values() if tracked not in busy]
-
-    def close_all() -> None:
-        for tracked in connections:
-            tracked.kill()
-
-    if connections:
-        # The caller's thread may be running an event loop, which an async driver cannot share.
-        start_daemon(close_all, "closer").join(STOP_SECONDS * len(connections))
 
 
 def _interrupt(thread: threading.Thread) -> None:

@@ -7,20 +7,22 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from sqlalchemy.exc import ArgumentError, CompileError
-
 from storeproof.concurrency.awaitables import run_if_awaitable
+from storeproof.observe.callers import EndsThreadQuietly
 from storeproof.problems import StoreproofError, summarize
 from storeproof.providers.base import Provider
 
 Actor = Callable[[Any], Any]
 
 NAMES = ascii_uppercase
-_PROGRAMMING_ERRORS = NameError, AttributeError, TypeError, ImportError, ArgumentError, CompileError
+_PROGRAMMING_ERRORS = (
+    *("NameError", "AttributeError", "TypeError", "ImportError"),
+    *("ArgumentError", "CompileError", "FieldError"),  # Those of ORMs.
+)
 
 
-class ActorStopped(BaseException):
-    """Ends an actor that has crashed, or whose round was given up."""
+class ActorStopped(EndsThreadQuietly):
+    """Ends an actor that has crashed, or whose iteration was given up."""
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,14 @@ def is_programming_error(error: BaseException | None, provider: Provider) -> boo
     # SQLAlchemy and Django wrap the driver's error in one of the same name.
     is_wrapper = type(error).__name__ == type(error.__cause__).__name__
     drivers = getattr(error, "orig", None) or (is_wrapper and error.__cause__) or error
-    return isinstance(error, _PROGRAMMING_ERRORS) or provider.is_programming_error(drivers)
+    return _is_named(error, *_PROGRAMMING_ERRORS) or provider.is_programming_error(drivers)
 
 
 def is_unexpected_error(error: BaseException | None, provider: Provider) -> bool:
     """Whether an error is Python's or a driver's. A store's own may be the answer it must give."""
     return error is not None and (
         type(error).__module__ in ("builtins", "sqlalchemy.exc")
-        or _is_named(error, "DatabaseError", "InterfaceError")
+        or _is_named(error, "DatabaseError", "InterfaceError", "PostgresError")
         or is_programming_error(error, provider)
         or is_programming_error(error.__cause__, provider)
     )

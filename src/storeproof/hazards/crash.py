@@ -4,9 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sqlalchemy import URL
-
-from storeproof.hazards.actor_threads import DEADLINE, ActorThreads, kill
+from storeproof.hazards.actor_threads import DEADLINE, ActorThreads
 from storeproof.hazards.actors import (
     Actor,
     Attempt,
@@ -15,13 +13,15 @@ from storeproof.hazards.actors import (
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.lock_monitor import LockMonitor
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.points import PointSearch
+from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.search import Iteration, no_steps
-from storeproof.hazards.steps import RunningActor, Step, following_threads
+from storeproof.hazards.step import Step
+from storeproof.hazards.steps import taking_steps
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import UnseenWrites
-from storeproof.observe.classify import verb_of
+from storeproof.observe.operations import Sending
 from storeproof.providers.base import Provider
 
 
@@ -44,13 +44,13 @@ class Crash:
             check_actors("crash", [actor], fewest=1)
             search = self._iteration.search("crash", lambda replay: PointSearch("crash", replay))
             search.begin()
-            site = self._iteration.site
-            crashing = _CrashingActor(search, LockMonitor(site))
-            if site.engine and search.target is None:
-                crashing.unseen = UnseenWrites(site.digest, search.checked)
+            environment = self._iteration.environment
+            crashing = _CrashingActor(environment, search)
+            if environment.digest and search.target is None:
+                crashing.unseen = UnseenWrites(environment.digest, search.checked)
             outcome = self._run(crashing, actor, deadline)
             if not crashing.stopped:
-                _refuse_if_untested(outcome, search, site.provider)
+                _refuse_if_untested(outcome, search, environment.provider)
             if crashing.unseen:
                 crashing.unseen.check(lambda _: "The actor")
             if search.end():
@@ -64,25 +64,18 @@ class Crash:
 
     def _run(self, crashing: "_CrashingActor", actor: Actor, deadline: float) -> Attempt:
         __tracebackhide__ = True
-        [handle] = self._iteration.handles(1)
+        [handle] = self._iteration.environment.handles(1)
         outcomes: list[Attempt] = []
 
-        def claim(url: URL | None) -> RunningActor | None:
-            """A process takes all its threads with it."""
-            return crashing if url is None or self._iteration.site.owns(url) else None
-
-        threads = ActorThreads([crashing], crashing.monitor, deadline)
-        try:
-            with following_threads(claim):
+        threads = ActorThreads([crashing], deadline)
+        # A process takes all its threads with it, so a step on any thread is this actor's.
+        with taking_steps(crashing.environment, lambda: crashing):
+            try:
                 threads.start(crashing, lambda: outcomes.append(crashing.perform(actor, handle)))
                 threads.join()
-        except BaseException:
-            threads.stop()
-            raise
-        finally:
-            crashing.monitor.close()
-        if crashing.stopped:
-            kill(crashing)
+            except BaseException:
+                threads.stop()
+                raise
         crashing.is_finished = not crashing.stopped
         return outcomes[0]
 
@@ -101,9 +94,8 @@ def _refuse_if_untested(outcome: Attempt, search: PointSearch, provider: Provide
 
 
 class _CrashingActor(RunningActor):
-    def __init__(self, search: PointSearch, monitor: LockMonitor) -> None:
-        super().__init__()
-        self.monitor = monitor
+    def __init__(self, environment: Environment, search: PointSearch) -> None:
+        super().__init__(environment)
         self.point = ""
         self.committed = False
         self._search = search
@@ -123,12 +115,10 @@ class _CrashingActor(RunningActor):
         super().leave_call(step)
         self._reach_point("after", step)
 
-    def send(self, step: Step, run: Callable[[], None]) -> None:
+    def send(self, step: Step, send: Callable[[], Sending]) -> Sending:
         __tracebackhide__ = True
-        assert step.tracked is not None
-        self.monitor.identify(step.tracked)
         ends_transaction = _ends_transaction(step)
-        super().send(step, run)
+        yield from super().send(step, send)
         self.committed |= step.durable
         if ends_transaction or step.durable:
             self._reach_point("after", step)
@@ -136,14 +126,14 @@ class _CrashingActor(RunningActor):
     def _reach_point(self, side: str, step: Step) -> None:
         __tracebackhide__ = True
         with self._lock:
-            shape = f"{side} {verb_of(step.text) if step.tracked else step.kind}"
+            shape = f"{side} {step.shape}"
             if not self.stopped and self._search.should_inject(shape):
                 self.stopped, self.point = True, f"{side} {' '.join(step.text.split())}"
                 note = f"{side} {step.text}" if side != "after" else "before the answer arrives"
                 self._search.events.append(Event(0, f"CRASH {note}"))
         if self.stopped:
-            self.refuse(step)
+            self.refuse()
 
 
 def _ends_transaction(step: Step) -> bool:
-    return step.kind == "commit" and step.tracked is not None and step.tracked.open
+    return step.kind == "commit" and step.connection is not None and step.connection.is_open

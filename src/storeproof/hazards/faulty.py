@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
-from storeproof.hazards import tap
 from storeproof.hazards.actor_threads import DEADLINE
 from storeproof.hazards.actors import (
     Attempt,
@@ -15,12 +14,16 @@ from storeproof.hazards.actors import (
     is_programming_error,
     reraise_test_failures,
 )
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.points import PointSearch
 from storeproof.hazards.proxy import Proxy, is_method, proxy_for
 from storeproof.hazards.race import run_freely
+from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.search import Iteration, no_steps
-from storeproof.hazards.steps import RunningActor, Step, actor_for, following_threads
+from storeproof.hazards.step import Step
+from storeproof.hazards.steps import actor_for_mark, taking_steps
 from storeproof.hazards.timeline import Event, safe_repr
+from storeproof.observe.callers import source_line
 from storeproof.problems import StoreproofError, choices, summarize
 
 Store = TypeVar("Store")
@@ -42,8 +45,8 @@ class Faulted:
 class Outage(RunningActor):
     """Fails one statement. Unlike after a crash, the store may clean up or try again."""
 
-    def __init__(self, nth: int) -> None:
-        super().__init__()
+    def __init__(self, environment: Environment, nth: int) -> None:
+        super().__init__(environment)
         self.point: str | None = None
         """The statement that failed. None if there were too few."""
         self.steps = 0
@@ -99,10 +102,9 @@ class Faulty:
         """Makes the block's nth statement or `db.step` raise InjectedFault, on whichever thread."""
         __tracebackhide__ = True
         _check_position("faulty.statements", nth, "before")
-        outage = Outage(nth)
-        tap.install()
+        outage = Outage(self._iteration.environment, nth)
         try:
-            with following_threads(lambda url: outage):
+            with taking_steps(outage.environment, lambda: outage):
                 yield outage
         finally:
             outage.is_finished = True
@@ -125,7 +127,7 @@ class Faulty:
             search.events.append(Event(0, ending=outcome))
             reraise_test_failures([outcome])
             if outcome.error is not None and not self._point:
-                if is_programming_error(outcome.error, self._iteration.site.provider):
+                if is_programming_error(outcome.error, self._iteration.environment.provider):
                     raise broken_actor("The action failed with no fault", outcome.error)
                 raise outcome.error
             if not search.points:
@@ -139,7 +141,9 @@ class Faulty:
         __tracebackhide__ = True
         self._sweep = search
         try:
-            return run_freely([lambda _: action()], [None], self._iteration.site, deadline)[0]
+            return run_freely([lambda _: action()], [None], self._iteration.environment, deadline)[
+                0
+            ]
         finally:
             self._sweep = None
 
@@ -177,8 +181,10 @@ class _Call:
         if method == "__call__":
             name = getattr(proxy, "__name__", name)
         keywords = (f"{key}={safe_repr(value)}" for key, value in named.items())
-        self.step = Step("call", name, ", ".join([*map(safe_repr, args), *keywords]))
-        self._actor = actor_for()
+        self.step = Step(
+            "call", name, ", ".join([*map(safe_repr, args), *keywords]), line=source_line()
+        )
+        self._actor = actor_for_mark()
 
     def before(self) -> None:
         __tracebackhide__ = True

@@ -6,7 +6,12 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-_HARNESS = ["storeproof.concurrency", "storeproof.declarations", "storeproof.hazards"]
+_HARNESS = [
+    "storeproof.concurrency",
+    "storeproof.declarations",
+    "storeproof.hazards",
+    "storeproof.observe",
+]
 
 
 class Pause:

@@ -2,10 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from random import Random
-from typing import Any
 
 from storeproof import realtime
 from storeproof.concurrency.loop import LoopThread
@@ -18,19 +17,19 @@ from storeproof.hazards.actors import (
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.lock_monitor import LockMonitor, Site
-from storeproof.hazards.steps import RunningActor, Step
+from storeproof.hazards.environment import Environment
+from storeproof.hazards.running_actor import RunningActor
+from storeproof.hazards.steps import taking_steps
 
 DEADLINE = 60.0
 MAX_PAUSES = 400
 
 
 class Race:
-    def __init__(self, site: Site, handles: Callable[[int], list[Any]]) -> None:
-        self.site = site
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
         # Any other store gives way whenever it waits for its disk or its server.
-        self._delays = Random(0) if site.provider.in_process else None
-        self.handles = handles
+        self._delays = Random(0) if environment.provider.in_process else None
 
     def __call__(self, *actors: Actor, deadline: float = DEADLINE) -> list[Attempt]:
         """Starts the actors at the same moment, and waits for them all."""
@@ -39,10 +38,12 @@ class Race:
         if self._delays:
             spread = self._delays.choice([1, 10, 40])
             actors = tuple(_yielding_often(one, self._delays.randrange(spread)) for one in actors)
-        attempts = run_freely(actors, self.handles(len(actors)), self.site, deadline)
+        attempts = run_freely(
+            actors, self.environment.handles(len(actors)), self.environment, deadline
+        )
         reraise_test_failures(attempts)
         if attempts[0].error and all(
-            is_programming_error(one.error, self.site.provider) for one in attempts
+            is_programming_error(one.error, self.environment.provider) for one in attempts
         ):
             raise broken_actor("Every actor failed", attempts[0].error)
         return attempts
@@ -74,30 +75,14 @@ def _yielding_often(actor: Actor, delay: int) -> Actor:
     return act
 
 
-class _RacingActor(RunningActor):
-    """Steps pass at once. They are watched only so that a deadline can end them."""
-
-    def __init__(self, monitor: LockMonitor) -> None:
-        super().__init__()
-        self._monitor = monitor
-
-    def send(self, step: Step, run: Callable[[], None]) -> None:
-        __tracebackhide__ = True
-        # Elsewhere it would cost a round trip, and cancelling needs no number.
-        if step.tracked and step.tracked.family in ("postgresql", "mysql"):
-            self._monitor.identify(step.tracked)
-        super().send(step, run)
-
-
 def run_freely(
-    actors: Sequence[Actor], handles: Sequence[object], site: Site, deadline: float
+    actors: Sequence[Actor], handles: Sequence[object], environment: Environment, deadline: float
 ) -> list[Attempt]:
     __tracebackhide__ = True
     barrier = threading.Barrier(len(actors))
     attempts: dict[int, Attempt] = {}
-    monitor, loop = LockMonitor(site), LoopThread()
-    runners = [_RacingActor(monitor) for _ in actors]
-    threads = ActorThreads(runners, monitor, deadline)
+    runners = [RunningActor(environment, index) for index in range(len(actors))]
+    threads, loop = ActorThreads(runners, deadline), LoopThread()
 
     def act(index: int) -> None:
         try:
@@ -107,19 +92,21 @@ def run_freely(
         attempts[index] = runners[index].perform(actors[index], handles[index], loop.run)
 
     try:
-        for index, runner in enumerate(runners):
-            threads.start(runner, partial(act, index))
-        threads.join()
-    except BaseException:
-        barrier.abort()
-        for runner in runners:
-            runner.stopped = True
-        loop.close()
-        threads.stop()
-        raise
+        # Steps pass at once. They are followed only so that a deadline can end them.
+        with taking_steps(environment):
+            try:
+                for index, runner in enumerate(runners):
+                    threads.start(runner, partial(act, index))
+                threads.join()
+            except BaseException:
+                barrier.abort()
+                for runner in runners:
+                    runner.stopped = True
+                loop.close()
+                threads.stop()
+                raise
     finally:
         loop.close()
-        monitor.close()
     for runner in runners:
         runner.is_finished = True
     return [attempts[index] for index in range(len(actors))]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
-from storeproof.hazards.lock_monitor import Site
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.timeline import Redact
 from storeproof.problems import StoreproofError
 
@@ -24,10 +24,10 @@ class Search(Protocol):
 
     @property
     def token(self) -> str | None:
-        """Replays the latest round."""
+        """Replays the latest iteration."""
 
     def explain(self, redact: Redact) -> str:
-        """What happened in the latest round."""
+        """What happened in the latest iteration."""
 
 
 S = TypeVar("S", bound=Search)
@@ -46,8 +46,7 @@ class Iteration:
     """One run of the body."""
 
     state: SearchState
-    site: Site
-    handles: Callable[[int], list[Any]]
+    environment: Environment
     end_early: Callable[[], NoReturn]
     """Leaves the body, after a run that served only to find the points."""
     called: str | None = None
@@ -106,8 +105,8 @@ def no_steps(who: str) -> StoreproofError:
     return StoreproofError(
         "no-steps",
         f"{who} took no step, so nothing was put to the test.",
-        "Steps are SQLAlchemy statements and commits, and calls through `faulty`. In any other "
-        "store, call `db.step(label)` between its reads and writes.",
+        "Steps are statements and commits on a driver that Storeproof sees, and calls through "
+        "`faulty`. In any other store, call `db.step(label)` between its reads and writes.",
     )
 
 

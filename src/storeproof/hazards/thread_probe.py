@@ -79,7 +79,9 @@ def current_line(thread: threading.Thread) -> str:
     for frame in _frames(thread):
         file = frame.f_code.co_filename
         standard = file.startswith(_STANDARD) and "-packages" not in file
-        if not standard and not _module(frame).startswith("storeproof.hazards"):
+        if not standard and not _module(frame).startswith(
+            ("storeproof.hazards", "storeproof.observe")
+        ):
             return f"{Path(file).name}:{frame.f_lineno}"
     return "an `await`"
 

@@ -1,4 +1,4 @@
-"""Lays the events of a round side by side, one column for each actor."""
+"""Lays the events of an iteration side by side, one column for each actor."""
 
 import re
 import textwrap
@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from storeproof.hazards.actors import NAMES, Attempt
-from storeproof.hazards.steps import Step
-from storeproof.hazards.tap import MAX_ROWS
+from storeproof.hazards.step import Step
+from storeproof.observe.operations import MAX_ROWS
 from storeproof.problems import summarize
 
 Redact = Callable[[str], str]
@@ -71,10 +71,10 @@ def _describe(event: Event, redact: Redact) -> list[str]:
 
 
 def _result(step: Step) -> str:
-    if step.rows is None or step.result:
+    if not step.rows or step.result:
         return step.result
-    rows = [safe_repr(row) for row in step.rows[: MAX_ROWS - 1]]
-    return ", ".join([*rows, "..."] if len(step.rows) == MAX_ROWS else rows) or "no rows"
+    rows = [safe_repr(row) for row in step.rows[:-1]]
+    return ", ".join([*rows[:-1], "..."] if len(rows) == MAX_ROWS else rows) or "no rows"
 
 
 def safe_repr(value: object) -> str:

@@ -15,11 +15,11 @@ from unittest.mock import patch
 from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import InvalidRequestError
 
+from storeproof.observe.guard import foreign_database
 from storeproof.problems import StoreproofError
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.sql.async_engines import async_url, create_async
 from storeproof.providers.sql.provider import SqlProvider
-from storeproof.providers.sql.schema_guard import refusal
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from storeproof.providers.database import Database
 
 _ALEMBIC = OptionalPackage("alembic.command", "alembic>=1.16", "alembic")
+_ONE_DATABASE = "Give each database a `schema` of its own."
 
 
 def alembic(path: str | os.PathLike[str] = "alembic.ini") -> Migrations:
@@ -63,7 +64,7 @@ class Migrations:
             )
             raise StoreproofError("bad-migrations", cause, cure)
         try:
-            self._upgrade(provider, namespace, provider.url(namespace))
+            self._upgrade(provider, namespace, provider.engine_url(namespace))
             return
         except InvalidRequestError as error:
             # An async env.py shows itself only so, and before it has connected.
@@ -128,7 +129,7 @@ def _preserving_logging_and_path() -> Iterator[None]:
 class EngineRedirect:
     """Gives env.py the test database, whichever engine it asks for a connection.
 
-    A revision that opens a connection of its own is not diverted, so the fence refuses it.
+    A revision that opens a connection of its own is not redirected, so the guard refuses it.
     """
 
     def __init__(self, provider: SqlProvider, namespace: str) -> None:
@@ -162,7 +163,7 @@ class EngineRedirect:
 
     def _engine_for(self, engine: Engine) -> Engine:
         provider, namespace = self._provider, self._namespace
-        if provider.owns(namespace, engine.url):
+        if provider.owns(namespace, provider.locate(engine.url)):
             # asyncpg cannot connect from the URL alone.
             if engine.driver != "asyncpg":
                 return engine
@@ -170,7 +171,9 @@ class EngineRedirect:
             return engine
         elif (self._foreign or engine.url).database != engine.url.database:
             # An env.py for several databases would pour them all into one.
-            raise refusal(engine.url)
+            raise foreign_database(
+                provider.locate(engine.url), "A second connection of env.py", _ONE_DATABASE
+            )
         else:
             self._foreign = engine.url
         # Not db.engine: with foreign keys on, SQLite's batch migrations would delete child rows.

@@ -10,7 +10,7 @@ from collections.abc import Generator
 
 import pytest
 
-from storeproof import realtime  # noqa: F401  # Before a conftest can freeze the clock.
+from storeproof import realtime  # Before a conftest can freeze the clock.
 from storeproof.plugin.exit_code import *  # noqa: F403
 from storeproof.plugin.fixtures import *  # noqa: F403
 from storeproof.plugin.hazard_fixtures import *  # noqa: F403
@@ -50,7 +50,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", ())
     paths = Paths(early_config, early_config.known_args_namespace)
-    early_config.stash[AT_START] = AtStart(dict(os.environ), set(suites), paths)
+    early_config.stash[AT_START] = AtStart(
+        dict(os.environ), set(suites), paths, realtime.timestamp()
+    )
+    if paths.asked_for and not paths.is_dry_run:
+        from storeproof.observe.drivers import install
+
+        install()  # Before the application can bind a driver's method to a name of its own.
     if "PYTEST_XDIST_WORKER" not in os.environ:
         paths.set_aside_old_report()
 

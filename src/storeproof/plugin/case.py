@@ -18,9 +18,9 @@ from storeproof.problems import LeakWarning
 from storeproof.providers.database import Database
 
 if TYPE_CHECKING:
+    from storeproof.observe.evidence import Watch
     from storeproof.plugin.target import Target
     from storeproof.providers.namespace_cache import NamespaceCache
-    from storeproof.providers.observer import Watch
 
 
 class CaseStorage:

@@ -1,4 +1,4 @@
-"""The side of a run that starts servers, hears every test, and reports the gate."""
+"""The side of a run that starts servers, receives every test's results, and reports the gate."""
 
 import shutil
 import time
@@ -19,6 +19,7 @@ from storeproof.plugin.run import Run
 from storeproof.plugin.settings import write_or_stop
 from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch, post
 from storeproof.problems import Problem, problem
+from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.base import PREFIX
 from storeproof.providers.startup import start_providers
 from storeproof.report.commit import head_of
@@ -59,7 +60,9 @@ class Controller:
         updates = {}
         for name, entry in self.entries.items():
             value, given = entry.settings.value, self._registry.entries[name].settings.value
-            updates[name] = ProviderUpdate(entry.problem, None if value == given else value)
+            updates[name] = ProviderUpdate(
+                entry.problem, None if value == given else value, entry.before_run
+            )
         post(self._run.channel, PROVIDERS, updates)
 
     def pytest_runtest_logstart(self) -> None:
@@ -73,6 +76,8 @@ class Controller:
             self._errors.append(msgspec.convert(refusal, Problem))
         if phase := read_phase(report):
             self.tally.add(phase)
+            if phase.refusal:
+                self._errors.append(phase.refusal)
             if phase.provider_error:
                 name, why = phase.provider_error
                 if self.entries[name].status == "ready":
@@ -126,7 +131,15 @@ class Controller:
             mode=self._run.mode,
             commit=head_of(self._project.root) or self._run.environ.get("GITHUB_SHA", ""),
             providers=[
-                ProviderState(e.name, e.status, e.server, redact(e.reason), e.is_set) for e in shown
+                ProviderState(
+                    e.name,
+                    e.status,
+                    e.server,
+                    redact(e.reason),
+                    e.is_set,
+                    sorted(self.tally.drivers[e.name]),
+                )
+                for e in shown
             ],
             results=results,
             enrolments=plan.enrolments,
@@ -134,6 +147,10 @@ class Controller:
             implementations=plan.implementations,
             exempt=config.exempt,
             out_of_scope=config.out_of_scope,
+            allow={
+                str(where): why
+                for where, why in allowed_databases(config.allow, self._project.root).items()
+            },
             collected=plan.collected,
             uncollected={file: redact(reason) for file, reason in plan.uncollected.items()},
             errors=[

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,18 +12,24 @@ import pytest
 from storeproof.coverage_gate.agreement import agreed
 from storeproof.coverage_gate.record import Key
 from storeproof.coverage_gate.tally import PhaseResult
+from storeproof.declarations.source import function_of
+from storeproof.observe.access import KnownDatabases
+from storeproof.observe.dispatch import intercepting
+from storeproof.observe.evidence import Watch
+from storeproof.observe.guard import Guard
 from storeproof.plugin import outcomes
 from storeproof.plugin.case import CaseStorage
+from storeproof.plugin.guarding import Guarding
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
 from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
+from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.base import PREFIX
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.observer import Observer
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import ConfiguredProvider
 from storeproof.providers.startup import check_alive
@@ -40,7 +47,11 @@ class Execution:
         self._run = run
         self._started = started
         self._caches: dict[str, NamespaceCache] = {}
-        self._observer = Observer()
+        project = run.resolved[0]
+        allowed = allowed_databases(project.config.allow, project.root)
+        self.guard = Guard(KnownDatabases(list(allowed), run.started_at))
+        run.config.pluginmanager.register(Guarding(run.config, self.guard), "storeproof-guarding")
+        self._watching = ExitStack()
         self._clean: dict[tuple[Namespace, object], object | None] = {}
         self._cells_with_statements: set[tuple[Key, str]] = set()
         """Cells that have been seen to send statements."""
@@ -52,11 +63,13 @@ class Execution:
         if not self._run.is_worker:
             return dict(self._started())
         entries = dict(self._run.resolved[1].entries)
-        for name, updates in fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate]).items():
+        for name, update in fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate]).items():
             entry = entries[name]
-            if updates.value:
-                entry = replace(entry, settings=replace(entry.settings, value=updates.value))
-            entries[name] = entry.failed(updates.problem) if updates.problem else entry
+            if update.value:
+                settings = replace(entry.settings, value=update.value, dedicated=True)
+                entry = replace(entry, settings=settings)
+            entry = replace(entry, before_run=update.before_run)
+            entries[name] = entry.failed(update.problem) if update.problem else entry
         # A worker learns the password of a server that this run started only here.
         self.redact.add(entries.values())
         return entries
@@ -109,15 +122,35 @@ class Execution:
         if storage.namespace.provider.has_storage:
             if (storage.namespace, target.spec.schema) not in self._clean:
                 self._clean[storage.namespace, target.spec.schema] = storage.namespace.digest()
-            storage.watch = self._observer.watch(storage.namespace)
+            self._watch(storage, request.function)
         return storage
+
+    def _watch(self, storage: CaseStorage, test: object) -> Watch:
+        self._stop_watching()
+        function = function_of(test)
+        databases, namespace = self.guard.databases, storage.namespace
+        watch = Watch(databases, namespace, namespace.digest, function and function.__code__)
+        self._watching.callback(self._check_other_namespaces, watch)
+        self._watching.enter_context(intercepting("evidence", watch))
+        storage.watch = watch
+        return watch
+
+    def _stop_watching(self) -> None:
+        self._watching.close()
+
+    def _check_other_namespaces(self, watch: Watch) -> None:
+        """An engine that is left from another test may have written to that test's database."""
+        for cache in self._caches.values() if watch.other_namespaces else ():
+            cache.expect_changes()
 
     def _cache(self, name: str) -> NamespaceCache:
         if name not in self._caches:
             entry = self.entries[name]
             prefix = f"{PREFIX}{self._run.id}_"
             provider = entry.provider_class()(entry.settings)
-            self._caches[name] = NamespaceCache(provider, lambda: prefix + secrets.token_hex(4))
+            self._caches[name] = NamespaceCache(
+                provider, lambda: prefix + secrets.token_hex(4), self.guard, entry.before_run
+            )
         return self._caches[name]
 
     def _is_provider_lost(self, name: str, error: BaseException) -> bool:
@@ -137,9 +170,9 @@ class Execution:
         watch, cell = storage.watch, (storage.target.spec.key, storage.target.entry.name)
         if watch:
             # Only what the body does counts, so set-up that may have written needs a new look.
-            touched = watch.statements or watch.changed or cell not in self._cells_with_statements
+            touched = watch.drivers or watch.changed or cell not in self._cells_with_statements
             clean = self._clean[storage.namespace, storage.target.spec.schema]
-            watch = storage.watch = self._observer.watch(storage.namespace)
+            watch = self._watch(storage, pyfuncitem.function)
             watch.before = watch.digest() if touched else clean
         pyfuncitem.stash[BODY] = None
         try:
@@ -149,8 +182,8 @@ class Execution:
             pyfuncitem.stash[BODY] = error
             raise
         finally:
-            self._observer.stop()
-            if watch and watch.statements:
+            self._stop_watching()
+            if watch and watch.drivers:
                 self._cells_with_statements.add(cell)
             elif watch and self.entries[cell[1]].status == "ready":
                 watch.check()
@@ -190,11 +223,13 @@ class Execution:
         if call.when == "call" and STORAGE in item.stash:
             self._add_findings(phase, item.stash[STORAGE])
         if call.when == "teardown":
-            self._observer.stop()
+            self._stop_watching()
             if STORAGE in item.stash:
                 del item.stash[STORAGE]
             if BODY in item.stash:
                 del item.stash[BODY]
+        if isinstance(error, StoreproofError) and error.problem.code == "foreign-database":
+            phase.refusal = Problem(error.problem.code, self.redact(error.problem.message))
         if why := self.entries[name].problem:
             phase.provider_error = name, why
         return phase
@@ -216,8 +251,17 @@ class Execution:
         watch = storage.watch
         # A provider of the user's own is asked for evidence only if it can give some.
         if watch and (storage.namespace.provider.sql or watch.before is not None):
-            phase.evidence = watch.evidence
-            phase.elsewhere = watch.elsewhere if watch.evidence == "none" else ""
+            phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
+            phase.drivers = sorted(watch.drivers)
+            for other in watch.other_namespaces:
+                if (
+                    isinstance(other, Namespace)
+                    and other.provider is not storage.namespace.provider
+                ):
+                    phase.evidence = "none"
+                    phase.elsewhere = f"the database of provider {other.provider.settings.name}"
+            if phase.evidence != "none":
+                phase.elsewhere = ""
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None]:
@@ -225,7 +269,7 @@ class Execution:
         try:
             return (yield)
         finally:
-            self._observer.close()
+            self._stop_watching()
             for name, cache in self._caches.items():
                 try:
                     cache.close()

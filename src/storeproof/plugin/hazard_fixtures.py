@@ -17,9 +17,9 @@ __all__ = ["crash", "faulty", "interleave", "pytest_runtest_protocol", "race"]
 def race(_storeproof: CaseStorage) -> Race:
     """Runs functions at once on real threads, each with a handle of its own."""
     from storeproof.hazards import Race
-    from storeproof.plugin.rerun import site_of
+    from storeproof.plugin.rerun import environment_of
 
-    return Race(site_of(_storeproof), _storeproof.actors)
+    return Race(environment_of(_storeproof, _storeproof.actors))
 
 
 @pytest.fixture

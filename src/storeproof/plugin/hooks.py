@@ -165,7 +165,12 @@ class Hooks:
             for name, value in self.run.environ.items()
             if name in wanted or name.upper().startswith("STOREPROOF_")
         ]
-        shared = {"environ": environ, "id": self.run.id, "channel": os.fsencode(self.run.channel)}
+        shared = {
+            "environ": environ,
+            "id": self.run.id,
+            "started_at": self.run.started_at,
+            "channel": os.fsencode(self.run.channel),
+        }
         node.workerinput["storeproof"] = shared
 
     @pytest.hookimpl(optionalhook=True)

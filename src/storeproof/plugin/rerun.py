@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -12,17 +12,17 @@ import pytest
 from storeproof.concurrency.loop import LoopThread
 from storeproof.coverage_gate.record import Evidence, strongest
 from storeproof.declarations.async_bridge import AsyncBridge
-from storeproof.hazards.lock_monitor import Site
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.search import Iteration, SearchState
 from storeproof.hazards.steps import mark
+from storeproof.integrations.django import as_request
 from storeproof.plugin import pytest_private
 from storeproof.plugin.case import CaseStorage
 from storeproof.plugin.hooks import HOOKS
 from storeproof.plugin.outcomes import attach_phase, read_phase
 from storeproof.problems import StoreproofError
-from storeproof.providers.sql.provider import SqlProvider
 
-_DISCOVERY_RUN = "this run only found the points at which to strike"
+_DISCOVERY_RUN = "this run only found the points of the search"
 
 
 @dataclass
@@ -31,10 +31,12 @@ class _Test:
     iteration: Iteration | None = None
     storage: CaseStorage | None = None
     wanted: list[str] = field(default_factory=list)
-    """The fixtures that must be called in this round."""
+    """The fixtures that must be called in this iteration."""
     agreed: set[str] = field(default_factory=set)
     evidence: list[Evidence] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
+    drivers: set[str] = field(default_factory=set)
+    elsewhere: str = ""
     seconds: float = 0.0
 
     @property
@@ -45,17 +47,12 @@ class _Test:
 _TEST: pytest.StashKey[_Test] = pytest.StashKey()
 
 
-def site_of(storage: CaseStorage) -> Site:
-    namespace, provider = storage.namespace, storage.namespace.provider
-    behind_proxy = isinstance(provider, SqlProvider) and provider.behind_proxy
-    engine = namespace.engine if provider.sql else None
-    return Site(
-        provider,
-        engine,
-        namespace.owns,
-        behind_proxy,
-        lambda: storage.watch and storage.watch.digest(),
-    )
+def environment_of(storage: CaseStorage, handles: Callable[[int], list[Any]]) -> Environment:
+    def digest() -> object | None:
+        return storage.watch and storage.watch.digest()
+
+    is_sql = storage.namespace.provider.sql
+    return Environment(storage.namespace, handles, digest if is_sql else None, as_request)
 
 
 def iteration_for(
@@ -75,7 +72,7 @@ def iteration_for(
         test.storage = storage
         handles = _OwnLoops(storage)
         request.addfinalizer(handles.cleanup.close)
-        test.iteration = Iteration(test.state, site_of(storage), handles, _end_early)
+        test.iteration = Iteration(test.state, environment_of(storage, handles), _end_early)
     if must_call:
         test.wanted.append(str(request.fixturename))
     return test.iteration
@@ -125,7 +122,7 @@ def run_iterations(item: pytest.Function, nextitem: pytest.Item | None) -> None:
 
 
 def _run_iteration(item: pytest.Function, nextitem: pytest.Item | None, test: _Test) -> bool:
-    """Whether another is to follow. Only the last round is logged."""
+    """Whether another is to follow. Only the last iteration is logged."""
     reports = [pytest_private.phase(item, "setup")]
     if reports[0].passed and not item.config.getoption("setuponly", False):
         reports.append(pytest_private.phase(item, "call"))
@@ -161,6 +158,8 @@ def _gather(test: _Test, call: pytest.TestReport) -> None:
     if phase := read_phase(call):
         test.evidence.append(phase.evidence)
         test.classes.update(phase.classes)
+        test.drivers.update(phase.drivers)
+        test.elsewhere = test.elsewhere or phase.elsewhere
 
 
 def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> None:
@@ -169,6 +168,8 @@ def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> No
         call.duration = test.seconds
         phase.orders, phase.exhaustive = search.tried, search.exhaustive
         phase.evidence, phase.classes = strongest(test.evidence), sorted(test.classes)
+        phase.drivers = sorted(test.drivers)
+        phase.elsewhere = test.elsewhere if phase.evidence == "none" else ""
         if test.state.is_replay and phase.outcome == "passed":
             phase.outcome, phase.reason = "not_run", f"only {search.token} was replayed"
             phase.known_failures = []

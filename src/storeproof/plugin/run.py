@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
+from storeproof import realtime
 from storeproof.plugin.paths import Paths
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class AtStart(NamedTuple):
     environ: dict[str, str]
     suites: set[type]
     paths: Paths
+    time: float
 
 
 AT_START: pytest.StashKey[AtStart] = pytest.StashKey()
@@ -35,7 +37,9 @@ class Run:
         self.config = config
         self.paths = Paths(config, config.option)
         # A plugin that a conftest names is loaded too late to see the start.
-        self.at_start = config.stash.setdefault(AT_START, AtStart({}, set(), self.paths))
+        self.at_start = config.stash.setdefault(
+            AT_START, AtStart({}, set(), self.paths, realtime.timestamp())
+        )
         given = getattr(config, "workerinput", {}).get("storeproof")
         self.is_worker = given is not None
         # A conftest may load variables from a file, but it cannot take one away.
@@ -45,6 +49,7 @@ class Run:
                 os.fsdecode(name): os.fsdecode(value) for name, value in given["environ"]
             }
         self.id: str = given["id"] if given else os.urandom(4).hex()
+        self.started_at: float = given["started_at"] if given else self.at_start.time
         self.is_dry_run = self.paths.is_dry_run
         self.modules: dict[Path, pytest.Module] = {}
         self.classes: list[pytest.Class] = []

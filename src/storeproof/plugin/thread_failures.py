@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from storeproof.observe.callers import EndsThreadQuietly
+
 
 @contextmanager
 def raising_assertions() -> Iterator[None]:
@@ -17,7 +19,8 @@ def raising_assertions() -> Iterator[None]:
     def keep(unhandled: threading.ExceptHookArgs) -> None:
         if isinstance(unhandled.exc_value, AssertionError | pytest.fail.Exception):
             failures.append(unhandled.exc_value)
-        usual(unhandled)
+        if not isinstance(unhandled.exc_value, EndsThreadQuietly):
+            usual(unhandled)
 
     threading.excepthook = keep
     try:

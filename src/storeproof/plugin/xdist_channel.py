@@ -1,4 +1,4 @@
-"""Word between xdist's controller and its workers.
+"""Messages between xdist's controller and its workers.
 
 xdist has no channel at the moment that matters, between collecting and running: only then does the
 controller learn whether there is a reason to start servers.
@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from storeproof.observe.access import ServerObjects
 from storeproof.problems import Problem
 from storeproof.report.files import write
 
@@ -20,6 +21,7 @@ class ProviderUpdate(msgspec.Struct):
     problem: Problem | None = None
     value: str | None = None
     """Only for a server that we started, so that an operator's password is never written down."""
+    before_run: ServerObjects | None = None
 
 
 def post(channel: Path, name: str, content: object) -> None:

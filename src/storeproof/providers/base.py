@@ -1,9 +1,14 @@
 """What a backend must do to be a provider."""
 
+import re
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar
+
+from storeproof.observe.access import ServerObjects
+from storeproof.observe.locations import Location
+from storeproof.providers.locks import Locks
 
 PREFIX = "storeproof_"
 """Starts every namespace's name. It is no proof of ownership: the mark is."""
@@ -20,6 +25,8 @@ class Settings:
     product: str | None = None
     async_driver: str | None = None
     disposable: bool = False
+    driver: str | None = None
+    dedicated: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,21 @@ class Provider(ABC):
         A provider that defines it makes a cell that never changes anything `unproven`.
         """
         return None
+
+    def owns(self, namespace: str, location: Location) -> bool:
+        """Whether a SQL connection to that database reaches the namespace."""
+        database, dsn = location.database, self.dsn(namespace) if self.has_storage else ""
+        if location.family == "sqlite":
+            return bool(database) and (namespace in database or database in dsn)
+        return bool(database) and database in (namespace, *re.split(r"[/?=;&\s]", dsn))
+
+    def server_objects(self) -> ServerObjects | None:
+        """The databases and roles on the server. The guard protects those from before the run."""
+        return None
+
+    def locks(self, namespace: str) -> Locks:
+        """What `interleave` asks about waits. By default it guesses them from time."""
+        return Locks()
 
     def is_lost(self, error: BaseException) -> bool:
         """Whether the error means that the connection failed, whatever the test was checking."""

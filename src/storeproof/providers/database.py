@@ -42,6 +42,11 @@ class Database:
         return self._namespace.url
 
     @property
+    def async_url(self) -> str:
+        """For `sqlalchemy.ext.asyncio.create_async_engine`."""
+        return self._namespace.async_url
+
+    @property
     def dsn(self) -> str:
         """The driver's own form of the address; on SQLite, the file's path."""
         return self._namespace.dsn

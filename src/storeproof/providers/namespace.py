@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from storeproof.observe.dispatch import own_work
+from storeproof.observe.locations import Location
+from storeproof.observe.operations import TrackedConnection
 from storeproof.problems import StoreproofError
 from storeproof.providers.base import Provider
+from storeproof.providers.locks import Locks
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Engine
+    from sqlalchemy import Engine
     from sqlalchemy.ext.asyncio import AsyncEngine
 
 
@@ -29,6 +34,10 @@ class Namespace:
     @property
     def url(self) -> str:
         raise self._not_sql("url")
+
+    @property
+    def async_url(self) -> str:
+        raise self._not_sql("async_url")
 
     @property
     def engine(self) -> Engine:
@@ -53,17 +62,31 @@ class Namespace:
 
     def digest(self) -> object | None:
         """Equal for equal content. None when that cannot be told now; it never waits long."""
-        return self.provider.digest(self.name)
+        with own_work():
+            return self.provider.digest(self.name)
 
-    def owns(self, url: URL) -> bool:
-        """Whether an engine with this URL reaches this namespace."""
-        return False
+    def owns(self, location: Location) -> bool:
+        return self.provider.owns(self.name, location)
+
+    def is_reached_by(self, connection: TrackedConnection) -> bool:
+        with own_work():
+            return any(map(self.owns, connection.locations))
+
+    def check_in(self, connection: TrackedConnection) -> Awaitable[None] | None:
+        """Frees what a pool has lent to a crashed actor, which will not give it back."""
+        return None
+
+    @cached_property
+    def locks(self) -> Locks:
+        return self.provider.locks(self.name)
 
     def close_idle(self) -> None:
         """Closes the connections that are kept for the next test, since that may be far off."""
+        self.locks.close()
 
     def close(self) -> None:
         """Closes this process's connections, ahead of `Provider.drop`."""
+        self.locks.close()
 
     def _not_sql(self, attribute: str) -> StoreproofError:
         return StoreproofError(

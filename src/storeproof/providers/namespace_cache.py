@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from storeproof.observe.access import KnownDatabases, Server, ServerObjects
+from storeproof.observe.dispatch import own_work
+from storeproof.observe.guard import Guard
 from storeproof.providers.base import Provider
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.schema import apply_schema
@@ -11,14 +14,22 @@ from storeproof.providers.sql.provider import SqlProvider
 
 MAX_NAMESPACES = 8
 MAX_CONNECTED = 2
-"""Workspaces that keep their connections: many workers share the server's limit."""
+"""Namespaces that keep their connections: many workers share the server's limit."""
 
 
 class NamespaceCache:
     """Keeps a namespace per schema, so that a schema runs once in whatever order tests come."""
 
-    def __init__(self, provider: Provider, new_name: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        provider: Provider,
+        new_name: Callable[[], str],
+        guard: Guard | None = None,
+        before_run: ServerObjects | None = None,
+    ) -> None:
         self.provider = provider
+        self._guard = guard or Guard(KnownDatabases())
+        self._before_run = before_run
         self._new_name = new_name
         self._capacity = 1 if provider.settings.disposable else MAX_NAMESPACES
         self._built: dict[object, Namespace] = {}
@@ -27,15 +38,16 @@ class NamespaceCache:
         self._last: Namespace | None = None
         self._cleanup = ExitStack()
 
+    @own_work()
     def take(self, schema: object) -> Namespace:
-        """A workspace in the state that `schema` builds."""
+        """A namespace in the state that `schema` builds."""
         if schema in self._unchecked and schema in self._built:
             self.release(schema)
         self._unchecked.discard(schema)
         namespace = self._built.pop(schema, None) or self._empty_namespace()
         if namespace.needs_build:
             try:
-                namespace.build(lambda: apply_schema(schema, namespace))
+                namespace.build(lambda: apply_schema(schema, namespace, self._guard))
             except BaseException:
                 self._spare.append(namespace)
                 raise
@@ -52,6 +64,7 @@ class NamespaceCache:
         self.take(schema)
         return leaks
 
+    @own_work()
     def release(self, schema: object) -> list[str]:
         """Cleans up after a test. What that cannot undo, `take` builds again."""
         try:
@@ -61,9 +74,10 @@ class NamespaceCache:
             raise
 
     def expect_changes(self) -> None:
-        """Code has run outside any test, so each workspace is reset again before its next one."""
+        """Code has run outside any test, so each namespace is reset again before its next one."""
         self._unchecked = {schema for schema, one in self._built.items() if not one.needs_build}
 
+    @own_work()
     def close(self) -> None:
         self._cleanup.close()
 
@@ -77,7 +91,15 @@ class NamespaceCache:
         self._cleanup.callback(self.provider.drop, name)
         namespace = open_namespace(self.provider, name)
         self._cleanup.callback(namespace.close)
+        self._guard.databases.namespaces[namespace] = self._server(name)
         return namespace
+
+    def _server(self, name: str) -> Server | None:
+        provider = self.provider
+        if not isinstance(provider, SqlProvider):
+            return None
+        location, is_dedicated = provider.locate(provider.url(name)), provider.settings.dedicated
+        return Server(location, self._before_run, provider.server_objects, is_dedicated)
 
 
 def open_namespace(provider: Provider, name: str) -> Namespace:

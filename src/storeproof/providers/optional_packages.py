@@ -11,7 +11,7 @@ from storeproof.problems import ProviderError, one_line
 class OptionalPackage:
     module: str
     package: str
-    extra: str
+    extra: str = ""
 
     def load(self, needed_by: str) -> Any:
         try:
@@ -20,7 +20,8 @@ class OptionalPackage:
             cause = (
                 f"{needed_by} needs {self.package}, which cannot be imported: {one_line(error)}."
             )
-            cure = f"Install the extra storeproof[{self.extra}], or: pip install '{self.package}'"
+            extra = f"Install the extra storeproof[{self.extra}], or" if self.extra else "Run"
+            cure = f"{extra}: pip install '{self.package}'"
             if "libodbc" in str(error):
                 cure = "Install unixODBC and Microsoft's ODBC Driver 18 for SQL Server."
             raise ProviderError("missing-driver", cause, cure) from None

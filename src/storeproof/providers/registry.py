@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Literal
 
 from storeproof.config import Config, ProviderConfig
+from storeproof.observe.access import ServerObjects
 from storeproof.problems import Problem, StoreproofError, choices, problem
 from storeproof.providers.base import Provider, Settings
 
@@ -51,6 +52,7 @@ class ConfiguredProvider:
     reason: str = ""
     problem: Problem | None = None
     server: str = ""
+    before_run: ServerObjects | None = None
 
     @property
     def name(self) -> str:
@@ -106,7 +108,16 @@ def _entry(name: str, config: Config, environ: Mapping[str, str]) -> ConfiguredP
     variable = None if kind in ALWAYS else table.variable or f"STOREPROOF_{name.upper()}"
     is_set = variable is not None and variable in environ
     value = _unquoted(environ[variable]) if variable and is_set else ""
-    settings = Settings(name, variable, value, table.product, table.async_driver, table.disposable)
+    settings = Settings(
+        name,
+        variable,
+        value,
+        table.product,
+        table.async_driver,
+        table.disposable,
+        table.driver,
+        table.dedicated,
+    )
     if config.providers is not None:
         listed = name in config.providers
     else:

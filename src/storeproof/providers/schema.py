@@ -4,15 +4,19 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
-from sqlalchemy import MetaData
+from sqlalchemy import Engine, MetaData, PoolProxiedConnection
 
 from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
 from storeproof.concurrency.threads import spawn
+from storeproof.observe.dispatch import own_work
+from storeproof.observe.guard import Guard
+from storeproof.observe.locations import location_of
 from storeproof.problems import StoreproofError
 from storeproof.providers.database import Database
 from storeproof.providers.namespace import Namespace
-from storeproof.providers.sql.schema_guard import guarded
+from storeproof.providers.sql.provider import SqlProvider
 
 
 def is_schema(value: object) -> bool:
@@ -37,24 +41,35 @@ class _ByIdentity:
         return self.build(db)
 
 
-def apply_schema(schema: object, namespace: Namespace) -> None:
-    if isinstance(schema, MetaData):
-        if namespace.provider.sql:
-            with guarded(namespace.owns):
+def apply_schema(schema: object, namespace: Namespace, guard: Guard) -> None:
+    def connect(engine: Engine) -> PoolProxiedConnection:
+        __tracebackhide__ = True
+        guard.refuse_connection(locate(engine.url))
+        return unguarded(engine)
+
+    provider, unguarded = namespace.provider, Engine.raw_connection
+    locate = provider.locate if isinstance(provider, SqlProvider) else location_of
+    # No event both comes before a connection is opened and tells which engine wants it.
+    with (
+        own_work(False),
+        guard.guarding(namespace),
+        patch.object(Engine, "raw_connection", connect),
+    ):
+        if isinstance(schema, MetaData):
+            if provider.sql:
                 schema.create_all(namespace.engine)
-    elif callable(schema):
-        # A rebuild may come inside an async test, and the schema may call `asyncio.run`.
-        if running_loop():
-            spawn(lambda: _call(schema, namespace)).result()
-        else:
-            _call(schema, namespace)
+        elif callable(schema):
+            # A rebuild may come inside an async test, and the schema may call `asyncio.run`.
+            if running_loop():
+                spawn(lambda: _call(schema, namespace)).result()
+            else:
+                _call(schema, namespace)
 
 
 def _call(schema: Callable[[Database], object], namespace: Namespace) -> None:
     db = Database(namespace)
     try:
-        with guarded(namespace.owns):
-            result = run_if_awaitable(schema(db))
+        result = run_if_awaitable(schema(db))
     finally:
         db._forget()
     if inspect.isgenerator(result) or inspect.isasyncgen(result) or isinstance(result, MetaData):

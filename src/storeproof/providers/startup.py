@@ -10,6 +10,8 @@ from dataclasses import replace
 
 from storeproof import realtime
 from storeproof.concurrency.threads import spawn
+from storeproof.observe.access import ServerObjects
+from storeproof.observe.dispatch import own_work
 from storeproof.problems import Problem, ProviderError, StoreproofError, one_line, problem
 from storeproof.providers.base import Provider
 from storeproof.providers.redact import Redactor
@@ -69,13 +71,15 @@ def _identified(entry: ConfiguredProvider) -> ConfiguredProvider:
     try:
         provider = entry.provider_class()(entry.settings)
         provider.check_driver(entry.settings)
-        return replace(entry, server=_ask(provider))
+        server, objects = _ask(provider)
+        return replace(entry, server=server, before_run=objects)
     except (Exception, SystemExit) as error:
         return entry.failed(explain(entry, error))
 
 
-def _ask(provider: Provider) -> str:
-    answer = spawn(provider.identify)
+def _ask(provider: Provider) -> tuple[str, ServerObjects | None]:
+    with own_work():
+        answer = spawn(lambda: (str(provider.identify()), provider.server_objects()))
     if not wait([answer], ANSWER_SECONDS).done:
         name, variable = provider.settings.name, provider.settings.variable
         raise ProviderError(
@@ -83,7 +87,7 @@ def _ask(provider: Provider) -> str:
             f"{name} did not answer within {ANSWER_SECONDS} seconds.",
             f"Check the host and port in {variable}, and any firewall or tunnel on the way.",
         )
-    return str(answer.result())
+    return answer.result()
 
 
 class _Launch:
@@ -130,7 +134,8 @@ class _Launch:
                 value = self._server.enter_context(entry.provider_class().serve(entry.settings))
             except (Exception, SystemExit) as error:
                 return entry.failed(explain(entry, error))
-            entry = replace(entry, settings=replace(entry.settings, value=value))
+            # Nothing on it is anyone else's.
+            entry = replace(entry, settings=replace(entry.settings, value=value, dedicated=True))
         return _identified(entry)
 
 

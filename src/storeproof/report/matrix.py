@@ -79,6 +79,7 @@ def _tables(record: Record) -> Iterator[Table]:
     yield _capabilities(record)
     yield _gaps(record)
     yield Table("Exempt", ["Implementation", "Reason"], [*map(list, sorted(record.exempt.items()))])
+    yield Table("Allowed databases", ["Database", "Reason"], [*map(list, record.allow.items())])
     yield Table("Out of scope", ["Tests", "Reason"], [*map(list, record.out_of_scope.items())])
 
 
@@ -106,7 +107,7 @@ def _cell(results: list[Result], unobserved: bool) -> str:
         return "not covered"
     if unobserved and any(result.evidence == "none" for result in results):
         return f"{_counts(results)} (unobserved)"
-    return ("✓ " if outcomes == {"passed"} else "") + _counts(results)
+    return ("✓ " if outcomes - {"no_database"} == {"passed"} else "") + _counts(results)
 
 
 def _labelled(record: Record) -> list[tuple[Enrolment, str]]:
@@ -148,12 +149,16 @@ def _providers(record: Record) -> Table:
         if provider.status != "ready":
             status, detail = STATUSES[provider.status], provider.reason
         elif provider.name in passed:
-            status, detail = "ran", provider.server
+            status, detail = "ran", provider.server + _through(provider.drivers)
         else:
             status, detail = "not covered", f"{provider.server} answered, but nothing passed on it"
         required = " (required)" if provider.name in record.require else ""
         rows.append([provider.name + required, status, detail])
     return Table("Providers", ["Provider", "Status", "Server, or reason"], rows)
+
+
+def _through(drivers: list[str]) -> str:
+    return f", through {' and '.join(drivers)}" if drivers else ""
 
 
 def _capabilities(record: Record) -> Table:

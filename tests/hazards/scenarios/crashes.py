@@ -184,6 +184,7 @@ class Ledger:
 
 
 @pytest.mark.parametrize(("when", "kept"), [("before", [1, 3]), ("after", [1, 2, 3])])
+@on("memory")
 def test_ok_the_nth_call_fails(provider_db, faulty, when, kept):
     ledger, other = faulty(Ledger()), faulty(Ledger())
     faulty.fail(ledger, "save", nth=2, when=when)
@@ -194,6 +195,7 @@ def test_ok_the_nth_call_fails(provider_db, faulty, when, kept):
     assert (ledger.lines, len(ledger), isinstance(ledger, Ledger)) == (kept, len(kept), True)
 
 
+@on("memory")
 def test_ok_a_sweep(provider_db, faulty):
     ledger, sent = faulty(Ledger()), []
 

@@ -23,6 +23,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from storeproof import Suite
+from storeproof.observe.dispatch import own_work
 
 pytestmark = on("sqlite")
 
@@ -159,7 +160,7 @@ def test_ok_a_python_lock(provider_db, interleave, kind):
 
 def test_ok_a_wait_that_can_only_be_guessed(provider_db, interleave):
     def add(db):
-        with closing(sqlite3.connect(db.dsn, timeout=60)) as connection, connection:
+        with own_work(), closing(sqlite3.connect(db.dsn, timeout=60)) as connection, connection:
             connection.execute("UPDATE accounts SET n = n + 1 WHERE id = 1")
             db.step("holds the lock")
 

@@ -1,19 +1,39 @@
 """Changes that are no step. A search that meets one must not pass."""
 
+import subprocess
+import sys
 import time
 from contextlib import closing
 
+import pg8000.native
 import pytest
-from accounts import add, balances, bump, everywhere, on, read, send
-from sqlalchemy import NullPool, create_engine, text
+from accounts import add, balances, everywhere, on, read, send
+from sqlalchemy import NullPool, create_engine, make_url, text
+
+from storeproof.observe.dispatch import own_work
 
 BUMP = "UPDATE accounts SET n = n + 1 WHERE id = 2"
 
 
 def send_unseen(db, sql=BUMP):
-    with closing(create_engine(db.url, poolclass=NullPool).raw_connection()) as raw:
+    """As a subprocess or an unknown driver would, but without the time that one takes to start."""
+    with own_work(), closing(create_engine(db.url, poolclass=NullPool).raw_connection()) as raw:
         raw.cursor().execute(sql)
         raw.commit()
+
+
+def in_a_subprocess(db):
+    add(db)
+    script = f"import sqlite3; sqlite3.connect({db.dsn!r}, isolation_level=None).execute({BUMP!r})"
+    subprocess.run([sys.executable, "-S", "-c", script], check=True)
+
+
+def on_an_unknown_driver(db):
+    add(db)
+    url = make_url(db.url)
+    login = {"host": url.host, "port": url.port, "password": url.password}
+    with pg8000.native.Connection(url.username, database=url.database, **login) as connection:
+        connection.run(BUMP)
 
 
 def after_a_read(db):
@@ -59,9 +79,20 @@ def test_refused_unseen_write__before_a_write(interleave):
     interleave(before_a_write, add)
 
 
+@on("sqlite")
+def test_refused_unseen_write__in_a_subprocess(interleave):
+    interleave(in_a_subprocess, add)
+
+
+@on("postgres")
+def test_refused_unseen_write__on_an_unknown_driver(interleave):
+    interleave(on_an_unknown_driver, add)
+
+
 @everywhere
-def test_refused_unseen_write__on_a_raw_cursor(interleave):
-    interleave(add, on_a_raw_cursor)
+def test_ok_a_raw_cursor_is_seen(provider_db, interleave):
+    interleave(on_a_raw_cursor, on_a_raw_cursor)
+    assert balances(provider_db) == [0, 2]
 
 
 @everywhere
@@ -70,13 +101,16 @@ def test_refused_unseen_write__in_some_orders(interleave):
 
 
 @on("sqlite", "postgres")
-def test_refused_unseen_write__inside_a_seen_transaction(interleave):
+def test_caught_on_a_raw_cursor_inside_a_transaction(provider_db, interleave):
     def act(db):
         with db.engine.begin() as connection:
-            connection.execute(bump(1))
-            connection.connection.cursor().execute(BUMP)
+            connection.execute(read(1)).close()
+            cursor = connection.connection.cursor()
+            [[n]] = cursor.execute("SELECT n FROM accounts WHERE id = 2").fetchall()
+            cursor.execute(f"UPDATE accounts SET n = {n + 1} WHERE id = 2")
 
     interleave(act, act)
+    assert balances(provider_db) == [0, 2]
 
 
 @everywhere
@@ -138,7 +172,7 @@ def test_ok_a_temporary_table_goes_with_its_connection(provider_db, interleave, 
 
     def act(db):
         send(create_engine(db.url, poolclass=NullPool), text("CREATE TEMP TABLE t (n int)"))
-        with closing(db.engine.raw_connection()) as raw:
+        with own_work(), closing(db.engine.raw_connection()) as raw:
             for _ in range(100):
                 if raw.cursor().execute(temporary).fetchone() != (0,):
                     time.sleep(0.001)

@@ -36,7 +36,7 @@ def use_from_many_loops(bench):
             list(threads.map(actor, range(4)))
 
         assert commit(bench.engine, "SELECT count(*) FROM ledger") == [(4,)]
-        assert bench.workspace.owns(bench.workspace.async_engine.url)
+        assert bench.workspace.owns_url(bench.workspace.async_engine.url)
         assert bench.reset() == []
 
 
@@ -56,7 +56,7 @@ def leak(bench):
 
 
 def keep_connections_on_a_handles_loop(bench):
-    engine, loops, events = bench.workspace.async_engine, [LoopThread(), Loop()], []
+    engine, loops, events = bench.workspace.async_engine, [LoopThread(), LoopThread()], []
     event.listen(engine.sync_engine, "connect", lambda *_: events.append("opened"))
     event.listen(engine.sync_engine, "close", lambda *_: events.append("closed"))
 

@@ -296,7 +296,7 @@ def test_a_store_that_makes_its_tables_once_for_each_url_has_them_in_every_test(
         session.execute(text(f"INSERT INTO messages VALUES ({number})"))
         session.commit()
         assert session.scalars(text("SELECT n FROM messages")).all() == [number]
-        assert bench.workspace.owns(session.bind.url)
+        assert bench.workspace.owns_url(session.bind.url)
 
         assert len(bench.reset()) == 1
 

@@ -1,6 +1,7 @@
 """What `schema` may be, and what it may not reach."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import pytest
@@ -141,8 +142,9 @@ def test_another_database_is_refused_before_it_is_opened(pool, tmp_path, reach):
     assert commit(create_engine(url), "SELECT 1") == [(1,)]
 
 
-def test_so_is_a_connection_that_was_open_already(pool):
-    with create_engine("sqlite://").connect() as connection:
+def test_so_is_a_connection_that_was_open_already(pool, tmp_path):
+    with create_engine(f"sqlite:///{tmp_path}/development.db").connect() as connection:
+        pool._guard.databases.started_at = time.time() + 1
         with pytest.raises(StoreproofError, match="foreign-database"):
             pool.take(lambda db: send(connection, "CREATE TABLE t (n)"))
 

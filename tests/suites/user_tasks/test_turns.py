@@ -5,8 +5,9 @@ import pytest
 
 from storeproof import Settings
 from storeproof.hazards import Race
-from storeproof.hazards.lock_monitor import Site
+from storeproof.hazards.environment import Environment
 from storeproof.providers.memory import Memory
+from storeproof.providers.namespace import Namespace
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.user_tasks import InvitationService, TaskManager, TaskStores
 from storeproof.suites.user_tasks.services.clauses.office import Office, in_every_order
@@ -19,7 +20,9 @@ def play():
     stores = TaskStores(calls, [], [])
     office = Office(stores, Clock(), (TaskManager, InvitationService))
 
-    race = Race(Site(Memory(Settings("memory"))), lambda count: [stores] * count)
+    race = Race(
+        Environment(Namespace(Memory(Settings("memory")), ""), lambda count: [stores] * count)
+    )
 
     def calling(letters, own):
         for letter in letters:

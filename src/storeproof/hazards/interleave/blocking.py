@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from storeproof import realtime
-from storeproof.hazards.lock_monitor import LockMonitor, Waits
-from storeproof.hazards.steps import RunningActor, has_threads
+from storeproof.hazards.lock_monitor import LockMonitor
+from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.thread_probe import ThreadSample, current_line, sample_thread
+from storeproof.providers.locks import Waits
 
 ASSUME_BLOCKED_AFTER_SECONDS = 1.0
-"""How long silence lasts before it is taken for a wait, where there is nobody to ask."""
+"""How long an actor may take no step before that counts as a wait, if no server says."""
 ASSUME_STILL_BLOCKED_AFTER_SECONDS = 0.1
 """The same, for an actor that was already waiting before the latest step."""
 ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS = 5.0
 """The same, for an actor that looks slow: it computes, connects, or takes one long sleep."""
 MIN_SECONDS_BEFORE_SAMPLING = 0.001
-"""Most silences are shorter, and a look at a thread slows it down."""
+"""Most gaps between steps are shorter, and sampling a thread slows it down."""
 EQUAL_SAMPLES_NEEDED = 3
 
 
@@ -45,7 +46,8 @@ class BlockDetector:
         """None unless all are waiting. `running` says of each whether it was waiting before."""
         asked = {
             actor: [
-                step.tracked.session if step.tracked else None for step in list(actor.in_flight)
+                step.connection.session if step.connection else None
+                for step in list(actor.in_flight)
             ]
             for actor in running
         }
@@ -69,16 +71,16 @@ class BlockDetector:
 
     def _on_server(self, sessions: list[int], answer: Waits) -> Wait | None:
         owners = {
-            tracked.session: actor
+            connection.session: actor
             for actor in self.actors
-            for tracked in list(actor.connections.values())
+            for connection in list(actor.connections)
         }
         holders: set[RunningActor] = set()
         for session in sessions:
             if session not in answer:
                 named = (
                     self._idle_seconds() > ASSUME_STILL_BLOCKED_AFTER_SECONDS
-                    and self.monitor.has_named_wait(session)
+                    and self.monitor.locks.may_be_waiting(session)
                 )
                 return Wait(guessed=True) if named else None
             blockers = answer[session]
@@ -97,7 +99,7 @@ class BlockDetector:
         if actor.awaited is not None and not actor.awaited.done():
             return Wait(where="an `await`")
         still = samples[-EQUAL_SAMPLES_NEEDED:].count(latest) == EQUAL_SAMPLES_NEEDED
-        on_lock = latest.doing == "lock" or (latest.doing == "signal" and not has_threads(actor))
+        on_lock = latest.doing == "lock" or (latest.doing == "signal" and not actor.has_threads())
         if still and on_lock:
             return Wait(where=current_line(thread))
         # A loop that polls for a lock also sleeps, but keeps waking.
@@ -105,29 +107,23 @@ class BlockDetector:
         slow = all(sample.doing == "work" for sample in recent) or (
             latest.doing == "sleep" and recent.count(latest) == len(recent)
         )
-        if self._idle_seconds() > (
-            ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS
-            if slow
-            else ASSUME_STILL_BLOCKED_AFTER_SECONDS
-            if was_waiting
-            else ASSUME_BLOCKED_AFTER_SECONDS
-        ):
+        limit = ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS if slow else _limit(was_waiting)
+        if self._idle_seconds() > limit:
             return Wait(where=current_line(thread), guessed=True)
         return None
 
     def _by_time(self, actor: RunningActor, was_waiting: bool) -> Wait | None:
-        # SQLite says itself when it is busy, so there silence is only slowness.
-        if any(step.tracked and step.tracked.family == "sqlite" for step in list(actor.in_flight)):
+        # A driver that reports a busy database is, until it does, only slow.
+        if any(step.connection and step.connection.reports_busy for step in list(actor.in_flight)):
             return None
-        return (
-            Wait(guessed=True)
-            if self._idle_seconds()
-            > (ASSUME_STILL_BLOCKED_AFTER_SECONDS if was_waiting else ASSUME_BLOCKED_AFTER_SECONDS)
-            else None
-        )
+        return Wait(guessed=True) if self._idle_seconds() > _limit(was_waiting) else None
 
     def _idle_seconds(self) -> float:
         return realtime.perf_counter() - self._since
+
+
+def _limit(was_waiting: bool) -> float:
+    return ASSUME_STILL_BLOCKED_AFTER_SECONDS if was_waiting else ASSUME_BLOCKED_AFTER_SECONDS
 
 
 def is_deadlock(waits: Mapping[RunningActor, Wait]) -> bool:

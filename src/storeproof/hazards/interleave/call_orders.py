@@ -32,8 +32,10 @@ class CallOrder:
     def __call__(self, *actors: Actor) -> list[Attempt]:
         __tracebackhide__ = True
         check_actors("each_order_of_calls", actors, fewest=2)
-        scheduler = Scheduler(len(actors), self._race.site, DEADLINE, None, calls_only=True)
-        attempts = scheduler.run(actors, self._race.handles(len(actors)), self._orders.next())
+        scheduler = Scheduler(len(actors), self._race.environment, DEADLINE, None, calls_only=True)
+        attempts = scheduler.run(
+            actors, self._race.environment.handles(len(actors)), self._orders.next()
+        )
         self.calls = [
             f"{NAMES[event.actor]}.{event.step.text.rpartition('.')[2]}"
             for event in scheduler.shared.events

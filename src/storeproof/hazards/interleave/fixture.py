@@ -50,8 +50,10 @@ class Interleave:
             search = self._iteration.search(
                 "interleave", lambda replay: OrderSearch(len(actors), preemptions, limit, replay)
             )
-            handles = self._iteration.handles(len(actors))
-            scheduler = Scheduler(len(actors), self._iteration.site, deadline, search.checked)
+            handles = self._iteration.environment.handles(len(actors))
+            scheduler = Scheduler(
+                len(actors), self._iteration.environment, deadline, search.checked
+            )
             attempts = search.run(scheduler, actors, handles)
         self._last_run = actors, attempts
         return list(attempts)
@@ -73,9 +75,15 @@ class Interleave:
         if self._last_run is None:
             cause = "assert_serial has no results to check."
             raise StoreproofError("bad-hazard", cause, "Call interleave(...) first.")
-        final = run_if_awaitable(read(self._iteration.handles(1)[0]))
+        final = run_if_awaitable(read(self._iteration.environment.handles(1)[0]))
         check_serial(
-            *self._last_run, final, reference, read, aborted, view, self._iteration.site.provider
+            *self._last_run,
+            final,
+            reference,
+            read,
+            aborted,
+            view,
+            self._iteration.environment.provider,
         )
 
 
@@ -151,7 +159,7 @@ class OrderSearch:
     def _record_order(self, scheduler: Scheduler, attempts: list[Interleaved]) -> None:
         __tracebackhide__ = True
         self._completed += 1
-        provider = scheduler.site.provider
+        provider = scheduler.environment.provider
         self._guessed |= scheduler.guessed
         self._without_steps -= {actor.index for actor in scheduler.actors if actor.steps}
         self._first = self._first or attempts

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from storeproof.hazards.actors import Actor, Attempt
-from storeproof.hazards.interleave.busy import try_without_waiting
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.steps import RunningActor, Step
+from storeproof.hazards.running_actor import RunningActor
+from storeproof.hazards.step import Step
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import UnseenWrites
+from storeproof.observe.operations import Sending, WouldWait
 
 State = Literal["parked", "running", "woken", "busy", "done"]
 """`woken` has come out of a wait; `busy` found SQLite locked. Both go on without taking a turn."""
@@ -43,9 +45,14 @@ class SchedulerState:
 
 class ScheduledActor(RunningActor):
     def __init__(
-        self, index: int, shared: SchedulerState, unseen: UnseenWrites | None, calls_only: bool
+        self,
+        environment: Environment,
+        index: int,
+        shared: SchedulerState,
+        unseen: UnseenWrites | None,
+        calls_only: bool,
     ) -> None:
-        super().__init__(index, unseen)
+        super().__init__(environment, index, unseen)
         self.state: State = "parked"
         self.next: Step | None = None
         self.waiting = False
@@ -81,13 +88,12 @@ class ScheduledActor(RunningActor):
 
     @contextmanager
     def doing_own_work(self) -> Iterator[None]:
-        """The silence is not the actor's, and must not be taken for a wait."""
+        """The actor takes no step meanwhile, which must not be taken for a wait."""
         with self._shared.changed:
             self.is_doing_own_work = True
             self._shared.touch()
         try:
-            with super().doing_own_work():
-                yield
+            yield
         finally:
             with self._shared.changed:
                 self.is_doing_own_work = False
@@ -143,36 +149,34 @@ class ScheduledActor(RunningActor):
         self._shared.log(self._sent[step])
         self._shared.touch()
 
-    def send(self, step: Step, run: Callable[[], None]) -> None:
+    def send(self, step: Step, send: Callable[[], Sending]) -> Sending:
         __tracebackhide__ = True
-        assert step.tracked is not None
-        self._shared.monitor.identify(step.tracked)
+        assert step.connection is not None
         self.reach(step)
         if self.stopped and step not in self._sent:
-            run()
+            yield from send()
             return
         with self._shared.changed:
             self.in_flight.append(step)
+        step.no_wait = step.connection.reports_busy and step.kind != "rollback"
         try:
-            if step.tracked.family == "sqlite":
-                self._send_to_sqlite(step, run)
-            else:
-                run()
+            while True:
+                try:
+                    return (yield from send())
+                except WouldWait:
+                    self._wait_while_busy(step)
         finally:
             self._finish_step(step)
 
-    def _send_to_sqlite(self, step: Step, run: Callable[[], None]) -> None:
+    def _wait_while_busy(self, step: Step) -> None:
         __tracebackhide__ = True
-        while not try_without_waiting(step, run):
-            with self._shared.changed:
-                self.begin_wait("waits for SQLite's lock")
-                self._pause("busy")
-            if self.stopped:
-                self.refuse(step)
-            if self.may_wait:
-                self.may_wait = False
-                run()
-                return
+        with self._shared.changed:
+            self.begin_wait("waits for SQLite's lock")
+            self._pause("busy")
+        if self.stopped:
+            self.refuse()
+        if self.may_wait:
+            self.may_wait = step.no_wait = False
 
     def _finish_step(self, step: Step) -> None:
         with self._shared.changed:

@@ -1,4 +1,14 @@
-"""Runs the actors once, one step at a time, in a given order."""
+"""Runs the actors once, one step at a time, in a given order.
+
+An actor is in one of five states:
+
+    parked --is given the turn--> running --reaches a step--> parked
+    running --meets SQLite's lock--> busy --is tried again--> running
+    running, and waiting for a lock --gets it--> woken --the others have stopped--> running
+    running --returns--> done
+
+Only the first of these is a choice, and so part of an order.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,20 +16,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sqlalchemy import URL
-
 from storeproof import realtime
 from storeproof.hazards.actor_threads import ActorThreads
 from storeproof.hazards.actors import NAMES, Actor, Attempt
+from storeproof.hazards.environment import Environment
 from storeproof.hazards.interleave.asyncio_locks import sharing_locks
 from storeproof.hazards.interleave.blocking import BlockDetector, Wait, is_deadlock
 from storeproof.hazards.interleave.orders import Turn
 from storeproof.hazards.interleave.scheduled_actor import ScheduledActor, SchedulerState
-from storeproof.hazards.lock_monitor import LockMonitor, Site
-from storeproof.hazards.steps import RunningActor, following_threads, known_actor
+from storeproof.hazards.lock_monitor import LockMonitor
+from storeproof.hazards.running_actor import RunningActor, current_actor
+from storeproof.hazards.steps import taking_steps
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import Checked, UnseenWrites
-from storeproof.observe.classify import verb_of
 
 MIN_POLL_SECONDS = 0.002
 MAX_POLL_SECONDS = 0.02
@@ -39,24 +48,27 @@ class Scheduler:
     def __init__(
         self,
         count: int,
-        site: Site,
+        environment: Environment,
         deadline: float,
         checked: Checked | None,
         calls_only: bool = False,
     ) -> None:
         __tracebackhide__ = True
-        self.shared = SchedulerState(LockMonitor(site))
-        self.unseen = UnseenWrites(site.digest, checked) if site.engine and checked else None
+        self.shared = SchedulerState(LockMonitor(environment.namespace.locks))
+        self.unseen = (
+            UnseenWrites(environment.digest, checked) if environment.digest and checked else None
+        )
         self.actors = [
-            ScheduledActor(index, self.shared, self.unseen, calls_only) for index in range(count)
+            ScheduledActor(environment, index, self.shared, self.unseen, calls_only)
+            for index in range(count)
         ]
         self.shared.actors = self.actors
         self.turns: list[Turn] = []
         self.guessed = False
         self.strayed = False
         """Whether a thread of no actor's took a step."""
-        self.site = site
-        self._threads = ActorThreads(self.actors, self.shared.monitor, deadline)
+        self.environment = environment
+        self._threads = ActorThreads(self.actors, deadline)
         self._detector = BlockDetector(self.shared.monitor, self.actors, self._threads.by_actor)
         self._has_waited = False
 
@@ -66,8 +78,8 @@ class Scheduler:
         """Follows `order` for as long as it can be followed, and then preempts nobody."""
         __tracebackhide__ = True
         planned = list(order)
-        try:
-            with following_threads(self._note_stray), sharing_locks(_note_await):
+        with taking_steps(self.environment, self._note_stray), sharing_locks(_note_await):
+            try:
                 while parked := self._wait_for_next_turn():
                     costs = self._costs(parked)
                     if not planned or planned[0] not in costs:
@@ -75,11 +87,9 @@ class Scheduler:
                     index = planned.pop(0)
                     self._give_turn(index, costs, functions[index], handles[index])
                 self._threads.join()
-        except BaseException:
-            self._abort()
-            raise
-        finally:
-            self.shared.monitor.close()
+            except BaseException:
+                self._abort()
+                raise
         for actor in self.actors:
             actor.is_finished = True
         return [
@@ -93,8 +103,8 @@ class Scheduler:
             for s in self.actors
         ]
 
-    def _note_stray(self, url: URL | None) -> None:
-        self.strayed |= url is None or self.site.owns(url)
+    def _note_stray(self) -> None:
+        self.strayed = True
 
     def _abort(self) -> None:
         with self.shared.changed:
@@ -110,7 +120,7 @@ class Scheduler:
         if last not in parked or last is None:
             return {actor.index: 0 for actor in parked}
         if last.is_spinning:
-            # A retry loop may never end unless another actor moves, so the turn passes round.
+            # A retry loop may never end unless another actor moves, so actors take turns.
             last = min(parked, key=lambda s: (s.index <= self.turns[-1].chosen, s.index))
         return {actor.index: int(actor is not last) for actor in parked}
 
@@ -168,7 +178,7 @@ class Scheduler:
                     retried.clear()
 
     def _wait_until_none_runs(self) -> tuple[int, dict[RunningActor, Wait]]:
-        """Gives the waits, and the version of the board for which they hold."""
+        """Gives the waits, and the version of the shared state for which they hold."""
         __tracebackhide__ = True
         shared, seen, pause = self.shared, -1, MIN_POLL_SECONDS
         while True:
@@ -209,7 +219,7 @@ class Scheduler:
 
 
 def _note_await(primitive: object, future: asyncio.Future[Any]) -> bool:
-    actor = known_actor()
+    actor = current_actor()
     # An event says nothing of other actors: psycopg awaits one while it connects.
     if actor and isinstance(primitive, asyncio.Lock | asyncio.Semaphore):
         actor.awaited = future
@@ -217,7 +227,4 @@ def _note_await(primitive: object, future: asyncio.Future[Any]) -> bool:
 
 
 def _shape(actor: ScheduledActor) -> str:
-    """Not the whole text, which may hold a name or a value that is new in each round."""
-    if actor.next is None:
-        return "begin"
-    return verb_of(actor.next.text) if actor.next.tracked else actor.next.kind
+    return actor.next.shape if actor.next else "begin"

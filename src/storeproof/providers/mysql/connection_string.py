@@ -22,6 +22,7 @@ _PYMYSQL = (
     *("connect_timeout", "read_timeout", "write_timeout", "client_flag", "bind_address"),
     *("program_name", "ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_cipher"),
 )
+_PYMYSQL_ONLY = ("ssl_disabled", "ssl_check_hostname", "program_name", "bind_address")
 _NAMES = {
     **{fold(name): name for name in _PYMYSQL},
     **dict.fromkeys(("server", "datasource", "address", "addr"), "host"),
@@ -133,3 +134,16 @@ def _tls(mode: str, found: dict[str, str]) -> dict[str, str]:
                 "asks to check the certificate against nothing", "Add ssl_ca=FILE."
             )
     return settings
+
+
+def for_mysqlclient(url: URL, password: str | None) -> URL:
+    """mysqlclient sends a password as UTF-8, and has one option for how much TLS is demanded."""
+    query = {name: text for name, text in url.query.items() if name not in _PYMYSQL_ONLY}
+    if "ssl_disabled" in url.query:
+        query["ssl_mode"] = "DISABLED"
+    elif "ssl_check_hostname" in url.query:
+        checks_authority = {"ssl_ca", "ssl_capath"} & query.keys()
+        query["ssl_mode"] = "VERIFY_CA" if checks_authority else "REQUIRED"
+        if url.query["ssl_check_hostname"] == "true":
+            query["ssl_mode"] = "VERIFY_IDENTITY"
+    return url.set(password=password, query=query)

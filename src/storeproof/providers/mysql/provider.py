@@ -11,7 +11,8 @@ from storeproof.problems import ProviderError
 from storeproof.providers.base import Address
 from storeproof.providers.connection_strings.options import BadConnectionString
 from storeproof.providers.containers import Image
-from storeproof.providers.mysql.connection_string import parse
+from storeproof.providers.mysql.connection_string import for_mysqlclient, parse
+from storeproof.providers.mysql.locks import MySqlLocks
 from storeproof.providers.mysql.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.mysql.reset import MySqlRestorer
 from storeproof.providers.optional_packages import OptionalPackage
@@ -39,6 +40,10 @@ class MySql(ServerProvider):
         {"MYSQL_ROOT_PASSWORD": "{password}", "MYSQL_DATABASE": "test"},
         "mysql://root:{password}@{host}:{port}/test",
     )
+    other_drivers = {"mysqldb": OptionalPackage("MySQLdb", "mysqlclient")}
+    databases_query = "SHOW DATABASES"
+    roles_query = "SELECT DISTINCT user FROM mysql.user"
+    locks_class = MySqlLocks
     restorer = MySqlRestorer
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
@@ -54,12 +59,9 @@ class MySql(ServerProvider):
     def connect_args(self) -> dict[str, Any]:
         return {} if "connect_timeout" in self.base.query else {"connect_timeout": CONNECT_SECONDS}
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        return (
-            url.get_backend_name() in ("mysql", "mariadb")
-            and url.query.get("database", url.database) == self.url(namespace).database
-            and (not self.settings.disposable or self._same_server(url))
-        )
+    def engine_url(self, namespace: str) -> URL:
+        url = super().engine_url(namespace)
+        return for_mysqlclient(url, self._password) if url.get_driver_name() == "mysqldb" else url
 
     def is_programming_error(self, error: BaseException) -> bool:
         return super().is_programming_error(error) or error.args[:1] == (_UNKNOWN_COLUMN,)

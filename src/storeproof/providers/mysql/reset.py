@@ -63,6 +63,7 @@ class MySqlRestorer(ServerRestorer):
         """Sends the server's own reset, which PyMySQL has no method for: connecting is slow."""
         if (
             needs_reconnect
+            or type(connection).__module__ != "pymysql.connections"
             or connection.autocommit_mode
             or connection.cursorclass.__name__ != "Cursor"
         ):

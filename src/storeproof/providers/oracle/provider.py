@@ -2,16 +2,19 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import URL
 
+from storeproof.observe.locations import Location
 from storeproof.providers.base import Address
 from storeproof.providers.connection_strings.options import BadConnectionString
 from storeproof.providers.containers import Image
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.oracle.connection_string import parse, place
+from storeproof.providers.oracle.locks import OracleLocks
 from storeproof.providers.oracle.namespaces import (
     RIGHTS,
     DisposableSchema,
@@ -45,6 +48,9 @@ class Oracle(ServerProvider):
         "oracle://system:{password}@{host}:{port}/?service_name=FREEPDB1",
         ready_line="DATABASE IS READY TO USE!",
     )
+    databases_query = "SELECT username FROM all_users WHERE oracle_maintained = 'N'"
+    roles_query = "SELECT role FROM dba_roles UNION SELECT username FROM all_users"
+    locks_class = OracleLocks
     own_strategy = OwnUser
     disposable_strategy = DisposableSchema
 
@@ -60,16 +66,14 @@ class Oracle(ServerProvider):
     def connect_args(self) -> dict[str, Any]:
         return {"tcp_connect_timeout": CONNECT_SECONDS}
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        ours = self.url(namespace)
-        if url.get_backend_name() != "oracle":
-            return False
-        if str(url.username).casefold() != str(ours.username).casefold():
-            return False
-        try:
-            return not self.settings.disposable or _located(url) == _located(ours)
-        except BadConnectionString:
-            return False
+    def locate(self, url: URL) -> Location:
+        if url.get_backend_name() == "oracle":
+            with suppress(BadConnectionString):
+                host, port, service = place(url)
+                # A proxy login is written `proxy[user]`.
+                user = (url.username or "").rpartition("[")[2].strip(']"')
+                return Location("oracle", user, host or "", port or 1521, service or "")
+        return super().locate(url)
 
     def _parse(self, value: str) -> URL:
         url = parse(value)
@@ -129,11 +133,6 @@ class Oracle(ServerProvider):
     def _hint(self, error: Exception) -> str | None:
         hints = (hint for known, hint in _HINTS.items() if known in str(error))
         return next(hints, None)
-
-
-def _located(url: URL) -> tuple[str, int, str]:
-    host, port, service = place(url)
-    return str(host).lower().replace("127.0.0.1", "localhost"), port or 1521, str(service).lower()
 
 
 def _number(key: str) -> int:

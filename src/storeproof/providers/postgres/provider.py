@@ -15,6 +15,7 @@ from storeproof.providers.containers import Image
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.postgres import local_server
 from storeproof.providers.postgres.connection_string import parse
+from storeproof.providers.postgres.locks import PostgresLocks
 from storeproof.providers.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.postgres.pooler import is_pooled
 from storeproof.providers.postgres.reset import PostgresRestorer
@@ -45,6 +46,11 @@ class Postgres(ServerProvider):
         {"POSTGRES_PASSWORD": "{password}"},
         "postgresql://postgres:{password}@{host}:{port}/postgres",
     )
+    other_drivers = {"psycopg2": OptionalPackage("psycopg2", "psycopg2-binary")}
+    databases_query = "SELECT datname FROM pg_database"
+    roles_query = "SELECT rolname FROM pg_roles"
+    behind_proxy = False
+    """Whether the session number that the driver reports is a proxy's, and not the server's."""
     restorer = PostgresRestorer
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
@@ -84,13 +90,14 @@ class Postgres(ServerProvider):
     def connect_args(self) -> dict[str, Any]:
         return {} if "connect_timeout" in self.base.query else {"connect_timeout": CONNECT_SECONDS}
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        if url.get_backend_name() not in ("postgresql", "cockroachdb"):
-            return False
-        database = url.query.get("dbname", url.database)
-        if self.settings.disposable:
-            return database == self.base.database and self._same_server(url)
-        return database == namespace
+    def locks(self, namespace: str) -> PostgresLocks:
+        return PostgresLocks(self._connect_as_admin, self.behind_proxy)
+
+    def is_programming_error(self, error: BaseException) -> bool:
+        """asyncpg has no ProgrammingError."""
+        return (
+            super().is_programming_error(error) or str(getattr(error, "sqlstate", ""))[:2] == "42"
+        )
 
     def _parse(self, value: str) -> URL:
         return parse(value)

@@ -72,7 +72,7 @@ class PostgresRestorer(ServerRestorer):
         return discard(connection) and not needs_reconnect and not self._sets_config
 
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
-        known = [connection.pgconn.backend_pid for connection in idle]
+        known = [connection.info.backend_pid for connection in idle]
         others = other_sessions(self._own_database, self.namespace)
         present = self._batch(self._prepared(f"SELECT pid {others}"))
         leaks = []

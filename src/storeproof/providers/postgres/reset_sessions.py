@@ -1,6 +1,7 @@
 """PostgreSQL: the sessions that a test leaves behind."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from storeproof.concurrency.threads import poll_while
@@ -18,9 +19,15 @@ _PREPARE_THRESHOLD = 5
 
 
 def discard(connection: Any) -> bool:
-    """Puts a psycopg connection back as it was opened."""
+    """Puts a connection back as it was opened."""
     import psycopg
 
+    if not isinstance(connection, psycopg.Connection):
+        # psycopg2 has a method for it.
+        with suppress(connection.Error):
+            connection.reset()
+            return connection.cursor_factory is None and not connection.autocommit
+        return False
     try:
         if connection.pgconn.transaction_status != _IDLE:
             return False

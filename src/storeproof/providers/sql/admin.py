@@ -6,18 +6,21 @@ from typing import Any, Self
 
 from sqlalchemy import URL, Engine, NullPool, create_engine
 
+from storeproof.observe.dispatch import own_work
+
 
 class AdminConnection:
     """Uses the bare driver in autocommit mode.
 
-    SQLAlchemy is kept out because its events would take these statements for a test's, and because
-    its dialects fail on some look-alike products before we can say which one answered.
+    SQLAlchemy is kept out because its dialects fail on some look-alike products before we can say
+    which one answered.
     """
 
     def __init__(self, connection: Any, error: type[Exception]) -> None:
         self.connection = connection
         self.Error = error
 
+    @own_work()
     def run(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         cursor = self.connection.cursor()
         try:

@@ -9,6 +9,7 @@ from sqlalchemy import URL, event
 from sqlalchemy.exc import NoSuchModuleError
 
 from storeproof.problems import StoreproofError
+from storeproof.providers.connection_strings.urls import named_driver
 from storeproof.providers.sql.loop_pool import LoopPool
 from storeproof.providers.sql.provider import SqlProvider
 
@@ -32,7 +33,11 @@ _ASYNCPG_TLS = ("sslmode", "sslcert", "sslkey", "sslrootcert", "sslcrl", "sslpas
 def async_url(provider: SqlProvider, namespace: str) -> URL:
     url, name = provider.url(namespace), provider.settings.name
     backend = url.get_backend_name()
-    driver = provider.settings.async_driver or _USUAL.get(backend, url.get_driver_name())
+    driver = (
+        provider.settings.async_driver
+        or _named(provider)
+        or _USUAL.get(backend, url.get_driver_name())
+    )
     url = url.set(drivername=f"{backend}+{driver}")
     other = f"set async_driver in [tool.storeproof.provider.{name}]"
     try:
@@ -50,6 +55,25 @@ def async_url(provider: SqlProvider, namespace: str) -> URL:
         pass
     cause = f"{name} has no async driver: SQLAlchemy knows none called {driver} for {backend}."
     raise StoreproofError("no-async-driver", cause, f"Use db.engine, or {other}.")
+
+
+def _named(provider: SqlProvider) -> str | None:
+    """The driver in the connection string, if that is an async one."""
+    named = named_driver(provider.settings.value)
+    return named if named in ("asyncpg", "aiomysql", "asyncmy", "aioodbc") else None
+
+
+def without_connect_args(url: URL) -> URL:
+    """A user's `create_async_engine` passes a URL's options to asyncpg as they are."""
+    if url.get_driver_name() != "asyncpg":
+        return url
+    query = {name: text for name, text in url.query.items() if name in ("host", "port")}
+    if "sslmode" in url.query:
+        query["ssl"] = url.query["sslmode"]
+    if "connect_timeout" in url.query:
+        # It keeps aliases apart, and SQLAlchemy reads this one itself.
+        query["prepared_statement_cache_size"] = str(100 + int(str(url.query["connect_timeout"])))
+    return url.set(query=query)
 
 
 def create_async(provider: SqlProvider, namespace: str) -> AsyncEngine:

@@ -18,6 +18,7 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from storeproof.concurrency.awaitables import run_if_awaitable
+from storeproof.observe.dispatch import tracked
 from storeproof.providers.sql.async_engines import create_async
 from storeproof.providers.sql.pool_slots import KEY, PoolSlot, PoolSlots, slot_of
 from storeproof.providers.sql.provider import SqlProvider
@@ -72,7 +73,7 @@ def _listeners(events: list[tuple[object, str]]) -> list[object]:
 
 
 def _is_routine_change(part: object, name: str) -> bool:
-    """SQLAlchemy counts and memoises in attributes, and `interleave` puts its taps there."""
+    """SQLAlchemy counts and memoises in attributes, and a tap may be there too."""
     return (
         name in ("_overflow", "_has_events")
         or hasattr(inspect.getattr_static(type(part), name, None), "fget")
@@ -121,7 +122,11 @@ class Engines:
                 record.record_info[KEY] = slot
             if record.dbapi_connection is None or (kept and slot.idle_resets > SPARE_RESETS):
                 continue
-            if renew(record.dbapi_connection, slot.needs_reconnect or slot.raw_checkouts > 0):
+            connection = tracked(record.dbapi_connection)
+            needs_reconnect = slot.raw_checkouts > 0 or bool(
+                connection and connection.needs_reconnect
+            )
+            if renew(record.dbapi_connection, needs_reconnect):
                 slot.kept = record.dbapi_connection
                 kept.append(slot)
         return kept
@@ -132,7 +137,7 @@ class Engines:
 
     def _create(self) -> tuple[Engine, EngineSnapshot]:
         engine = create_engine(
-            self._provider.url(self._namespace),
+            self._provider.engine_url(self._namespace),
             connect_args=self._provider.connect_args(),
             poolclass=QueuePool,
             pool_size=POOL_SIZE,

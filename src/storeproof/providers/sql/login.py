@@ -11,7 +11,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError, DisconnectionError
 
 from storeproof.concurrency.threads import spawn
-from storeproof.problems import ProviderError, StoreproofError, one_line
+from storeproof.problems import ProviderError, StoreproofError, choices, one_line
 from storeproof.providers import containers
 from storeproof.providers.base import Address, Settings
 from storeproof.providers.connection_strings import urls
@@ -30,6 +30,9 @@ _CHECK = "Check that the server is running, and its address, user and password."
 class ServerLogin(SqlProvider):
     product: ClassVar[str]
     driver: ClassVar[OptionalPackage]
+    """The one that Storeproof itself connects with."""
+    other_drivers: ClassVar[dict[str, OptionalPackage]] = {}
+    """What `db.engine` may use instead, by SQLAlchemy's names."""
     dialect: ClassVar[str]
     image: ClassVar[containers.Image]
 
@@ -40,6 +43,8 @@ class ServerLogin(SqlProvider):
     @classmethod
     def check_driver(cls, settings: Settings) -> None:
         cls.driver.load(settings.name)
+        if chosen := cls._chosen_driver(settings):
+            cls.other_drivers[chosen].load(settings.name)
         URL.create(cls.dialect).get_dialect()
         if containers.is_asked_for(settings.value):
             containers.TESTCONTAINERS.load(f"{settings.variable}=docker")
@@ -94,10 +99,28 @@ class ServerLogin(SqlProvider):
         return Address(url.host, url.port, url.database, url.username, passwords)
 
     def note(self) -> str | None:
-        named, ours = urls.named_driver(self.settings.value), self.driver.module
-        if named is None or named == ours:
+        named, used = urls.named_driver(self.settings.value), self.engine_driver
+        if named in (None, used):
             return None
-        return f"{self._variable} names the driver {named}; db.engine uses {ours}"
+        return f"{self._variable} names the driver {named}; db.engine uses {used}"
+
+    @property
+    def engine_driver(self) -> str:
+        """SQLAlchemy's name for it."""
+        return self._chosen_driver(self.settings) or self.driver.module
+
+    @classmethod
+    def _chosen_driver(cls, settings: Settings) -> str | None:
+        """One of `other_drivers`, if the `driver` key or else the URL names it."""
+        named = settings.driver or urls.named_driver(settings.value)
+        for name, package in cls.other_drivers.items():
+            if str(named).casefold() in (name, package.package.removesuffix("-binary")):
+                return name
+        if settings.driver and settings.driver.casefold() != cls.driver.module:
+            cause = f"{settings.name} has no driver {settings.driver} for db.engine."
+            cure = choices(settings.driver, [cls.driver.module, *cls.other_drivers])
+            raise ProviderError("bad-config", cause, f"{cure} An async one is `async_driver`.")
+        return None
 
     def identify(self) -> str:
         with self._admin("unreachable", "read the version", self.base) as admin:
@@ -143,14 +166,6 @@ class ServerLogin(SqlProvider):
         except BadConnectionString as bad:
             cause, cure = f"{self._variable} {bad.cause}.", bad.cure
         raise ProviderError("bad-connection-string", cause, cure)
-
-    def _same_server(self, url: URL) -> bool:
-        def place(url: URL) -> tuple[object, object]:
-            host = str(url.host or url.query.get("host") or "localhost").casefold()
-            port = str(url.port or url.query.get("port") or self.image.port)
-            return "localhost" if host in ("127.0.0.1", "::1") else host, port
-
-        return place(url) == place(self.base)
 
     def _connect(self, url: URL) -> AdminConnection:
         try:

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import URL, Engine
 
+from storeproof.observe.dispatch import intercepting, own_work
+from storeproof.observe.drivers import install
+from storeproof.observe.operations import TrackedConnection
 from storeproof.providers.namespace import Namespace
+from storeproof.providers.sql.async_engines import async_url, without_connect_args
 from storeproof.providers.sql.engines import Engines
+from storeproof.providers.sql.leaks import end_leaks_on_drivers
 from storeproof.providers.sql.pool_slots import PoolSlots
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Restored, Restorer
@@ -31,14 +37,22 @@ class SqlNamespace(Namespace):
         # A fast path relies on its product's internals, which a look-alike does not share.
         self._fast_restorer = Restorer if provider.settings.product else provider.restorer
         self._restorer = self._new_restorer(self._fast_restorer)
-        self._slots = PoolSlots(name, self.owns)
+        self._slots = PoolSlots(name, self.owns_url)
+        self._tracking = ExitStack()
+        self._tracking.enter_context(intercepting(None))
+        install()
         self._engines = Engines(provider, name, self._slots)
         self._generation = 0
 
     @property
     def url(self) -> str:
-        url = url_alias(self.provider.url(self.name), self._generation)
+        url = url_alias(self.provider.engine_url(self.name), self._generation)
         return url.render_as_string(hide_password=False)
+
+    @property
+    def async_url(self) -> str:
+        url = url_alias(async_url(self.provider, self.name), self._generation)
+        return without_connect_args(url).render_as_string(hide_password=False)
 
     @property
     def dsn(self) -> str:
@@ -78,6 +92,7 @@ class SqlNamespace(Namespace):
         restorer = self._restorer
         kept = self._engines.keep(restorer.renew)
         ended, left = self._slots.end(kept)
+        ended += end_leaks_on_drivers(self)
         found: list[str] = []
         try:
             found = self._retrying_if_disconnected(
@@ -95,21 +110,28 @@ class SqlNamespace(Namespace):
 
     def digest(self) -> object | None:
         try:
-            return self._retrying_if_disconnected(self._restorer.digest)
+            with own_work():
+                return self._retrying_if_disconnected(self._restorer.digest)
         except Exception as error:
             log.debug("%s has no digest now: %s", self._provider_name, error)
             return None
 
-    def owns(self, url: URL) -> bool:
-        return self.provider.owns(self.name, url)
+    def owns_url(self, url: URL) -> bool:
+        return self.owns(self.provider.locate(url))
+
+    def check_in(self, connection: TrackedConnection) -> Awaitable[None] | None:
+        return self._slots.check_in(connection)
 
     def close_idle(self) -> None:
+        super().close_idle()
         self._slots.end()
         self._restorer.close()
 
     def close(self) -> None:
+        super().close()
         self._slots.close()
         self._restorer.close()
+        self._tracking.close()
 
     @property
     def _provider_name(self) -> str:

@@ -1,4 +1,4 @@
-"""Follows this process's SQLAlchemy connections to a namespace, on whatever engine.
+"""Follows the slots of SQLAlchemy's pools that lead to a namespace, on whatever engine.
 
 A pool does not know that the server ended its connection, and the next test would be handed it. So
 the reset closes what it can from this side, and engines that outlive a test connect again.
@@ -7,12 +7,11 @@ the reset closes what it can from this side, and engines that outlive a test con
 from __future__ import annotations
 
 import asyncio
-import re
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary, ref
 
@@ -21,17 +20,13 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.util import greenlet_spawn
 
 from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
+from storeproof.observe.dispatch import tracked
+from storeproof.observe.operations import TrackedConnection
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
 KEY = "storeproof"
-# What no server's own session reset undoes, or what would confuse the driver after one.
-_LASTING = re.compile(
-    r"""set_config | (?:^|;)\s*(?: (?:LISTEN|LOAD|PREPARE|DEALLOCATE|DISCARD|SET\s+ROLE)\s
-        | (?:RE)?SET\s+(?:SESSION\s+|LOCAL\s+)?"?\w+"?\. )""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _following: tuple[PoolSlots, ...] = ()
 
 
@@ -46,7 +41,6 @@ class PoolSlot:
         self.connection: ref[Connection] | None = None
         self.session: ref[Session] | None = None
         self.idle_resets = 0
-        self.needs_reconnect = False
         self.raw_checkouts = 0
         self.kept: object = None
         """The driver's connection, if it comes from an earlier test."""
@@ -56,8 +50,15 @@ class PoolSlot:
         return self.connection() if self.connection and self.record.in_use else None
 
     @property
+    def tracked(self) -> TrackedConnection | None:
+        dbapi = self.record.dbapi_connection
+        return (tracked(self.record.driver_connection) or tracked(dbapi)) if dbapi else None
+
+    @property
     def is_busy(self) -> bool:
         """Whether other code may be inside the driver, where closing could hang or crash."""
+        if self.tracked and self.tracked.in_flight:
+            return True
         if self.loop is not None:
             return self.loop.is_running() or (self.record.in_use and not self.loop.is_closed())
         elsewhere = self.thread is not threading.current_thread() and self.thread.is_alive()
@@ -71,7 +72,8 @@ class PoolSlot:
         if connection.get_execution_options().get("isolation_level", default) == "AUTOCOMMIT":
             return None
         kind = "Session" if self.session and self.session() else "connection"
-        return f"a SQLAlchemy {kind}, last used on thread {self.thread.name}"
+        place = f", begun at {line}" if (line := self.tracked and self.tracked.began_at) else ""
+        return f"a SQLAlchemy {kind}{place}, last used on thread {self.thread.name}"
 
     def close(self) -> None:
         """Leaves its Connection or Session ready to connect again."""
@@ -113,6 +115,14 @@ class PoolSlots:
     def on(self, dialect: Dialect) -> list[PoolSlot]:
         return [slot for slot in self._slots.copy() if slot.dialect is dialect]
 
+    def check_in(self, connection: TrackedConnection) -> Awaitable[None] | None:
+        for slot in self._slots.copy():
+            if slot.holder is not None and slot.tracked is connection:
+                if slot.loop:
+                    return greenlet_spawn(slot.close)
+                slot.close()
+        return None
+
     def end(self, keep: Collection[PoolSlot] = ()) -> tuple[list[str], list[str]]:
         """Describes the transactions that it ended, and those that only the server can end."""
         ended: list[str] = []
@@ -125,6 +135,8 @@ class PoolSlots:
                 continue
             if leak:
                 (left if busy else ended).append(leak)
+                if slot.tracked:
+                    slot.tracked.forget_transaction()  # So that it is named only once.
             if slot.record.dbapi_connection is None:
                 self._slots.discard(slot)
             elif busy:
@@ -163,7 +175,7 @@ def _listen() -> None:
     event.listen(Engine, "do_connect", _connecting, insert=True)
     event.listen(Pool, "checkout", _checked_out)
     event.listen(Engine, "engine_connect", _connected)
-    event.listen(Engine, "before_cursor_execute", _executing)
+    event.listen(Engine, "begin", _used)
 
 
 @cache
@@ -180,7 +192,7 @@ def _connecting(dialect: Dialect, record: ConnectionPoolEntry | None, *arguments
     """Finds engines that are used through `raw_connection` alone, which tells no URL."""
     if record is not None:
         slot, address = slot_of(record), repr(arguments)
-        slot.needs_reconnect, slot.raw_checkouts = False, 0
+        slot.raw_checkouts = 0
         for slots in _following:
             if slots.namespace in address:
                 slots.add(slot, dialect)
@@ -200,17 +212,6 @@ def _connected(connection: Connection) -> None:
     if "sqlalchemy.orm" in sys.modules:
         _listen_to_sessions()
     _used(connection)
-
-
-def _executing(connection: Connection, cursor: Any, sql: str, *_: Any) -> None:
-    slot = _used(connection)
-    if slot and slot.dialect is not None and _is_lasting(sql):
-        slot.needs_reconnect = True
-
-
-@lru_cache(256)
-def _is_lasting(sql: str) -> bool:
-    return bool(_LASTING.search(sql))
 
 
 def _used(connection: Connection) -> PoolSlot | None:

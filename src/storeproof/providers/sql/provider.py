@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from sqlalchemy import URL
 
+from storeproof.observe.locations import Location, location_of
 from storeproof.providers.base import Provider
 from storeproof.providers.sql.admin import Connector
 from storeproof.providers.sql.reset import Restorer
@@ -14,8 +15,6 @@ class SqlProvider(Provider):
     sql = True
     restorer: ClassVar[type[Restorer]] = Restorer
     """Its fast reset, if it has one."""
-    behind_proxy = False
-    """Whether the session number that the driver reports is a proxy's, and not the server's."""
 
     @abstractmethod
     def url(self, namespace: str) -> URL:
@@ -25,10 +24,21 @@ class SqlProvider(Provider):
         """Connection time-outs for the engines that we make."""
         return {}
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        """Whether an engine with this URL, on any driver, reaches the namespace."""
-        ours = self.url(namespace)
-        return url.get_backend_name() == ours.get_backend_name() and url.database == ours.database
+    def engine_url(self, namespace: str) -> URL:
+        """`url`, on the driver that the project has chosen."""
+        return self.url(namespace)
+
+    def locate(self, url: URL) -> Location:
+        return location_of(url)
+
+    def owns(self, namespace: str, location: Location) -> bool:
+        """A namespace's own name is random, so only a disposable database needs its server."""
+        ours = self.locate(self.url(namespace))
+        is_same = (location.family, location.database.casefold()) == (
+            ours.family,
+            ours.database.casefold(),
+        )
+        return is_same and (not self.settings.disposable or location.is_on_server_of(ours))
 
     def record_build(self, namespace: str) -> None:
         """Is told that the schema has just been built, and that no test has run since."""

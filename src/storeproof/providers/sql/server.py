@@ -9,9 +9,11 @@ from sqlalchemy import URL
 
 from storeproof import realtime
 from storeproof.concurrency.threads import poll_while
+from storeproof.observe.access import ServerObjects
 from storeproof.problems import ProviderError, StoreproofError, abbreviate
 from storeproof.providers.base import Leftover, Settings
 from storeproof.providers.sql.admin import AdminConnection
+from storeproof.providers.sql.locks import ServerLocks
 from storeproof.providers.sql.login import ServerLogin
 from storeproof.providers.sql.namespace_lock import (
     RETAKE_SECONDS,
@@ -38,6 +40,9 @@ class ServerProvider(ServerLogin):
 
     own_strategy: ClassVar[type[NamespaceStrategy]]
     disposable_strategy: ClassVar[type[DisposableStrategy]]
+    locks_class: ClassVar[type[ServerLocks]]
+    databases_query: ClassVar[str]
+    roles_query: ClassVar[str]
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -62,9 +67,27 @@ class ServerProvider(ServerLogin):
     def url(self, namespace: str) -> URL:
         return self._strategy.url(namespace)
 
+    def engine_url(self, namespace: str) -> URL:
+        url = self.url(namespace)
+        return url.set(drivername=f"{url.get_backend_name()}+{self.engine_driver}")
+
+    def locks(self, namespace: str) -> ServerLocks:
+        return self.locks_class(self._connect_as_admin)
+
+    def server_objects(self) -> ServerObjects | None:
+        with self._connect_as_admin() as admin:
+            listed: list[list[str] | None] = [None, None]
+            for index, query in enumerate([self.databases_query, self.roles_query]):
+                with suppress(admin.Error):
+                    listed[index] = admin.column(query)
+        return None if listed[0] is None else ServerObjects(listed[0], listed[1])
+
+    def _connect_as_admin(self) -> AdminConnection:
+        return self._connect(self._admin_url())
+
     def create(self, namespace: str) -> None:
         _check_name(namespace)
-        holder = self._connect(self._admin_url())
+        holder = self._connect_as_admin()
         try:
             with self._explained("setup-failed", f"create {namespace}", ProviderError):
                 self._make(holder, namespace)

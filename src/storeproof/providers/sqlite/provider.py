@@ -5,12 +5,11 @@ import shutil
 import sqlite3
 import tempfile
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL
-from sqlalchemy.util import asbool
 
+from storeproof.observe.locations import Location
 from storeproof.providers.base import PREFIX, Leftover, Settings
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
@@ -44,13 +43,11 @@ class Sqlite(SqlProvider):
     def url(self, namespace: str) -> URL:
         return URL.create("sqlite", database=self.dsn(namespace))
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        path = url.database
-        if url.get_backend_name() != "sqlite" or not path or url.query.get("mode") == "memory":
-            return False
-        if path.startswith("file:") and asbool(url.query.get("uri", False)):
-            path = unquote(urlsplit(path).path)
-        return os.path.realpath(path) == os.path.realpath(self.dsn(namespace))
+    def owns(self, namespace: str, location: Location) -> bool:
+        """The whole folder, since a store may keep more files beside its database."""
+        folder = os.path.join(self._root, namespace, "")
+        is_file = location.family == "sqlite" and bool(location.database)
+        return is_file and os.path.realpath(location.database).startswith(folder)
 
     def wipe(self, namespace: str) -> None:
         if self._is_ours(namespace):

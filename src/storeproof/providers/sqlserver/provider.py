@@ -1,12 +1,14 @@
 """SQL Server, through pyodbc. It has run against Babelfish, but not yet against SQL Server."""
 
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import URL
 from sqlalchemy.dialects.mssql.pyodbc import MSDialect_pyodbc
 
+from storeproof.observe.locations import Location
 from storeproof.problems import ProviderError
 from storeproof.providers.base import Settings
 from storeproof.providers.connection_strings.options import BadConnectionString
@@ -16,6 +18,7 @@ from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 from storeproof.providers.sqlserver.connection_string import parse
+from storeproof.providers.sqlserver.locks import SqlServerLocks
 from storeproof.providers.sqlserver.namespaces import (
     DisposableDatabase,
     OwnDatabase,
@@ -38,6 +41,10 @@ class SqlServer(ServerProvider):
         "mssql://sa:{password}@{host}:{port}/master?TrustServerCertificate=yes",
         licence="Microsoft's licence for SQL Server",
     )
+    databases_query = "SELECT name FROM sys.databases"
+    roles_query = "SELECT name FROM sys.server_principals"
+    locks_class = SqlServerLocks
+    _server_name: str | None = None
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -55,17 +62,17 @@ class SqlServer(ServerProvider):
     def connect_args(self) -> dict[str, Any]:
         return {"timeout": CONNECT_SECONDS}
 
-    def owns(self, namespace: str, url: URL) -> bool:
-        if url.get_backend_name() != "mssql":
-            return False
-        if "odbc_connect" in url.query:
-            try:
+    def locate(self, url: URL) -> Location:
+        if url.get_backend_name() == "mssql" and "odbc_connect" in url.query:
+            with suppress(BadConnectionString):
                 url = parse(url.render_as_string(hide_password=False))
-            except BadConnectionString:
-                return False
-        database = str(url.query.get("database", url.database))
-        same = database.casefold() == str(self.url(namespace).database).casefold()
-        return same and (not self.settings.disposable or self._same_server(url))
+        return super().locate(url)
+
+    def owns(self, namespace: str, location: Location) -> bool:
+        """ODBC gives the name that a server has for itself, and not the host that was typed."""
+        if location.host == self._server_name:
+            location = replace(location, host=self.locate(self.base).host)
+        return super().owns(namespace, location)
 
     def _parse(self, value: str) -> URL:
         url = parse(value)
@@ -105,6 +112,7 @@ class SqlServer(ServerProvider):
             raise ProviderError(
                 "missing-driver", cause, f"{_INSTALL} Found: {installed}."
             ) from None
+        self._server_name = connection.getinfo(pyodbc.SQL_SERVER_NAME)
         connection.timeout = STATEMENT_SECONDS
         session = AdminConnection(connection, pyodbc.Error)
         session.run(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}")

@@ -1,0 +1,175 @@
+"""Who is behind an operation: the test, the actor, and the application's source line."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, wraps
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+_BELOW_THE_APPLICATION = {
+    *sys.stdlib_module_names,
+    *("psycopg", "psycopg2", "psycopg_pool", "asyncpg", "aiosqlite", "aioodbc", "oracledb"),
+    *("pymysql", "MySQLdb", "aiomysql", "asyncmy", "pg8000", "mysql"),
+    *("sqlalchemy", "sqlmodel", "flask_sqlalchemy", "alembic", "databases"),
+    *("django", "peewee", "playhouse", "tortoise"),
+    *("anyio", "asgiref", "wrapt", "_pytest", "pluggy", "storeproof"),
+}
+_SET_UP = {
+    "sqlalchemy.pool.base": {"__connect"},
+    "sqlalchemy.engine.default": {"_do_ping_w_event"},
+    "django.db.backends.base.base": {"connect", "close_if_health_check_failed"},
+    "django.db.backends.mysql.base": {"mysql_server_data"},
+    "django.db.backends.mysql.features": {"_mysql_storage_engine"},
+    "django.db.backends.sqlite3.features": {"supports_json_field"},
+    "peewee": {"connect"},
+    "tortoise.backends.sqlite.client": {"create_connection"},
+    "tortoise.backends.mysql.client": {"create_connection"},
+    "psycopg._typeinfo": {"_fetch", "_fetch_async"},
+    "psycopg_pool.pool": {"_connect", "_reset_connection", "check_connection"},
+    "psycopg_pool.pool_async": {"_connect", "_reset_connection", "check_connection"},
+    "asyncpg.connection": {"reset", "set_type_codec", "set_builtin_type_codec"},
+    "asyncpg.pool": {"_get_new_connection"},
+    "pymysql.connections": {"connect", "__init__"},
+    "aiomysql.connection": {"_connect"},
+    "MySQLdb.connections": {"__init__"},
+}
+"""The functions in which a driver, a pool or an ORM prepares a connection."""
+
+
+class Caller(NamedTuple):
+    test: str | None = None
+    """The node id of the test for which the code runs."""
+    actor: Any = None
+
+
+class SourceLine(NamedTuple):
+    code: CodeType
+    number: int
+    module: str
+
+    def __str__(self) -> str:
+        return f"{self.code.co_filename}:{self.number}"
+
+
+class EndsThreadQuietly(BaseException):
+    """Storeproof reports the reason itself, so a thread that dies of this needs no traceback."""
+
+
+CALLER: ContextVar[Caller] = ContextVar("storeproof_caller", default=Caller())  # noqa: B039
+STARTED_BY: WeakKeyDictionary[threading.Thread, Caller] = WeakKeyDictionary()
+
+
+class _Thread(threading.local):
+    """Not a context variable: asyncio and asgiref run a job in a context copied before `submit`."""
+
+    handed_over_at: SourceLine | None = None
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def calling(caller: Caller) -> Iterator[None]:
+    earlier = CALLER.get()
+    CALLER.set(caller)
+    try:
+        yield
+    finally:
+        CALLER.set(earlier)
+
+
+def source_line() -> SourceLine | None:
+    """The innermost line of the application, or else the one that gave this thread its job."""
+    for frame in frames():
+        if _is_application(module := frame.f_globals.get("__name__", "")):
+            return SourceLine(frame.f_code, frame.f_lineno, module)
+    return _thread.handed_over_at
+
+
+def is_connection_set_up() -> bool:
+    return any(
+        frame.f_code.co_name in _SET_UP.get(frame.f_globals.get("__name__", ""), ())
+        for frame in frames()
+    )
+
+
+def hides_parameters() -> bool:
+    """Whether the statement comes from a SQLAlchemy engine that keeps its values out of logs."""
+    for frame in frames():
+        if frame.f_code.co_name in ("_exec_single_context", "_exec_insertmany_context"):
+            return bool(frame.f_locals["self"].engine.hide_parameters)
+    return False
+
+
+def frames() -> Iterator[FrameType]:
+    """Innermost first, with those of the greenlet for which SQLAlchemy is awaiting the driver."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_code.co_name == "greenlet_spawn":
+            inner = getattr(frame.f_locals.get("context"), "gr_frame", None)
+            while inner:
+                yield inner
+                inner = inner.f_back
+        yield frame
+        frame = frame.f_back
+
+
+@cache
+def _is_application(module: str) -> bool:
+    is_shipped_store = module.startswith("storeproof.suites.")
+    return is_shipped_store or module.partition(".")[0] not in _BELOW_THE_APPLICATION
+
+
+def handed_over(job: Callable[..., Any]) -> Callable[..., Any]:
+    """The job, to be run on another thread for the present caller."""
+    caller, line = CALLER.get(), source_line()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        _thread.handed_over_at = line
+        with calling(caller):
+            return job(*args, **kwargs)
+
+    return run
+
+
+@cache
+def follow_threads() -> None:
+    """Makes work that is given to a new thread or an executor stay its caller's.
+
+    Python passes context variables to neither, and has no hook for it.
+    """
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    @wraps(start)
+    def start_for_caller(thread: threading.Thread) -> None:
+        if CALLER.get() != Caller() and thread.ident is None:
+            STARTED_BY[thread] = CALLER.get()
+            run = handed_over(thread.run)
+
+            def run_for_caller() -> None:
+                del vars(thread)["run"]  # It refers to the thread.
+                with suppress(EndsThreadQuietly):
+                    run()
+
+            vars(thread)["run"] = run_for_caller
+        start(thread)
+
+    def submit_for_caller(
+        pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Future[Any]:
+        # A subclass may pickle its jobs, as InterpreterPoolExecutor does.
+        if CALLER.get() == Caller() or "Interpreter" in type(pool).__name__:
+            return submit(pool, job, *args, **kwargs)
+        job = handed_over(job)
+        # A worker that the pool starts now will serve others too.
+        with calling(Caller()):
+            return submit(pool, job, *args, **kwargs)
+
+    threading.Thread.start = start_for_caller  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = submit_for_caller  # type: ignore[method-assign,assignment]

@@ -1,0 +1,214 @@
+"""The stream: passes each operation through the interceptors, and then to its driver."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, Literal, get_args
+
+from storeproof.observe.callers import source_line
+from storeproof.observe.operations import Operation, Sending, TrackedConnection, WouldWait
+
+Send = Callable[[Operation], Sending]
+Interceptor = Callable[[Send, Operation], Sending]
+"""May raise, block, or change the operation. It passes it on with `send`, once or more."""
+Stage = Literal["guard", "mutation", "step", "evidence"]
+"""In the order in which an operation meets them."""
+
+OTHER_TOOLS = {"coverage", "testmon", "pytest_monitor", "mypy", "IPython", "filelock"}
+"""Packages that keep SQLite files of their own while tests run."""
+
+_STAGES = get_args(Stage)
+_interceptors: list[tuple[Stage | None, Interceptor | None]] = []
+_chain: Send | None = None
+_tracked: dict[int, TrackedConnection] = {}
+_OWN_WORK: ContextVar[bool] = ContextVar("storeproof_own_work", default=False)
+_SENDING: ContextVar[list[Any] | None] = ContextVar("storeproof_sending", default=None)
+"""Holds the connection that is inside its driver, whose own further calls are no operations.
+
+The list is emptied afterwards, which also reaches the copies that tasks have made of the context.
+"""
+
+
+@contextmanager
+def intercepting(stage: Stage | None, interceptor: Interceptor | None = None) -> Iterator[None]:
+    """Until the block ends, it takes the place of any other interceptor of its stage.
+
+    With no stage, connections are only tracked.
+    """
+    _interceptors.append((stage, interceptor))
+    _rebuild_chain()
+    try:
+        yield
+    finally:
+        _interceptors.remove((stage, interceptor))
+        _rebuild_chain()
+
+
+def _rebuild_chain() -> None:
+    global _chain
+    newest = dict(_interceptors)
+    send: Send = _to_driver
+    for interceptor in filter(None, map(newest.get, reversed(_STAGES))):
+        send = partial(interceptor, send)
+    _chain = send if newest else None
+    if not newest:
+        _tracked.clear()
+
+
+@contextmanager
+def own_work(is_own: bool = True) -> Iterator[None]:
+    """What this thread or task sends meanwhile is Storeproof's, and stays out of the stream."""
+    token = _OWN_WORK.set(is_own)
+    try:
+        yield
+    finally:
+        _OWN_WORK.reset(token)
+
+
+def is_own_work() -> bool:
+    return _OWN_WORK.get()
+
+
+def track(kind: type[TrackedConnection], raw: Any) -> TrackedConnection | None:
+    """None if this call on the connection is no operation."""
+    if _chain is None or raw is None or _OWN_WORK.get():
+        return None
+    connection = _tracked.get(id(raw))
+    if connection is not None and connection.raw is raw:
+        sending = _SENDING.get()
+        return None if sending and sending[0] is connection else connection
+    line = source_line()
+    if line and line.module.partition(".")[0] in OTHER_TOOLS:
+        return None
+    connection = _tracked[id(raw)] = kind(raw)
+    return connection
+
+
+def tracked(raw: object) -> TrackedConnection | None:
+    connection = _tracked.get(id(raw))
+    return connection if connection and connection.raw is raw else None
+
+
+def connections() -> list[TrackedConnection]:
+    release_dropped()
+    return [connection for connection in _tracked.copy().values() if connection.raw is not None]
+
+
+def release_dropped(in_collection: bool = False) -> None:
+    """Lets go of the connections that the application has dropped, so that they close as usual.
+
+    One that refers to itself would have lasted until a garbage collection.
+    """
+    for key, connection in _tracked.copy().items():
+        if connection.strong is not None and (in_collection or not connection.own_references):
+            # One reference is `strong`, and one is getrefcount's argument.
+            if sys.getrefcount(connection.strong) <= 2 + connection.own_references:
+                connection.strong = None
+        if connection.raw is None and _tracked.get(key) is connection:
+            del _tracked[key]
+
+
+def _before_collection(phase: str, info: dict[str, int]) -> None:
+    if phase == "start" and info["generation"] and _tracked:
+        release_dropped(in_collection=True)
+
+
+gc.callbacks.append(_before_collection)
+
+
+def _to_driver(operation: Operation) -> Sending:
+    __tracebackhide__ = True
+    connection = operation.connection
+    connection.in_flight = operation
+    try:
+        operation.result = yield partial(connection.execute, operation)
+    except (WouldWait, GeneratorExit):
+        raise
+    except BaseException:
+        connection.record(operation, failed=True)
+        raise
+    finally:
+        connection.in_flight = None
+    connection.record(operation, failed=False)
+
+
+def _through_interceptors(operation: Operation) -> Sending:
+    __tracebackhide__ = True
+    return (_chain or _to_driver)(operation)
+
+
+def send(operation: Operation) -> Any:
+    __tracebackhide__ = True
+    run(operation.connection, _through_interceptors(operation))
+    return operation.result
+
+
+async def send_async(operation: Operation) -> Any:
+    __tracebackhide__ = True
+    await run_async(operation.connection, _through_interceptors(operation))
+    return operation.result
+
+
+def send_generator(operation: Operation) -> Generator[Any, Any, Any]:
+    """For a driver whose methods yield while they wait for the socket."""
+    __tracebackhide__ = True
+    calls = _through_interceptors(operation)
+    call = next(calls, None)
+    while call:
+        _SENDING.set(sending := [operation.connection])
+        try:
+            result = call()
+            resume = partial(
+                calls.send, (yield from result) if inspect.isgenerator(result) else result
+            )
+        except BaseException as error:
+            resume = partial(calls.throw, error)
+        sending.clear()
+        try:
+            call = resume()
+        except StopIteration:
+            break
+        finally:
+            del resume
+    return operation.result
+
+
+def run(connection: TrackedConnection, calls: Sending) -> None:
+    __tracebackhide__ = True
+    call = next(calls, None)
+    while call:
+        _SENDING.set(sending := [connection])
+        try:
+            resume = partial(calls.send, call())
+        except BaseException as error:
+            resume = partial(calls.throw, error)
+        sending.clear()
+        try:
+            call = resume()
+        except StopIteration:
+            break
+        finally:
+            del resume  # An error's traceback refers to this frame.
+
+
+async def run_async(connection: TrackedConnection, calls: Sending) -> None:
+    __tracebackhide__ = True
+    call = next(calls, None)
+    while call:
+        _SENDING.set(sending := [connection])
+        try:
+            result = call()
+            resume = partial(calls.send, await result if inspect.isawaitable(result) else result)
+        except BaseException as error:
+            resume = partial(calls.throw, error)
+        sending.clear()
+        try:
+            call = resume()
+        except StopIteration:
+            break
+        finally:
+            del resume

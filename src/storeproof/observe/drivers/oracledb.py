@@ -1,0 +1,64 @@
+"""oracledb, sync and async. This tap has never run against an Oracle server."""
+
+from importlib import import_module
+from typing import Any
+
+from storeproof.observe.locations import Location
+from storeproof.observe.operations import TrackedConnection
+from storeproof.observe.taps import Tap
+
+
+class Connection(TrackedConnection):
+    driver = "oracledb"
+    family = "oracle"
+
+    def locate(self) -> list[Location]:
+        raw, address = self.raw, import_module("oracledb").ConnectParams()
+        address.parse_connect_string(raw.dsn)
+        host, port, service = (
+            field[0] if isinstance(field, list) else field
+            for field in (address.host, address.port, address.service_name or address.sid)
+        )
+        # A proxy login is written `proxy[user]`.
+        schema = raw.current_schema or (raw.username or "").rpartition("[")[2].strip(']"')
+        return [Location(self.family, schema, host or "", port, service or "")]
+
+    def is_closed(self) -> bool:
+        return self.raw._impl is None
+
+    def reports_transaction(self) -> bool:
+        return not self.is_closed() and bool(self.raw.transaction_in_progress)
+
+    def session_from_driver(self) -> int | None:
+        """Thick mode has none."""
+        return getattr(self.raw, "session_id", None) if self.raw.thin else None
+
+    def text_of(self, sql: Any, target: Any) -> str:
+        """None runs the statement that the cursor has prepared."""
+        return str((target.statement or "") if sql is None else sql)
+
+    def interrupt(self) -> None:
+        self.raw.cancel()
+
+
+class AsyncConnection(Connection):
+    is_async = True
+
+    async def run(self, sql: str) -> Any:
+        return (await self.raw.fetchone(sql))[0]
+
+
+def install(oracledb: Any) -> None:
+    for kind, prefix in (Connection, ""), (AsyncConnection, "Async"):
+        connection, cursor = (getattr(oracledb, prefix + name) for name in ("Connection", "Cursor"))
+        tap = Tap(kind)
+        tap.statements(cursor, "execute", "executemany")
+        tap.calls(cursor, "callproc", "callfunc")
+        tap.endings(connection)
+        tap.calls(connection, "tpc_commit", kind="commit")
+        tap.calls(connection, "tpc_rollback", kind="rollback")
+        # Each came with a later version than the oldest that is supported.
+        tap.statements(connection, *[n for n in ["fetch_df_all"] if hasattr(connection, n)])
+        later = ("direct_path_load", "run_pipeline")
+        tap.calls(connection, *[name for name in later if hasattr(connection, name)])
+        tap.fetches(cursor)

@@ -1,0 +1,74 @@
+"""PyMySQL, and what the other MySQL drivers share with it."""
+
+from typing import Any
+
+from storeproof.observe.locations import Location
+from storeproof.observe.operations import Kind, Operation, TrackedConnection
+from storeproof.observe.taps import Tap
+
+_IN_TRANSACTION = 1
+
+
+class Connection(TrackedConnection):
+    driver = "pymysql"
+    family = "mysql"
+
+    def locate(self) -> list[Location]:
+        raw = self.raw
+        database = getattr(raw, "storeproof_database", None) or self.first_database() or ""
+        port = None if getattr(raw, "unix_socket", None) else raw.port
+        return [Location(self.family, self.text_of(database, None), self.host(), port)]
+
+    def first_database(self) -> Any:
+        return self.raw.db
+
+    def host(self) -> str:
+        return str(self.raw.host)
+
+    def move_to(self, database: str | None) -> None:
+        """The driver goes on naming the database that it connected to."""
+        self.raw.storeproof_database = database
+        super().move_to(database)
+
+    def is_closed(self) -> bool:
+        return not self.raw.open
+
+    def reports_transaction(self) -> bool | None:
+        # The driver does not read the status after a query, so a clear flag shows nothing.
+        status = getattr(self.raw, "server_status", None) or 0
+        return True if status & _IN_TRANSACTION and not self.is_closed() else None
+
+    def is_autocommit(self) -> bool:
+        return bool(self.raw.get_autocommit())
+
+    def session_from_driver(self) -> int:
+        return int(self.raw.thread_id())
+
+    def count_rows(self, operation: Operation) -> int:
+        return operation.result if type(operation.result) is int else -1
+
+
+def _use(connection: Connection, raw: Any, db: Any) -> tuple[Kind, str]:
+    return "statement", f"USE `{connection.text_of(db, raw).replace('`', '``')}`"
+
+
+def _autocommit(
+    connection: Connection, raw: Any, *args: Any, **kwargs: Any
+) -> tuple[Kind, str] | None:
+    commits = any([*args, *kwargs.values()]) and connection.is_open
+    return ("commit", "COMMIT") if commits and not connection.is_autocommit() else None
+
+
+def tap_mysql(tap: Tap, connection: type, cursor: type) -> None:
+    """At the cursor too, where the SQL and its values are still apart."""
+    tap.statements(cursor, "execute", "executemany")
+    tap.statements(connection, "query")
+    tap.endings(connection)
+    tap.calls(connection, "begin", sql="BEGIN")
+    tap.described(connection, "select_db", _use)
+    tap.described(connection, "autocommit", _autocommit)
+    tap.fetches(cursor)
+
+
+def install(pymysql: Any) -> None:
+    tap_mysql(Tap(Connection), pymysql.connections.Connection, pymysql.cursors.Cursor)

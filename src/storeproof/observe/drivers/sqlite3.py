@@ -1,0 +1,167 @@
+"""sqlite3. SQLite has no server to ask who waits, so an operation can be tried without waiting."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial, wraps
+from typing import Any
+from weakref import WeakSet
+
+from storeproof.observe.dispatch import send, track
+from storeproof.observe.locations import Location
+from storeproof.observe.operations import Kind, Operation, TrackedConnection, WouldWait
+from storeproof.observe.taps import Tap, replace_method, watch_fetches
+
+
+class Connection(TrackedConnection):
+    driver = "sqlite3"
+    family = "sqlite"
+    reports_busy = True
+    own_references = 1  # Its cache of statements.
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(raw)
+        self.cursors: WeakSet[sqlite3.Cursor] = WeakSet()
+        """With rows unread, one keeps its lock through a rollback."""
+
+    @property
+    def sqlite(self) -> Any:
+        return self.raw
+
+    def locate(self) -> list[Location]:
+        files = [os.fsdecode(row[2] or "") for row in _query(self.sqlite, "PRAGMA database_list")]
+        return [
+            Location("sqlite", file) for file in dict.fromkeys([files[0], *filter(None, files)])
+        ]
+
+    def is_closed(self) -> bool:
+        return self.reports_transaction() is None
+
+    def reports_transaction(self) -> bool | None:
+        try:
+            return bool(self.sqlite.in_transaction)
+        except (sqlite3.ProgrammingError, AttributeError):
+            return None
+
+    def count_rows(self, operation: Operation) -> int:
+        cursor = operation.result
+        # With RETURNING, SQLite counts rows only as they are fetched.
+        is_counted = isinstance(cursor, sqlite3.Cursor) and cursor.description is None
+        return int(cursor.rowcount) if is_counted else -1
+
+    def execute(self, operation: Operation) -> Any:
+        __tracebackhide__ = True
+        if not operation.is_step:
+            return operation.call(operation)
+        call = partial(operation.call, operation)
+        if operation.no_wait and "busy_timeout" not in operation.sql.lower():
+            if isinstance(operation.params, Iterator):
+                operation.params = list(operation.params)
+            result = self._without_waiting(operation, call)
+        else:
+            result = call()
+        if isinstance(result, sqlite3.Cursor):
+            self.cursors.add(result)
+            watch_fetches(result, operation.rows)
+        return result
+
+    def _without_waiting(self, operation: Operation, call: Callable[[], Any]) -> Any:
+        __tracebackhide__ = True
+        [[timeout]] = _query(self.sqlite, "PRAGMA busy_timeout")
+        # SQLite lets no reader wait to become the writer, since that could deadlock.
+        upgrades = operation.kind == "statement" and self.has_read and not self.has_changed
+        _query(self.sqlite, "PRAGMA busy_timeout = 0")
+        try:
+            return call()
+        except sqlite3.OperationalError as error:
+            is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            if upgrades or not timeout or not is_busy:
+                raise
+            raise WouldWait from None
+        finally:
+            _query(self.sqlite, f"PRAGMA busy_timeout = {timeout}")
+
+    def roll_back(self) -> Any:
+        for cursor in list(self.cursors):
+            with suppress(sqlite3.Error):
+                cursor.close()
+        self.sqlite.rollback()
+
+    def interrupt(self) -> None:
+        self.sqlite.interrupt()
+
+
+def _query(connection: sqlite3.Connection, sql: str) -> list[Any]:
+    """On a plain cursor, whatever the application's factories are."""
+    with closing(sqlite3.Cursor(connection)) as cursor:
+        return cursor.execute(sql).fetchall()
+
+
+def statements_in(script: str) -> Iterator[str]:
+    pending = ""
+    for piece in re.split(r"(?<=;)", script):
+        pending += piece
+        if sqlite3.complete_statement(pending):
+            yield pending.strip()
+            pending = ""
+    if pending.strip():
+        yield pending.strip()
+
+
+def _one_by_one(executescript: Callable[..., Any]) -> Callable[..., Any]:
+    """Each statement of a script may commit, or attach a database, so each is an operation."""
+
+    @wraps(executescript)
+    def tapped(target: Any, script: Any, /) -> Any:
+        __tracebackhide__ = True
+        raw = Connection.raw_of(target)
+        if not isinstance(script, str) or not track(Connection, raw):
+            return executescript(target, script)
+        cursor = raw.cursor() if target is raw else target
+        level = raw.isolation_level
+        # As executescript does: unless `autocommit` is set, commit, and then open no transaction.
+        if getattr(raw, "autocommit", -1) == -1:
+            raw.commit()
+            raw.isolation_level = None
+        try:
+            for statement in statements_in(script):
+                sqlite3.Cursor.execute(cursor, statement).fetchall()
+        finally:
+            if level is not None:
+                raw.isolation_level = level
+        return cursor
+
+    return tapped
+
+
+def _into_target(backup: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(backup)
+    def tapped(source: Any, /, target: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        call = partial(backup, source, target, **options)
+        if isinstance(target, sqlite3.Connection) and (connection := track(Connection, target)):
+            return send(
+                Operation("statement", connection, "backup", None, target, lambda _: call())
+            )
+        return call()
+
+    return tapped
+
+
+def _exit(connection: TrackedConnection, raw: Any, error: Any, *_: Any) -> tuple[Kind, str]:
+    return ("rollback", "ROLLBACK") if error else ("commit", "COMMIT")
+
+
+def install(module: Any) -> None:
+    tap = Tap(Connection)
+    for owner in sqlite3.Connection, sqlite3.Cursor:
+        tap.statements(owner, "execute", "executemany")
+        replace_method(owner, "executescript", _one_by_one(owner.executescript))
+    tap.endings(sqlite3.Connection)
+    tap.described(sqlite3.Connection, "__exit__", _exit)
+    tap.calls(sqlite3.Connection, "blobopen")
+    tap.calls(sqlite3.Connection, "backup", sql="SELECT * FROM every_table -- backup")
+    replace_method(sqlite3.Connection, "backup", _into_target(sqlite3.Connection.backup))
+    tap.fetches(sqlite3.Cursor)

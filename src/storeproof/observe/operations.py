@@ -1,0 +1,259 @@
+"""What flows through the stream: an operation, on a tracked connection."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal
+
+from storeproof.observe.callers import SourceLine, source_line
+from storeproof.observe.classify import classify
+from storeproof.observe.locations import Location
+
+Kind = Literal["statement", "prepare", "commit", "rollback", "close"]
+Sending = Generator[Callable[[], Any], Any, None]
+"""Yields each call to be made on the connection, and is sent its result, awaited if need be.
+
+So one piece of code serves drivers that block, that are awaited, and that are generators.
+"""
+
+MAX_ROWS = 4
+_COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE")
+_RELEASE_SESSION_LOCKS = {
+    "postgresql": "SELECT pg_advisory_unlock_all()",
+    "mysql": "SELECT RELEASE_ALL_LOCKS()",
+}
+
+
+class WouldWait(Exception):
+    """An operation with `no_wait` met a lock, and has had no effect."""
+
+
+class Operation:
+    """One call on a driver. Its source line is `source_line()`, while it is being sent."""
+
+    rowcount = -1
+    """The rows that a write changed, if the driver says."""
+    changed = False
+    durable = False
+    """It made changes permanent: a commit, or a write under autocommit."""
+    result: Any = None
+    no_wait = False
+    rows: list[Any] | None = None
+    """Set it to a list, to be given the first rows that the application fetches."""
+    is_step = False
+    """Whether a driver that would only queue the operation must see it through."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        connection: TrackedConnection,
+        sql: str,
+        params: Any,
+        target: Any,
+        call: Callable[[Operation], Any],
+    ) -> None:
+        self.statement = classify(sql, connection.family)
+        effect = self.statement.effect
+        is_ending = kind == "statement" and (effect == "commit" or effect == "rollback")
+        self.kind: Kind = effect if is_ending else kind  # type: ignore[assignment]
+        self.connection = connection
+        self.sql = sql
+        """An interceptor may replace it."""
+        self.params = params
+        self.target = target
+        """The driver's cursor or connection whose method was called."""
+        self.call = call
+
+
+class TrackedConnection(ABC):
+    """A driver's connection, and the state of its transaction. Each driver has a subclass.
+
+    On an async driver, `run` and `roll_back` give something to await.
+    """
+
+    driver: ClassVar[str]
+    family: str
+    reports_busy: ClassVar[bool] = False
+    """Whether it honours `Operation.no_wait`."""
+    is_async = False
+    takes_varargs: ClassVar[bool] = False
+    """Whether a statement's values may come as separate arguments."""
+    own_references: ClassVar[int] = 0
+    """How many references to itself the driver's connection holds."""
+
+    def __init__(self, raw: Any) -> None:
+        self.strong: Any = None
+        """Holds a connection that cannot be weakly referenced, until nothing else does."""
+        self._weak: Callable[[], Any] = lambda: None
+        try:
+            self._weak = weakref.ref(raw)
+        except TypeError:
+            self.strong = raw
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """On an async driver, the loop of its latest step."""
+        self.in_flight: Operation | None = None
+        self.access: Any = None
+        """Whose database it reaches, once the guard has asked."""
+        self.session: int | None = None
+        """The server's number for it, once a search has asked."""
+        self.needs_reconnect = False
+        self.has_session_lock = False
+        self.forget_transaction()
+        if self.reports_transaction():
+            # What it holds was not seen, and may be anything.
+            self.is_open = self.has_locked = self.has_changed = True
+
+    @property
+    def raw(self) -> Any:
+        """The driver's own connection. None once that has been garbage collected."""
+        return self._weak() if self.strong is None else self.strong
+
+    @classmethod
+    def raw_of(cls, target: Any) -> Any:
+        """The connection of a cursor, or the connection itself."""
+        return getattr(target, "connection", target)
+
+    @abstractmethod
+    def locate(self) -> list[Location]:
+        """The current database first, then any that are attached."""
+
+    @abstractmethod
+    def is_closed(self) -> bool: ...
+
+    def reports_transaction(self) -> bool | None:
+        """Whether one is open. None if the driver cannot tell."""
+        return None
+
+    def is_autocommit(self) -> bool:
+        return self.raw.autocommit is True
+
+    def session_from_driver(self) -> int | None:
+        return None
+
+    def text_of(self, sql: Any, target: Any) -> str:
+        return (
+            bytes(sql).decode(errors="replace") if isinstance(sql, bytes | bytearray) else str(sql)
+        )
+
+    def execute(self, operation: Operation) -> Any:
+        """Makes the application's call."""
+        __tracebackhide__ = True
+        return operation.call(operation)
+
+    def count_rows(self, operation: Operation) -> int:
+        count = getattr(operation.target, "rowcount", None)
+        return count if isinstance(count, int) else -1
+
+    def run(self, sql: str) -> Any:
+        """The first value that a query of Storeproof's own gives."""
+        with closing(self.raw.cursor()) as cursor:
+            cursor.execute(sql)
+            [row] = cursor.fetchall()
+        return next(iter(row.values())) if isinstance(row, dict) else row[0]
+
+    def roll_back(self) -> Any:
+        return self.raw.rollback()
+
+    def interrupt(self) -> None:
+        """Cancels the running statement from another thread, if the driver can."""
+        return None
+
+    @cached_property
+    def locations(self) -> list[Location]:
+        return self.locate()
+
+    def move_to(self, database: str | None) -> None:
+        """Is told that the current database has changed, or that one was attached or detached."""
+        vars(self).pop("locations", None)
+        self.access = None
+
+    def has_transaction(self) -> bool:
+        if self.raw is None or self.is_closed() or self.reports_transaction() is False:
+            self.forget_transaction()
+        return self.is_open
+
+    def abort(self) -> Sending:
+        """Does what the death of its process would, but leaves the connection usable."""
+        if self.raw is not None and not self.is_closed():
+            with suppress(Exception):
+                yield self.roll_back
+                if self.has_session_lock and self.family in _RELEASE_SESSION_LOCKS:
+                    yield partial(self.run, _RELEASE_SESSION_LOCKS[self.family])
+                    yield self.roll_back
+        self.has_session_lock = False
+        self.forget_transaction()
+
+    def forget_transaction(self) -> None:
+        self.is_open = False
+        self.began_at: SourceLine | None = None
+        self.began_on: threading.Thread | None = None
+        self.has_begun = False
+        """By a statement such as BEGIN, and not by the driver."""
+        self.has_read = False
+        self.has_locked = False
+        self.has_changed = False
+        self.has_failed = False
+        self.may_have_written = False
+        """By a statement that was seen, even one that failed."""
+
+    def record(self, operation: Operation, failed: bool) -> None:
+        """Follows the transaction, after the driver has answered."""
+        if operation.kind == "statement":
+            self._record_statement(operation, failed)
+        elif operation.kind != "prepare" and not (failed and self.has_transaction()):
+            is_commit = operation.kind == "commit" and not failed
+            operation.durable = is_commit and self.has_changed and not self.has_failed
+            self.forget_transaction()
+
+    def _record_statement(self, operation: Operation, failed: bool) -> None:
+        statement = operation.statement
+        # PostgreSQL answers the COMMIT of a failed transaction with a silent rollback.
+        self.has_failed = failed and self.family == "postgresql"
+        if statement.outlasts_session_reset:
+            self.needs_reconnect = True
+        if statement.effect == "read":
+            self.has_read |= not failed
+        else:
+            self._record_change(operation, failed)
+        is_open = self.reports_transaction()
+        if is_open is None:
+            is_open = not self.is_closed() and self._is_left_open(operation)
+        if not is_open:
+            operation.durable = self.has_changed and not failed
+            self.forget_transaction()
+        elif not self.is_open:
+            self.is_open, self.began_at = True, source_line()
+            self.began_on = threading.current_thread()
+
+    def _record_change(self, operation: Operation, failed: bool) -> None:
+        statement = operation.statement
+        self.may_have_written |= statement.may_write
+        if failed:
+            return
+        self.has_begun |= statement.begins_transaction
+        self.has_locked |= statement.effect != "private"
+        self.has_session_lock |= statement.takes_session_lock
+        if statement.effect == "write":
+            if statement.verb in _COUNTED:
+                operation.rowcount = self.count_rows(operation)
+            operation.changed = operation.rowcount != 0
+            self.has_changed |= operation.changed
+        if statement.reach and statement.reach.switches:
+            self.move_to(statement.reach.switches[-1])
+        elif statement.verb in ("ATTACH", "DETACH"):
+            self.move_to(None)
+
+    def _is_left_open(self, operation: Operation) -> bool:
+        """For a driver that cannot tell."""
+        statement = operation.statement
+        is_ddl = statement.verb in ("CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME")
+        if is_ddl and self.family in ("mysql", "oracle"):
+            return self.is_open and "TEMPORARY" in operation.sql.upper()
+        opens = statement.uses_tables or self.family == "postgresql"
+        return self.is_open or self.has_begun or (opens and not self.is_autocommit())
