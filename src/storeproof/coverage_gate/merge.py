@@ -109,9 +109,10 @@ def _enrolments(records: Mapping[str, Record], problems: list[Problem]) -> list[
 
 
 def _differ(one: Clause | None, other: Clause | None) -> bool:
-    if one and other and None in (one.data, other.data):
-        return replace(one, data=None) != replace(other, data=None)
-    return one != other
+    if one is None or other is None:
+        return one is not other
+    same_data = one.data == other.data or None in (one.data, other.data)
+    return (one.fingerprint, one.needs) != (other.fingerprint, other.needs) or not same_data
 
 
 def _providers(records: list[Record]) -> list[ProviderState]:

@@ -63,6 +63,9 @@ class Clause(msgspec.Struct, gc=False):
     needs: tuple[str, ...] = ()
     data: str | None = None
     """The fingerprint of its data. None in a record from before there was one."""
+    promise: str = ""
+    source: str = ""
+    """Its file and line."""
 
 
 class Enrolment(msgspec.Struct):
@@ -92,6 +95,27 @@ class Agreed(msgspec.Struct, gc=False):
     shown: str
 
 
+class TimelineEvent(msgspec.Struct, omit_defaults=True):
+    actor: int
+    text: str
+    values: str = ""
+    result: str = ""
+    source: str = ""
+    """The application's file and line."""
+    is_conflict: bool = False
+    """Whether it conflicts with a step of another actor."""
+
+
+class Timeline(msgspec.Struct):
+    """What happened in the order, or at the point, at which a search failed."""
+
+    title: str
+    actors: list[str]
+    events: list[TimelineEvent]
+    replay: str = ""
+    """The command that runs it again."""
+
+
 class Result(msgspec.Struct, gc=False):
     suite: str
     enrolment: str
@@ -116,6 +140,12 @@ class Result(msgspec.Struct, gc=False):
     orders: int | None = None
     """How many orders or crash points were tried."""
     exhaustive: bool | None = None
+    limits: tuple[str, ...] = ()
+    """What limited a search, each in a phrase."""
+    timeline: Timeline | None = None
+    seconds: float = 0.0
+    counts: dict[Outcome, int] | None = None
+    """How many cases had each outcome, where they differ."""
     in_scope: bool = True
     """False if `out_of_scope` covers all of its cases, whether or not they ran."""
 

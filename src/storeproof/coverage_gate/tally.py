@@ -1,6 +1,6 @@
 """Reconciles what was expected of a run with what its tests reported."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -15,6 +15,7 @@ from storeproof.coverage_gate.record import (
     Key,
     Outcome,
     Result,
+    Timeline,
     strongest,
     worst,
 )
@@ -71,6 +72,9 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     """The known failures that apply to this case, and that must not all pass."""
     orders: int | None = None
     exhaustive: bool | None = None
+    limits: list[str] = []
+    timeline: Timeline | None = None
+    seconds: float = 0.0
     refusal: Problem | None = None
     """What the guard refused."""
     provider_error: tuple[str, Problem] | None = None
@@ -164,6 +168,9 @@ def _result(cases: list[_Case]) -> Result:
         in_scope=in_scope > 0,
     )
     phases = [phase for case in cases for phase in case.phases]
+    result.seconds = round(sum(phase.seconds for phase in phases), 3)
+    counts = Counter(case.outcome for case in cases)
+    result.counts = dict(counts) if len(counts) > 1 else None
     by_name = {_name(case.expected, has_several_tests): case for case in cases}
 
     bodies = [phase for case in cases for phase in case.passes] or phases
@@ -183,6 +190,8 @@ def _result(cases: list[_Case]) -> Result:
     if searches := [phase for phase in phases if phase.orders is not None]:
         result.orders = sum(phase.orders or 0 for phase in searches)
         result.exhaustive = all(phase.exhaustive for phase in searches)
+        result.limits = tuple(dict.fromkeys(limit for phase in searches for limit in phase.limits))
+    result.timeline = next((p.timeline for p in worst_case.phases if p.timeline), None)
     return result
 
 

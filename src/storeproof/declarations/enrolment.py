@@ -1,7 +1,7 @@
 """Reads what a suite and its enrolments declare, and refuses wiring that could hide a clause."""
 
 import inspect
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args, get_origin
 from unittest import TestCase
@@ -10,7 +10,7 @@ from storeproof.coverage_gate.record import Clause, Key
 from storeproof.declarations.data_fingerprint import data_fingerprint
 from storeproof.declarations.fingerprint import fingerprint
 from storeproof.declarations.handles import class_name
-from storeproof.declarations.source import asserts_something, is_redefinition
+from storeproof.declarations.source import asserts_something, function_of, is_redefinition
 from storeproof.declarations.suite import (
     DEFINED,
     SQL,
@@ -19,6 +19,7 @@ from storeproof.declarations.suite import (
     Suite,
     label_of,
     names,
+    promise_of,
     tests_of,
 )
 from storeproof.problems import Problem, choices, problem
@@ -37,12 +38,19 @@ class ClauseSpec:
     fingerprint: str
     data: str
     note: str = ""
+    promise: str = ""
+    source: tuple[str, int] = ("", 0)
 
     @classmethod
     def of(cls, name: str, function: object, owner: type | None) -> "ClauseSpec":
         label = label_of(function) or Label()
         hashes = fingerprint(function, owner), data_fingerprint(function, owner)
-        return cls(label.id or name, label.needs, *hashes, label.note)
+        written = function_of(function)
+        source = (
+            (written.__code__.co_filename, written.__code__.co_firstlineno) if written else ("", 0)
+        )
+        promise = promise_of(name.rpartition(".")[2], written or function)
+        return cls(label.id or name, label.needs, *hashes, label.note, promise, source)
 
 
 @dataclass
@@ -69,7 +77,8 @@ class EnrolmentSpec:
             cause = f"has two tests named {name}, and Python keeps only the last."
             self.refuse("overridden-clause", cause, "Give each a name of its own.")
 
-    def clauses(self) -> dict[str, Clause]:
+    def clauses(self, shorten: Callable[[str], str]) -> dict[str, Clause]:
+        """`shorten` makes a file's path fit to be shown."""
         merged: dict[str, Clause] = {}
         for _, test in sorted(self.tests.items()):
             earlier = merged.get(test.clause, Clause(""))
@@ -78,6 +87,8 @@ class EnrolmentSpec:
                 f"{earlier.fingerprint} {test.fingerprint}".strip(),
                 needs,
                 f"{earlier.data or ''} {test.data}".strip(),
+                f"{earlier.promise} {test.promise}".strip(),
+                earlier.source or f"{shorten(test.source[0])}:{test.source[1]}",
             )
         return merged
 

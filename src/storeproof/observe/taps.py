@@ -97,7 +97,7 @@ def _unsupported(owner: type, why: str) -> StoreproofError:
     return StoreproofError(
         "unsupported-driver",
         f"Storeproof cannot watch this version of {owner.__module__}.{owner.__name__}: {why}.",
-        "Upgrade Storeproof, or install a version of the driver that its manual lists.",
+        "Upgrade Storeproof, or pin the driver to the last version that worked.",
     )
 
 

@@ -167,7 +167,14 @@ class Collection:
             providers = list(dict.fromkeys(name for one in group for name in one.providers))
             unobserved = next((one.unobserved for one in group if one.unobserved), "")
             enrolments.append(
-                Enrolment(*key, providers, whole.clauses(), whole.contract, whole.plain, unobserved)
+                Enrolment(
+                    *key,
+                    providers,
+                    whole.clauses(self._shown),
+                    whole.contract,
+                    whole.plain,
+                    unobserved,
+                )
             )
         return enrolments
 
@@ -201,6 +208,11 @@ class Collection:
             for file, reason in files.items()
             if not self._out_of_scope.reason(file)
         }
+
+    def _shown(self, file: str) -> str:
+        """An installed file is named from its package, since the rest differs between machines."""
+        shown = self._relative(Path(file)).rpartition("site-packages/")[2]
+        return "/".join(Path(shown).parts[-3:]) if Path(shown).is_absolute() else shown
 
     def _relative(self, file: Path) -> str:
         root = self._project.root

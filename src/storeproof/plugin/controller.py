@@ -124,6 +124,8 @@ class Controller:
         errors = [*self._registry.problems, *(e.problem for e in shown if e.problem)]
         baseline = read_baseline(self._project.baseline)
         redact = self._run.redaction.redact
+        for clause in (c for e in plan.enrolments for c in e.clauses.values()):
+            clause.promise = redact(clause.promise)
         for result in results:
             _redact_case_names(result, redact)
         record = Record(

@@ -149,7 +149,11 @@ class Execution:
             prefix = f"{PREFIX}{self._run.id}_"
             provider = entry.provider_class()(entry.settings)
             self._caches[name] = NamespaceCache(
-                provider, lambda: prefix + secrets.token_hex(4), self.guard, entry.before_run
+                provider,
+                lambda: prefix + secrets.token_hex(4),
+                self.guard,
+                entry.before_run,
+                self._run.channel,
             )
         return self._caches[name]
 
@@ -212,7 +216,7 @@ class Execution:
         report: pytest.TestReport,
     ) -> PhaseResult:
         name, expected = target.entry.name, item.stash[EXPECTED]
-        phase = PhaseResult(expected.id, ended=call.when == "teardown")
+        phase = PhaseResult(expected.id, ended=call.when == "teardown", seconds=call.duration)
         error = call.excinfo.value if call.excinfo else None
         if call.when == "call":
             error = error or item.stash.get(BODY, None)

@@ -165,7 +165,7 @@ def _gather(test: _Test, call: pytest.TestReport) -> None:
 def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> None:
     search, call = test.state.search, reports[-1]
     if search is not None and call.when == "call" and (phase := read_phase(call)):
-        call.duration = test.seconds
+        call.duration = phase.seconds = test.seconds
         phase.orders, phase.exhaustive = search.tried, search.exhaustive
         phase.evidence, phase.classes = strongest(test.evidence), sorted(test.classes)
         phase.drivers = sorted(test.drivers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from storeproof.observe.access import KnownDatabases, Server, ServerObjects
 from storeproof.observe.dispatch import own_work
@@ -26,7 +27,10 @@ class NamespaceCache:
         new_name: Callable[[], str],
         guard: Guard | None = None,
         before_run: ServerObjects | None = None,
+        shared_folder: Path | None = None,
     ) -> None:
+        """`shared_folder` is the same for all of a run's workers, and may not exist yet."""
+        self._shared_folder = shared_folder
         self.provider = provider
         self._guard = guard or Guard(KnownDatabases())
         self._before_run = before_run
