@@ -18,6 +18,7 @@ from sqlalchemy.exc import InvalidRequestError
 from storeproof.observe.guard import foreign_database
 from storeproof.problems import StoreproofError
 from storeproof.providers.optional_packages import OptionalPackage
+from storeproof.providers.schema import SharedSchema
 from storeproof.providers.sql.async_engines import async_url, create_async
 from storeproof.providers.sql.provider import SqlProvider
 
@@ -50,8 +51,12 @@ def _upwards(file: Path) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class Migrations:
+class Migrations(SharedSchema):
     path: Path
+
+    @property
+    def key(self) -> str:
+        return f"alembic {self.path}"
 
     def __call__(self, db: Database) -> None:
         provider, namespace = db._namespace.provider, db._namespace.name

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from storeproof.observe.access import KnownDatabases, Server, ServerObjects
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard import Guard
 from storeproof.providers.base import Provider
+from storeproof.providers.copies import Copies
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.schema import apply_schema
 from storeproof.providers.sql.namespace import SqlNamespace
@@ -29,8 +31,10 @@ class NamespaceCache:
         before_run: ServerObjects | None = None,
         shared_folder: Path | None = None,
     ) -> None:
-        """`shared_folder` is the same for all of a run's workers, and may not exist yet."""
-        self._shared_folder = shared_folder
+        """`shared_folder` is the same for all of a run's workers, and may not exist yet.
+
+        Whoever gives one drops its `shared_templates` when all of them have ended.
+        """
         self.provider = provider
         self._guard = guard or Guard(KnownDatabases())
         self._before_run = before_run
@@ -40,7 +44,12 @@ class NamespaceCache:
         self._unchecked: set[object] = set()
         self._spare: list[Namespace] = []
         self._last: Namespace | None = None
+        self._homes: dict[object, Namespace] = {}
+        """Where each schema was built. A function may have given that address to its process."""
         self._cleanup = ExitStack()
+        self._copies = (
+            Copies(provider, shared_folder) if isinstance(provider, SqlProvider) else None
+        )
 
     @own_work()
     def take(self, schema: object) -> Namespace:
@@ -48,10 +57,10 @@ class NamespaceCache:
         if schema in self._unchecked and schema in self._built:
             self.release(schema)
         self._unchecked.discard(schema)
-        namespace = self._built.pop(schema, None) or self._empty_namespace()
+        namespace = self._built.pop(schema, None) or self._empty_namespace(schema)
         if namespace.needs_build:
             try:
-                namespace.build(lambda: apply_schema(schema, namespace, self._guard))
+                self._build(schema, namespace)
             except BaseException:
                 self._spare.append(namespace)
                 raise
@@ -83,9 +92,22 @@ class NamespaceCache:
 
     @own_work()
     def close(self) -> None:
-        self._cleanup.close()
+        with self._cleanup:
+            if self._copies:
+                self._copies.close()
 
-    def _empty_namespace(self) -> Namespace:
+    def _build(self, schema: object, namespace: Namespace) -> None:
+        populate = partial(apply_schema, schema, namespace, self._guard)
+        if self._copies and isinstance(namespace, SqlNamespace) and schema is not None:
+            self._copies.build(schema, namespace, populate)
+            self._homes[schema] = namespace
+        else:
+            namespace.build(populate)
+
+    def _empty_namespace(self, schema: object) -> Namespace:
+        if home := self._homes.get(schema):
+            self._built = {key: one for key, one in self._built.items() if one is not home}
+            self._spare = [*(one for one in self._spare if one is not home), home]
         if self._spare or len(self._built) >= self._capacity:
             used = self._spare.pop() if self._spare else self._built.pop(next(iter(self._built)))
             used.needs_build = self.provider.has_storage

@@ -1,12 +1,17 @@
 """Runs a `schema`: a MetaData, or any callable of a Database."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Engine, MetaData, PoolProxiedConnection
+from sqlalchemy import URL, Engine, MetaData, PoolProxiedConnection
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.schema import CreateTable
 
 from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
 from storeproof.concurrency.threads import spawn
@@ -18,6 +23,18 @@ from storeproof.providers.database import Database
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.sql.provider import SqlProvider
 
+_numbers = count()
+_declared: WeakKeyDictionary[MetaData, int] = WeakKeyDictionary()
+"""Each MetaData's place in the order of collection, which is the same in every worker."""
+
+
+class SharedSchema:
+    """A callable schema whose only effect is on the database, so one worker can run it for all."""
+
+    @property
+    def key(self) -> str:
+        raise NotImplementedError
+
 
 def is_schema(value: object) -> bool:
     return value is None or isinstance(value, MetaData) or callable(value)
@@ -25,11 +42,28 @@ def is_schema(value: object) -> bool:
 
 def hashable(schema: Any) -> object:
     """A schema is the key under which its built database is kept."""
+    if isinstance(schema, MetaData) and schema not in _declared:
+        _declared[schema] = next(_numbers)
     try:
         hash(schema)
     except TypeError:
         return _ByIdentity(id(schema), schema)
     return schema
+
+
+def shared_key(schema: object, url: URL) -> str | None:
+    """Names a schema to the other workers of a run. None if each has to run it."""
+    if isinstance(schema, SharedSchema):
+        return schema.key
+    if not isinstance(schema, MetaData) or schema not in _declared:
+        return None
+    # The tables too, since one worker may have imported more models by now than another.
+    dialect = url.get_dialect()()
+    try:
+        tables = [str(CreateTable(one).compile(dialect=dialect)) for one in schema.tables.values()]
+    except SQLAlchemyError:
+        return None
+    return repr((_declared[schema], sorted(sorted(re.split(r",?\s*\n", ddl)) for ddl in tables)))
 
 
 @dataclass(frozen=True)

@@ -171,11 +171,13 @@ class Bench:
         return self.workspace.engine
 
     def reset(self, rebuilds=False):
-        """Gives the leaks. With `rebuilds` None, the schema may or may not run again."""
-        builds = self.schema.builds
+        """Gives the leaks. With `rebuilds` None, the database may or may not be made anew."""
+        restorer = self.workspace._restorer
         leaks = self.pool.reset(self.schema)
         assert dump(self.engine) == self.built
         assert self.workspace.digest() == self.clean_digest
         if rebuilds is not None:
-            assert self.schema.builds - builds == (rebuilds and self.family != "sqlite")
+            assert (self.workspace._restorer is not restorer) == (
+                rebuilds and self.family != "sqlite"
+            )
         return leaks

@@ -12,11 +12,14 @@ from storeproof.providers.base import Address
 from storeproof.providers.connection_strings.options import BadConnectionString
 from storeproof.providers.containers import Image
 from storeproof.providers.mysql.connection_string import for_mysqlclient, parse
+from storeproof.providers.mysql.dump import dump
 from storeproof.providers.mysql.locks import MySqlLocks
 from storeproof.providers.mysql.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.mysql.reset import MySqlRestorer
+from storeproof.providers.mysql.reset_state import connect
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
+from storeproof.providers.sql.copy import Copy, NoCopy
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
@@ -62,6 +65,21 @@ class MySql(ServerProvider):
     def engine_url(self, namespace: str) -> URL:
         url = super().engine_url(namespace)
         return for_mysqlclient(url, self._password) if url.get_driver_name() == "mysqldb" else url
+
+    def save_copy(self, namespace: str) -> Copy:
+        with connect(self.connector(namespace)) as session:
+            statements = dump(session, self.url(namespace).database or "")
+        spellings = namespace, namespace.encode().hex().upper()
+        is_named = any(name in statement for name in spellings for statement in statements)
+        return Copy(statements=statements, is_portable=not is_named)
+
+    def load_copy(self, namespace: str, copy: Copy) -> None:
+        self.wipe(namespace)
+        with connect(self.connector(namespace)) as session:
+            for statement in copy.statements:
+                session.run(statement)
+        if self.save_copy(namespace).statements != copy.statements:
+            raise NoCopy("it came back different")
 
     def is_programming_error(self, error: BaseException) -> bool:
         return super().is_programming_error(error) or error.args[:1] == (_UNKNOWN_COLUMN,)

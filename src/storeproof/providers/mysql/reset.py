@@ -6,9 +6,11 @@ from typing import Any
 
 from storeproof.concurrency.threads import poll_while
 from storeproof.providers.mysql.reset_state import (
+    SETTINGS,
     Listing,
     Shape,
     batch,
+    connect,
     is_plain,
     keeps_history,
     name,
@@ -26,13 +28,7 @@ from storeproof.providers.sql.reset import (
 )
 
 _COM_RESET_CONNECTION = 0x1F
-_MULTI_STATEMENTS = 1 << 16
 _LOCK_TIMEOUT = 1205
-_SETTINGS = (
-    "SET NAMES utf8mb4, sql_mode = 'NO_AUTO_VALUE_ON_ZERO', time_zone = '+00:00',"
-    " foreign_key_checks = 0, sql_safe_updates = 0, wait_timeout = 2000000,"
-    " lock_wait_timeout = 5, innodb_lock_wait_timeout = 2"
-)
 
 
 class MySqlRestorer(ServerRestorer):
@@ -173,7 +169,7 @@ class MySqlRestorer(ServerRestorer):
             session.run(context, mode, charset, collation)
             session.run(statement)
         if triggers:
-            session.run(_SETTINGS)
+            session.run(SETTINGS)
             if read_listing(session, self._database) != self._listing:
                 raise NeedsRebuild("a trigger came back different")
 
@@ -230,11 +226,7 @@ class MySqlRestorer(ServerRestorer):
         return [number for number, doing in other_sessions.items() if doing == "Query"]
 
     def _connect(self) -> AdminConnection:
-        session = self.connector.admin(
-            client_flag=_MULTI_STATEMENTS, read_timeout=120, charset="utf8mb4"
-        )
-        session.run(_SETTINGS)
-        return session
+        return connect(self.connector)
 
 
 def _named(listing: Listing, kind: str) -> list[str]:

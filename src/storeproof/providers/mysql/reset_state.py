@@ -4,11 +4,17 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from storeproof.providers.sql.admin import AdminConnection, quoted
+from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
 from storeproof.providers.sql.reset import NeedsRebuild
 
 Rows = tuple[tuple[Any, ...], ...]
 
+SETTINGS = (
+    "SET NAMES utf8mb4, sql_mode = 'NO_AUTO_VALUE_ON_ZERO', time_zone = '+00:00',"
+    " foreign_key_checks = 0, sql_safe_updates = 0, wait_timeout = 2000000,"
+    " lock_wait_timeout = 5, innodb_lock_wait_timeout = 2"
+)
+_MULTI_STATEMENTS = 1 << 16
 _COUNTER = re.compile(r"(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=(\d+)")
 # Others, such as MERGE and FEDERATED, are windows on data that may not be ours.
 _PLAIN = re.compile(r"(?m)^\) ENGINE=(InnoDB|MyISAM|Aria|MEMORY)\b")
@@ -31,6 +37,12 @@ _BYTES = re.compile("binary|blob|geom|point|linestring|polygon|vector")
 
 def name(identifier: str) -> str:
     return quoted(identifier, "`")
+
+
+def connect(connector: Connector) -> AdminConnection:
+    session = connector.admin(client_flag=_MULTI_STATEMENTS, read_timeout=120, charset="utf8mb4")
+    session.run(SETTINGS)
+    return session
 
 
 def batch(session: AdminConnection, *statements: str) -> list[Rows]:
@@ -103,7 +115,7 @@ class Shape:
             chunks[-1].append(row.decode() if isinstance(row, bytes) else row)
             size += len(row)
         start = f"INSERT INTO {name(self.table)} ({self.columns}) VALUES "
-        return [start + ", ".join(chunk) for chunk in chunks]
+        return [start + ", ".join(chunk) for chunk in chunks if chunk]
 
 
 def read_shapes(session: AdminConnection, tables: list[str]) -> dict[str, Shape]:

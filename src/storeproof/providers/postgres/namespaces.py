@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from sqlalchemy import URL
 
+from storeproof.concurrency.threads import poll_while
 from storeproof.providers.postgres.reset_state import checksum
+from storeproof.providers.postgres.templates import DATABASE, database_properties
 from storeproof.providers.sql.admin import AdminConnection, quoted
+from storeproof.providers.sql.copy import Copy, NoCopy
 from storeproof.providers.sql.strategy import (
     MARK,
     MARK_OBJECT,
@@ -17,6 +20,8 @@ from storeproof.providers.sql.strategy import (
     retry_while_busy,
 )
 
+CLOSING_SECONDS = 2
+"""How long closed connections get to leave a database, which cannot be copied before."""
 _SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)", re.IGNORECASE)
 
 
@@ -50,11 +55,31 @@ class OwnDatabase(NamespaceStrategy):
         return _named(_without_search_path(self.base.set(database=namespace)), namespace)
 
     def make(self, admin: AdminConnection, namespace: str) -> None:
-        admin.run(f"CREATE DATABASE {namespace} {self._like_the_given_database(admin)}")
+        self._create(admin, namespace, self._like_the_given_database(admin))
         with self._removed_on_failure(admin, namespace):
-            admin.run(f"COMMENT ON DATABASE {namespace} IS '{MARK}{namespace}'")
+            if _is_postgres(admin):
+                # Only a crash of the server could show that commits do not wait for the disk.
+                admin.run(f"ALTER DATABASE {namespace} SET synchronous_commit = off")
             if "public" not in admin.value("SHOW search_path"):
                 admin.run(f"ALTER ROLE SESSION_USER IN DATABASE {namespace} SET search_path=public")
+
+    def save_copy(self, admin: AdminConnection, namespace: str, template: str) -> Copy:
+        if poll_while(lambda: self.has_other_sessions(admin, namespace), CLOSING_SECONDS):
+            raise NoCopy("the schema left a connection open")
+        statements = database_properties(admin, namespace)
+        self._create(admin, template, f"TEMPLATE {namespace} ALLOW_CONNECTIONS false")
+        return Copy(template, statements, is_portable=namespace not in "".join(statements))
+
+    def load_copy(self, admin: AdminConnection, namespace: str, copy: Copy) -> None:
+        self.remove(admin, namespace)
+        self._create(admin, namespace, f"TEMPLATE {copy.template}")
+        for statement in copy.statements:
+            admin.run(statement.replace(DATABASE, namespace))
+
+    def _create(self, admin: AdminConnection, name: str, options: str) -> None:
+        admin.run(f"CREATE DATABASE {name} {options}")
+        with self._removed_on_failure(admin, name):
+            admin.run(f"COMMENT ON DATABASE {name} IS '{MARK}{name}'")
 
     def marked(self, admin: AdminConnection) -> list[str]:
         return admin.column(

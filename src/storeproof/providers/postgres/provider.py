@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from sqlalchemy import URL
@@ -20,6 +21,7 @@ from storeproof.providers.postgres.namespaces import DisposableDatabase, OwnData
 from storeproof.providers.postgres.pooler import is_pooled
 from storeproof.providers.postgres.reset import PostgresRestorer
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
+from storeproof.providers.sql.copy import COPY_SUFFIX, Copy, NoCopy
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
@@ -59,6 +61,7 @@ class Postgres(ServerProvider):
         super().__init__(settings)
         self._unpooled: set[str | None] = set()
         """The databases that have been checked. A pooler's settings may differ between them."""
+        self._copy_numbers = count(1)
 
     @classmethod
     def starts_server(cls, settings: Settings) -> bool:
@@ -89,6 +92,20 @@ class Postgres(ServerProvider):
 
     def connect_args(self) -> dict[str, Any]:
         return {} if "connect_timeout" in self.base.query else {"connect_timeout": CONNECT_SECONDS}
+
+    def save_copy(self, namespace: str) -> Copy:
+        template = f"{namespace}{COPY_SUFFIX}{next(self._copy_numbers)}"
+        with self._admin("setup-failed", f"copy {namespace}") as admin:
+            return self._own_database(namespace).save_copy(admin, namespace, template)
+
+    def load_copy(self, namespace: str, copy: Copy) -> None:
+        with self._admin("cleanup-failed", f"restore {namespace}") as admin:
+            self._own_database(namespace).load_copy(admin, namespace, copy)
+
+    def _own_database(self, namespace: str) -> OwnDatabase:
+        if not isinstance(self._strategy, OwnDatabase) or namespace not in self._held:
+            raise NoCopy("only a database that Storeproof created can have a template")
+        return self._strategy
 
     def locks(self, namespace: str) -> PostgresLocks:
         return PostgresLocks(self._connect_as_admin, self.behind_proxy)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import URL, Engine
 
-from storeproof.observe.dispatch import intercepting, own_work
+from storeproof.observe.dispatch import intercepting, own_work, release_dropped
 from storeproof.observe.drivers import install
 from storeproof.observe.operations import TrackedConnection
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.sql.async_engines import async_url, without_connect_args
+from storeproof.providers.sql.copy import Copy, NoCopy
 from storeproof.providers.sql.engines import Engines
 from storeproof.providers.sql.leaks import end_leaks_on_drivers
 from storeproof.providers.sql.pool_slots import PoolSlots
@@ -69,10 +70,30 @@ class SqlNamespace(Namespace):
         return self._engines.asynchronous
 
     def build(self, populate: Callable[[], None]) -> None:
+        self._disconnect()
+        super().build(populate)
+        self._remember()
+
+    def save_copy(self) -> Copy:
+        if self.provider.settings.product:
+            raise NoCopy("a look-alike may not copy as the product does")
+        self.close_idle()
+        release_dropped()
+        return self.provider.save_copy(self.name)
+
+    def load_copy(self, copy: Copy) -> None:
+        self._disconnect()
+        self._is_used = True
+        self.provider.load_copy(self.name, copy)
+        self._remember()
+        self.needs_build = False
+
+    def _disconnect(self) -> None:
         self.close_idle()
         self._engines.forget()
         self._generation += self._is_used
-        super().build(populate)
+
+    def _remember(self) -> None:
         # Discard the engines used for the build: their connections keep its session settings, and
         # predate any ALTER DATABASE ... SET.
         self._engines.forget()

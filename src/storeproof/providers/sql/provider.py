@@ -8,6 +8,7 @@ from sqlalchemy import URL
 from storeproof.observe.locations import Location, location_of
 from storeproof.providers.base import Provider
 from storeproof.providers.sql.admin import Connector
+from storeproof.providers.sql.copy import Copy, NoCopy
 from storeproof.providers.sql.reset import Restorer
 
 
@@ -42,6 +43,17 @@ class SqlProvider(Provider):
 
     def record_build(self, namespace: str) -> None:
         """Is told that the schema has just been built, and that no test has run since."""
+
+    def save_copy(self, namespace: str) -> Copy:
+        """Copies the namespace as it is now, or raises."""
+        raise NoCopy("this product has none")
+
+    def load_copy(self, namespace: str, copy: Copy) -> None:
+        """Replaces all that the namespace holds. If it raises, `wipe` must still work."""
+        raise NoCopy("this product has none")
+
+    def drop_template(self, template: str) -> None:
+        """Removes the part of a copy that is on the server, if it has our mark."""
 
     def connector(self, namespace: str) -> Connector:
         return Connector(self.url(namespace), self.connect_args())

@@ -13,6 +13,7 @@ from storeproof.observe.access import ServerObjects
 from storeproof.problems import ProviderError, StoreproofError, abbreviate
 from storeproof.providers.base import Leftover, Settings
 from storeproof.providers.sql.admin import AdminConnection
+from storeproof.providers.sql.copy import COPY_SUFFIX
 from storeproof.providers.sql.locks import ServerLocks
 from storeproof.providers.sql.login import ServerLogin
 from storeproof.providers.sql.namespace_lock import (
@@ -126,11 +127,17 @@ class ServerProvider(ServerLogin):
     def drop_for_worker(self, namespace: str) -> None:
         self._drop_leftover(namespace, run_has_ended=False)
 
+    def drop_template(self, template: str) -> None:
+        _check_name(template)
+        with self._admin("cleanup-failed", f"remove {template}") as admin:
+            if _owner(template) != template and template in self._strategy.marked(admin):
+                self._strategy.remove(admin, template)
+
     def leftovers(self) -> list[str]:
         with self._admin("cleanup-failed", "list its leftovers") as admin:
             marked = filter(_NAME.fullmatch, self._strategy.marked(admin))
             unused = [namespace for namespace in marked if not self._in_use(admin, namespace)]
-            if any(state_of_run(namespace) == "unknown" for namespace in unused):
+            if any(state_of_run(_owner(namespace)) == "unknown" for namespace in unused):
                 realtime.sleep(RETAKE_SECONDS)
                 unused = [namespace for namespace in unused if not self._in_use(admin, namespace)]
             # A run that ended since the first listing has removed its own.
@@ -258,8 +265,8 @@ class ServerProvider(ServerLogin):
 
     def _in_use(self, admin: AdminConnection, namespace: str) -> bool:
         return (
-            state_of_run(namespace) == "alive"
-            or self._is_locked(admin, self._key(admin, namespace))
+            state_of_run(_owner(namespace)) == "alive"
+            or self._is_locked(admin, self._key(admin, _owner(namespace)))
             or self._strategy.has_other_sessions(admin, namespace)
         )
 
@@ -273,6 +280,11 @@ class ServerProvider(ServerLogin):
 
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
+
+
+def _owner(namespace: str) -> str:
+    """A copy has no lock of its own, which would cost a connection: its namespace's covers it."""
+    return re.sub(rf"{COPY_SUFFIX}\d+$", "", namespace)
 
 
 def _check_name(namespace: str) -> None:

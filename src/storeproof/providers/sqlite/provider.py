@@ -11,6 +11,7 @@ from sqlalchemy import URL
 
 from storeproof.observe.locations import Location
 from storeproof.providers.base import PREFIX, Leftover, Settings
+from storeproof.providers.sql.copy import Copy
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
 from storeproof.providers.sqlite.reset import SqliteRestorer
@@ -54,6 +55,16 @@ class Sqlite(SqlProvider):
             data = self._root / namespace / "data"
             shutil.rmtree(data, ignore_errors=True)
             data.mkdir()
+
+    def save_copy(self, namespace: str) -> Copy:
+        restorer = SqliteRestorer(self, namespace, self.connector(namespace))
+        restorer.remember()
+        return Copy(files=restorer.files())
+
+    def load_copy(self, namespace: str, copy: Copy) -> None:
+        self.wipe(namespace)
+        for name, content in copy.files.items():
+            Path(self.dsn(namespace)).with_name(name).write_bytes(content)
 
     def drop(self, namespace: str) -> None:
         if self._is_ours(namespace) and (namespace in self._held or self._is_free(namespace)):

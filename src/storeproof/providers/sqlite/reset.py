@@ -39,6 +39,11 @@ class SqliteRestorer(Restorer):
         if self._stuck:
             self._replace()
 
+    def files(self) -> dict[str, bytes]:
+        """What it remembers, by name."""
+        beside = {path.name: content for path, content in self._neighbours.items()}
+        return beside | {self._file.name: self._image}
+
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
         """SQLite cannot end another's transaction, so `restore` strands it in the old file."""
         self._stuck = False
