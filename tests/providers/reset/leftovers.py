@@ -38,6 +38,9 @@ ROWS = {
     "odd-types": (POSTGRES, 'UPDATE "odd %s; $1" SET f = 0.3'),
     "odd-columns": (MYSQL, "UPDATE `odd %s; $1` SET f = 1.2345679 WHERE t = 1"),
     "truncated-rows": (MYSQL, "TRUNCATE orders"),
+    "truncated": (POSTGRES, "TRUNCATE orders RESTART IDENTITY"),
+    "truncated-cascade": (POSTGRES, "TRUNCATE plans, events CASCADE"),
+    "truncated-and-refilled": (POSTGRES, "TRUNCATE events", "INSERT INTO events VALUES (2)"),
     "new-table": (
         ALL,
         "CREATE TABLE queue (id INTEGER PRIMARY KEY, body TEXT)",
@@ -66,7 +69,12 @@ DDL = {
     "dropped-trigger": (("sqlite", "mysql"), "DROP TRIGGER placed"),
     "changed-view": (SERVERS, "CREATE OR REPLACE VIEW names AS SELECT name FROM plans"),
     "new-routine": (MYSQL, "CREATE PROCEDURE nothing() DO 0"),
-    "truncated": (POSTGRES, "TRUNCATE orders RESTART IDENTITY"),
+    "truncated-and-granted": (POSTGRES, "TRUNCATE users", "GRANT SELECT ON users TO PUBLIC"),
+    "truncated-and-altered": (
+        POSTGRES,
+        "TRUNCATE users",
+        "ALTER TABLE users ALTER name SET NOT NULL",
+    ),
     "refreshed": (POSTGRES, "UPDATE orders SET total = 9", "REFRESH MATERIALIZED VIEW totals"),
     "refreshed-concurrently": (
         POSTGRES,

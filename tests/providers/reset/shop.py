@@ -74,6 +74,39 @@ OWN = {
     ],
 }
 
+STOCK = 2100
+"""Enough seeds for the reset to avoid reading them."""
+_SELL = "UPDATE goods SET price = 0 WHERE id = NEW.goods_id"
+ON_SALE = {
+    "sqlite": [f"CREATE TRIGGER sold AFTER INSERT ON sales BEGIN {_SELL}; END"],
+    "postgresql": [
+        "CREATE FUNCTION sell() RETURNS trigger LANGUAGE plpgsql AS"
+        f" $$ BEGIN {_SELL}; RETURN NULL; END $$",
+        "CREATE TRIGGER sold AFTER INSERT ON sales FOR EACH ROW EXECUTE FUNCTION sell()",
+    ],
+    "mysql": [f"CREATE TRIGGER sold AFTER INSERT ON sales FOR EACH ROW {_SELL}"],
+}
+
+
+def stock(count, kind):
+    """Large tables: one with a unique key, one that refers to it, and one with no key."""
+
+    def values(row, rows):
+        return ", ".join(row.format(n=n) for n in range(1, rows + 1))
+
+    return [
+        "CREATE TABLE goods (id INTEGER PRIMARY KEY, name VARCHAR(20) UNIQUE, price INTEGER)",
+        "CREATE TABLE shelves (id INTEGER PRIMARY KEY, goods_id INTEGER,"
+        " FOREIGN KEY (goods_id) REFERENCES goods (id))",
+        "CREATE TABLE tags (shelf_id INTEGER, tag VARCHAR(20),"
+        " FOREIGN KEY (shelf_id) REFERENCES shelves (id) ON DELETE CASCADE)",
+        "CREATE TABLE sales (goods_id INTEGER)",
+        "INSERT INTO goods VALUES " + values("({n}, 'it''s \"{n}\"', {n})", count),
+        "INSERT INTO shelves VALUES " + values("({n}, {n})", 120),
+        "INSERT INTO tags VALUES " + values("({n}, 'twice'), ({n}, 'twice')", 120),
+        *ON_SALE[kind],
+    ]
+
 
 def family(engine):
     return "mysql" if engine.name == "mariadb" else engine.name
@@ -94,7 +127,8 @@ def commit(engine, *statements):
 class Shop:
     """A `schema` that counts its runs."""
 
-    def __init__(self, *more):
+    def __init__(self, *more, stock=0):
+        self.stock = stock
         self.builds = 0
         self.more = more
 
@@ -104,7 +138,8 @@ class Shop:
         to_eggs = " REFERENCES eggs (id)" if kind == "sqlite" else ""
         common = [sql.format(id=IDENTITY[kind], to_eggs=to_eggs) for sql in COMMON]
         sequence = ["CREATE SEQUENCE tickets START WITH 100"] * (db.provider == "mariadb")
-        commit(db.engine, *common, *OWN[kind], *sequence, *self.more)
+        goods = stock(self.stock, kind) if self.stock else []
+        commit(db.engine, *common, *OWN[kind], *sequence, *goods, *self.more)
 
 
 _POSTGRES_CATALOG = """
@@ -157,7 +192,8 @@ def dump(engine):
 class Bench:
     """A worker's view of one provider, with the shop in it."""
 
-    def __init__(self, pool, schema):
+    def __init__(self, pool, schema, has_copy=True):
+        self.has_copy = has_copy
         self.pool, self.schema = pool, schema
         self.workspace = pool.take(schema)
         self.other = create_engine(self.workspace.url)
@@ -172,7 +208,7 @@ class Bench:
 
     def reset(self, rebuilds=False):
         """Gives the leaks. With `rebuilds` None, the database may or may not be made anew."""
-        restorer = self.workspace._restorer
+        restorer, builds = self.workspace._restorer, self.schema.builds
         leaks = self.pool.reset(self.schema)
         assert dump(self.engine) == self.built
         assert self.workspace.digest() == self.clean_digest
@@ -180,4 +216,6 @@ class Bench:
             assert (self.workspace._restorer is not restorer) == (
                 rebuilds and self.family != "sqlite"
             )
+        if self.family != "postgresql" or not self.pool.provider.settings.disposable:
+            assert self.schema.builds == builds or not self.has_copy
         return leaks

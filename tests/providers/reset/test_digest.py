@@ -1,8 +1,11 @@
 """The digest is the evidence that a store on a bare driver reached its database."""
 
+from functools import partial
+
 import pytest
 
 from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Restorer
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import IDENTITY, commit, dump, family, send
@@ -59,6 +62,7 @@ def test_a_product_with_no_fast_path_is_rebuilt_and_still_gives_evidence(pool: N
     """As SQL Server and Oracle are. The seed differs in each build."""
     builds = []
     pool.provider.restorer = Restorer
+    pool.provider.save_copy = partial(SqlProvider.save_copy, pool.provider)
 
     def schema(db):
         builds.append(len(builds))

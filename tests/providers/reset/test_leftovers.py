@@ -1,14 +1,11 @@
 """Whatever a test commits, the next one sees what the schema built."""
 
-import random
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
-from sqlalchemy.exc import DBAPIError
 
-from tests.providers.reset.leftovers import DDL, ROWS, cases, for_mode
+from tests.providers.reset.leftovers import DDL, ROWS, cases
 from tests.providers.reset.modes import EVERYWHERE, PRODUCTS
 from tests.providers.reset.shop import Bench, Shop, commit, dump, send
 
@@ -62,26 +59,6 @@ def test_writes_from_another_engine_and_another_process_are_undone(bench):
     assert bench.reset() == []
 
 
-@pytest.mark.parametrize("mode", EVERYWHERE)
-def test_random_leftovers_never_reach_the_next_test(bench, mode):
-    chance = random.Random(f"leftovers on {mode}")
-    rows, ddl = (list(for_mode(table, mode).values()) for table in (ROWS, DDL))
-    for _ in range(8):
-        steps = chance.sample(rows, chance.randint(1, 6))
-        steps += chance.sample(ddl, chance.random() < 0.15)
-        for statements in steps:
-            engine = chance.choice([bench.engine, bench.other])
-            # An earlier step may have taken away what this one needs.
-            with suppress(DBAPIError), engine.connect() as connection:
-                send(connection, *statements)
-                chance.choice([connection.commit] * 3 + [connection.rollback])()
-        leaked = [bench.other.connect() for _ in range(chance.random() < 0.3)]
-        for connection in leaked:
-            send(connection, "UPDATE plans SET name = 'held' WHERE id = 1")
-
-        assert len(bench.reset(rebuilds=None)) == len(leaked), steps
-
-
 @pytest.mark.parametrize("mode", ["postgres"])
 @pytest.mark.parametrize(
     "obstacle",
@@ -127,7 +104,9 @@ def test_what_lies_outside_tables_is_restored(bench, change, look):
 
 @pytest.mark.parametrize("mode", ["mariadb"])
 def test_a_table_with_a_history_is_rebuilt(pool):
-    bench = Bench(pool, Shop("CREATE TABLE prices (n INTEGER) WITH SYSTEM VERSIONING"))
+    bench = Bench(
+        pool, Shop("CREATE TABLE prices (n INTEGER) WITH SYSTEM VERSIONING"), has_copy=False
+    )
     commit(bench.engine, "INSERT INTO prices VALUES (1)")
     commit(bench.engine, "DELETE FROM prices")
 

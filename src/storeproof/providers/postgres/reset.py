@@ -5,22 +5,31 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from storeproof.providers.postgres.reset_counters import REPORT, WriteCounters
+from storeproof.providers.postgres.reset_seeds import Difference
 from storeproof.providers.postgres.reset_sessions import discard, end_busy, other_sessions
 from storeproof.providers.postgres.reset_state import (
     CATALOG,
     EMPTY,
+    LARGE_OBJECTS,
     LASTING_ADDITIONS,
+    RELATIONS,
     USER_SCHEMAS,
     CountsByTable,
+    Relation,
+    Relations,
     RowCounts,
     read_layout,
 )
-from storeproof.providers.postgres.reset_undo import Undo
+from storeproof.providers.postgres.reset_undo import Undo, UndoStatements
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, ServerRestorer
 
 VACUUM_EVERY = 100
 MAX_PREPARED = 200
+LARGE_TABLE_ROWS = 100
+MANY_SEED_ROWS = 2000
+"""With fewer rows in all large tables, reading them is as quick as asking who wrote them."""
 _SETTINGS = {
     "lock_timeout": "2s",
     "statement_timeout": "120s",
@@ -39,6 +48,8 @@ _SETTINGS = {
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "jit": "off",
+    "synchronize_seqscans": "off",
+    "stats_fetch_consistency": "none",
     "max_parallel_workers_per_gather": "0",
 }
 _NOW = "SELECT txid_current() % 4294967296"
@@ -49,14 +60,22 @@ class PostgresRestorer(ServerRestorer):
     _built = 0
     """The last transaction whose writes belong to the built state."""
     _numbers = count()
+    _large = WriteCounters([], is_supported=False)
 
     def remember(self) -> None:
         session = self.session
         self._layout = read_layout(session, self._own_database)
-        self._probe = self._layout.probe()
+        self._whole_probe = self._layout.probe()
         self._built = session.value(_NOW)
-        self._counts = self._read_counts(self._probe)
+        self._counts = self._read_counts(self._whole_probe)
         self._undo = Undo(session, self._layout, self._counts, self._replica)
+        self._relations = self._read_relations()
+        large = [oid for oid in self._undo.seeds if self._counts[oid].old >= LARGE_TABLE_ROWS]
+        if sum(self._counts[oid].old for oid in large) < MANY_SEED_ROWS:
+            large = []
+        self._large = WriteCounters(large, session.connection.info.server_version >= 150000)
+        everything = CATALOG, LARGE_OBJECTS, *self._layout.tables, *self._layout.sequences
+        self._probe = self._layout.probe([oid for oid in everything if oid not in large])
         # A custom setting that a session has once had reads as '' and never again as NULL.
         self._sets_config = session.value(
             "SELECT EXISTS (SELECT FROM pg_proc WHERE prosrc ~* 'set_config'"
@@ -69,7 +88,11 @@ class PostgresRestorer(ServerRestorer):
 
     def renew(self, connection: Any, needs_reconnect: bool) -> bool:
         # Also when it is spoilt: after a close, temporary tables go only in the server's own time.
-        return discard(connection) and not needs_reconnect and not self._sets_config
+        is_as_new = discard(connection)
+        if is_as_new and self._large.is_used:
+            with suppress(connection.Error):
+                self._large.ask_to_report(connection)
+        return is_as_new and not needs_reconnect and not self._sets_config
 
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
         known = [connection.info.backend_pid for connection in idle]
@@ -81,18 +104,25 @@ class PostgresRestorer(ServerRestorer):
         return leaks + self._end_two_phase()
 
     def restore(self) -> Restored:
-        restored, counts = Restored.ROWS, self._read_counts(self._probe)
-        if counts[CATALOG] != self._counts[CATALOG]:
-            if counts[CATALOG].old != self._counts[CATALOG].old:
-                raise NeedsRebuild("the test altered or dropped something that the schema built")
-            self._batch(*self._undo.drop_additions(self.session))
-            restored, counts = Restored.CATALOG, self._read_counts(self._probe)
+        restored, counts, expected = Restored.ROWS, self._look(), self._counts[CATALOG]
+        relations = None
+        if counts[CATALOG] != expected:
+            # TRUNCATE replaces rows of pg_class, and changes nothing in them but the file.
+            replaced = expected.old - counts[CATALOG].old
+            relations = self._truncated_relations(replaced) if replaced else None
+            if counts[CATALOG].new != expected.new + replaced:
+                drops = self._undo.drop_additions(self.session)
+                restored, counts = Restored.CATALOG, self._look(*drops, *self._reports)
+            if counts[CATALOG][:2] != (expected.old - replaced, expected.new + replaced):
+                raise NeedsRebuild("the test added to something that the schema built")
         # A cascade may fire a trigger that writes again.
-        for _ in range(3):
-            if counts == self._counts:
+        for _ in range(4):
+            differences = self._compare(counts, relations or self._relations)
+            if counts == self._counts and not differences:
+                self._large.reported.clear()
                 self._vacuum()
                 return restored
-            counts = self._put_back(counts)
+            counts, relations = self._put_back(counts, differences, relations), None
         raise NeedsRebuild("rows came back as they were deleted")
 
     def digest(self) -> object | None:
@@ -101,7 +131,7 @@ class PostgresRestorer(ServerRestorer):
             self._batch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", short_timeouts)
             catalog = self._layout.probe([CATALOG])
             if self._read_counts(catalog)[CATALOG] == self._counts[CATALOG]:
-                counts = self._read_counts(self._probe)
+                counts = self._read_counts(self._whole_probe)
             else:
                 counts = self._read_counts(read_layout(self.session, self._own_database).probe())
                 # A temporary table goes in the server's own time, which is no change by anyone.
@@ -110,38 +140,95 @@ class PostgresRestorer(ServerRestorer):
                     counts[CATALOG] = RowCounts(counts[CATALOG].old, new, writers)
         return CLEAN if counts == self._counts else counts
 
-    def _put_back(self, counts: CountsByTable) -> CountsByTable:
-        """Gives the marks that it finds afterwards."""
+    def _look(self, *first: str, built: int | None = None) -> CountsByTable:
+        """Takes the large tables to be as built: `_compare` sees to those."""
+        counts = _counts(self._batch(*first, self._prepared(self._probe, built)))
+        return counts | {oid: self._counts[oid] for oid in self._large.tables}
+
+    def _read_relations(self) -> Relations:
+        return {oid: Relation(*row) for oid, *row in self._batch(self._prepared(RELATIONS))}
+
+    def _truncated_relations(self, replaced: int) -> Relations:
+        """Raises unless new files explain all the catalog rows that were replaced."""
+        now = {oid: one for oid, one in self._read_relations().items() if oid in self._relations}
+        if sum(one.is_new for one in now.values()) != replaced or any(
+            oid not in now or now[oid].definition != one.definition
+            for oid, one in self._relations.items()
+        ):
+            raise NeedsRebuild("the test altered or dropped something that the schema built")
+        if any(now[oid].file != self._relations[oid].file for oid in self._layout.views):
+            raise NeedsRebuild("a materialised view changed")
+        return now
+
+    def _compare(self, counts: CountsByTable, relations: Relations) -> dict[int, Difference]:
+        """The large tables that differ, and the others that have lost seeds."""
+        suspects, found = self._large.suspects(lambda sql: self._batch(self._prepared(sql))), {}
+        for oid, seeds in self._undo.seeds.items():
+            if relations[oid].file != self._relations[oid].file:
+                found[oid] = seeds.everything()
+            elif oid in suspects or counts.get(oid, EMPTY).old != self._counts[oid].old:
+                found[oid] = seeds.compare(self.session, self._built)
+        return {oid: difference for oid, difference in found.items() if any(difference)}
+
+    def _put_back(
+        self, counts: CountsByTable, differences: dict[int, Difference], relations: Relations | None
+    ) -> CountsByTable:
+        """Gives the counts that it finds afterwards."""
         changed = [
             oid
             for oid in sorted(counts.keys() | self._counts.keys())
-            if counts.get(oid) != self._counts.get(oid)
+            if counts.get(oid) != self._counts.get(oid) and not (relations and oid == CATALOG)
         ]
-        plan = self._undo.plan(changed, counts)
-        if not plan.refilled and not plan.silence:
-            # With no trigger or rule to run, nothing else can have changed.
-            check = self._probe if self._undo.has_side_effects else self._layout.probe(changed)
-            after = self._read_counts(check, self._prepared(plan.delete))
-            if self._undo.has_side_effects:
-                return after
-            return {oid: count for oid, count in counts.items() if oid not in changed} | after
-        with self.session.connection.transaction():
-            work = [*plan.silence, self._prepared(plan.delete), *plan.refill]
-            after = self._read_counts(self._probe, *work)
-            self._undo.check_seeds(self.session, plan.refilled)
-            # Our own writes are newer than the build, so the build moves up to now.
-            now, rewritten = self.session.value(_NOW), {CATALOG, *plan.refilled}
-            if sum(after[CATALOG][:2]) != sum(self._counts[CATALOG][:2]):
+        plan = self._undo.plan(changed, differences, self._built)
+        deletes = [self._prepared(plan.delete)] if plan.delete else []
+        if plan.before or relations:
+            self._refill(plan, deletes, relations)
+            return self._look()
+        if self._undo.has_side_effects or self._large.is_used:
+            return self._look(*deletes, *self._reports)
+        # With no trigger or rule to run, nothing else can have changed.
+        after = self._read_counts(self._layout.probe(changed), *deletes)
+        return {oid: count for oid, count in counts.items() if oid not in changed} | after
+
+    @property
+    def _reports(self) -> list[str]:
+        return [REPORT] if self._large.is_used else []
+
+    def _refill(
+        self, plan: UndoStatements, deletes: list[str], relations: Relations | None
+    ) -> None:
+        session, seeds = self.session, self._undo.seeds
+        inserted: dict[int, dict[bytes, str]] = {oid: {} for oid in plan.differences}
+        with session.connection.transaction():
+            self._batch(*deletes, *plan.before, "SELECT 1")
+            for oid, ctid, text in session.run(plan.refill) if plan.refill else ():
+                inserted[oid][ctid] = text
+            after, expected = self._look(*plan.after, *self._reports), dict(self._counts)
+            for oid, rows in inserted.items():
+                if not seeds[oid].came_back(plan.differences[oid], rows):
+                    raise NeedsRebuild(
+                        f"the seeds of {self._layout.tables[oid]} came back different"
+                    )
+                if oid not in self._large.tables:
+                    expected[oid] = RowCounts(expected[oid].old - len(rows), len(rows), 0)
+            if sum(after.pop(CATALOG)[:2]) != sum(expected.pop(CATALOG)[:2]):
                 raise NeedsRebuild("the catalog changed during the reset")
             if any(
-                after.get(oid, EMPTY) != self._counts.get(oid, EMPTY)
-                for oid in (after.keys() | self._counts.keys()) - rewritten
+                after.get(oid, EMPTY)[:2] != expected.get(oid, EMPTY)[:2]
+                for oid in after.keys() | expected.keys()
             ):
-                raise NeedsRebuild("putting seeds back changed other tables")
-            rows = self._batch(self._prepared(self._probe, built=now))
+                raise NeedsRebuild("putting seeds back changed other rows")
+            # Our own writes are newer than the build, so the build moves up to now.
+            now = session.value(_NOW)
+            counts = self._look(built=now)
         # Only after the commit: were that lost, the test's own writes would pass for seeds.
-        self._built, self._counts = now, _counts(rows)
-        return self._read_counts(self._probe)
+        self._built, self._counts, self._relations = now, counts, relations or self._relations
+        for oid, difference in plan.differences.items():
+            seeds[oid].move(difference, inserted[oid])
+            if difference.extra is None or self._undo.has_rules:
+                self._large.forget()
+            else:
+                self._large.expect(oid, len(difference.extra) + len(difference.missing))
 
     def _end_two_phase(self) -> list[str]:
         if not self._two_phase or not self._own_database:
@@ -201,6 +288,8 @@ class PostgresRestorer(ServerRestorer):
             application_name="storeproof-reset", client_encoding="utf8", prepare_threshold=None
         )
         self._statements: dict[str, str] = {}
+        # The server may have restarted, which sets its counters to zero.
+        self._large.forget()
         try:
             # Older servers lack some of them.
             session.run(

@@ -14,7 +14,7 @@ CATALOG = -1
 LARGE_OBJECTS = -2
 _USERS = ">= 16384"
 """Objects that did not come with the server."""
-_DATABASE = "(SELECT oid FROM pg_database WHERE datname = current_database())"
+DATABASE_OID = "(SELECT oid FROM pg_database WHERE datname = current_database())"
 _NOT_TEMPORARY = "nspname !~ '^pg_(toast_)?temp_'"
 
 # Each catalog, and its indexed column.
@@ -61,7 +61,7 @@ _WHOLE_DATABASE = (
 )
 _OWN_DATABASE = (
     "pg_database WHERE datname = current_database()",
-    f"pg_db_role_setting WHERE setdatabase = {_DATABASE}",
+    f"pg_db_role_setting WHERE setdatabase = {DATABASE_OID}",
 )
 _LASTING_RELATIONS = f"(SELECT oid FROM pg_class WHERE oid {_USERS} AND relpersistence <> 't')"
 LASTING_ADDITIONS = f"""
@@ -75,6 +75,14 @@ FROM (
 """
 """A Mark's `new` and `writers` without temporary tables, and whether there are any of those."""
 
+RELATIONS = f"""
+SELECT oid, relfilenode, (age(xmin) < age($1))::int, hashtextextended((to_jsonb(c) - ARRAY[
+    'relfilenode', 'relpages', 'reltuples', 'relallvisible', 'relallfrozen', 'relfrozenxid',
+    'relminmxid'])::text, 0)
+FROM pg_class c WHERE oid {_USERS}
+"""
+"""Each relation's file, whether its row is new, and a hash of all that TRUNCATE leaves alone."""
+
 
 class RowCounts(NamedTuple):
     """Of a table or of the catalog. For a sequence: its value, whether that is used, and 0."""
@@ -84,6 +92,13 @@ class RowCounts(NamedTuple):
     writers: int
 
 
+class Relation(NamedTuple):
+    file: int
+    is_new: int
+    definition: int
+
+
+Relations = dict[int, Relation]
 CountsByTable = dict[int, RowCounts]
 """By the relation's oid. An empty table has none."""
 EMPTY = RowCounts(0, 0, 0)

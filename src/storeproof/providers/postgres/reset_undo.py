@@ -1,15 +1,14 @@
 """PostgreSQL: the statements that undo what a test did."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 
+from storeproof.providers.postgres.reset_seeds import Difference, Seeds
 from storeproof.providers.postgres.reset_state import (
     EMPTY,
     USER_SCHEMAS,
     CountsByTable,
     Layout,
-    checksum,
 )
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.reset import NeedsRebuild
@@ -27,13 +26,13 @@ _OBJECTS = (
 
 @dataclass(frozen=True)
 class UndoStatements:
-    silence: list[str]
-    """Turns triggers off."""
     delete: str
-    """Also sets sequences. $1 is the last transaction whose rows are seeds."""
-    refill: list[str]
-    """Puts seeds back, and turns the triggers on again."""
-    refilled: list[int]
+    """All there is to do if `before` is empty. $1 is the last transaction whose rows are seeds."""
+    before: list[str]
+    refill: str
+    """Gives the table, ctid and text of each seed that it puts back."""
+    after: list[str]
+    differences: dict[int, Difference]
 
 
 class Undo:
@@ -47,8 +46,7 @@ class Undo:
         self._layout = layout
         self._counts = counts
         seeded = [oid for oid in layout.tables if oid in counts and oid not in layout.views]
-        self._inserts = {oid: self._insert(session, oid) for oid in seeded}
-        self._contents = {oid: self._content(session, oid) for oid in seeded}
+        self.seeds = {oid: Seeds(session, oid, layout.tables[oid]) for oid in seeded}
 
         in_scope = f"IN (SELECT oid FROM pg_class WHERE relnamespace IN {USER_SCHEMAS})"
         firing = "('A', 'R')" if replica else "('A', 'O')"
@@ -58,62 +56,82 @@ class Undo:
             f" WHERE NOT tgisinternal AND tgenabled IN {firing} AND tgrelid {in_scope}"
         ):
             self._triggers[oid].append(tuple(trigger))
-        self.has_side_effects = bool(self._triggers) or session.value(
+        self.has_rules = session.value(
             "SELECT EXISTS (SELECT FROM pg_rewrite WHERE ev_type <> '1'"
             f" AND ev_enabled IN {firing} AND ev_class {in_scope})"
         )
+        self.has_side_effects = self.has_rules or bool(self._triggers)
         self._objects = session.value(f"SELECT array_agg(classid || ' ' || objid) FROM {_OBJECTS}")
         self._children: dict[int, set[int]] = defaultdict(set)
-        keys = f"SELECT confrelid, conrelid FROM pg_constraint WHERE confrelid {in_scope}"
-        for parent, child in [] if replica else session.run(keys):
-            self._children[parent].add(child)
+        self._has_delete_action: set[int] = set()
+        """The tables from which even a delete that is undone at once would reach other seeds."""
+        keys = "SELECT confrelid, conrelid, confdeltype <> 'a' FROM pg_constraint WHERE confrelid"
+        for parent, child, has_action in [] if replica else session.run(f"{keys} {in_scope}"):
+            if child in self.seeds:
+                self._children[parent].add(child)
+                if has_action:
+                    self._has_delete_action.add(parent)
 
-    def plan(self, changed: list[int], counts: CountsByTable) -> UndoStatements:
+    def plan(
+        self, changed: list[int], differences: dict[int, Difference], built: int
+    ) -> UndoStatements:
+        """A changed table that is not in `differences` has only gained rows."""
         tables, sequences = self._layout.tables, self._layout.sequences
         if any(oid < 0 or oid in self._layout.views for oid in changed):
             raise NeedsRebuild("the catalog, a large object or a materialised view changed")
-        refilled = [
-            oid
-            for oid in changed
-            if oid in self._inserts and counts.get(oid, EMPTY).old != self._counts[oid].old
-        ]
-        # The list grows as it is read: seeds that refer to rewritten seeds must go with them.
-        for oid in refilled:
-            refilled += self._children[oid] & self._inserts.keys() - set(refilled)
-        emptied = sorted({*refilled, *(oid for oid in changed if oid in tables)})
+        refilled = [oid for oid, difference in differences.items() if difference.missing]
+        deletes_first = not self._has_delete_action.isdisjoint(refilled)
+        # The list grows as it is read: seeds that refer to deleted seeds must go with them.
+        for oid in refilled if deletes_first else ():
+            differences = differences | {c: self.seeds[c].everything() for c in self._children[oid]}
+            refilled += self._children[oid] - set(refilled)
+        emptied = sorted({*differences, *(oid for oid in changed if oid in tables)})
 
-        only_new = " WHERE age(xmin) < age($1)"
-        deletes = [
-            f"DELETE FROM ONLY {tables[oid]}"
-            + (only_new if oid in self._inserts and oid not in refilled else "")
-            for oid in emptied
-        ]
-        setvals = [
+        def deletes(last_seed: str) -> list[str]:
+            only_new = f" WHERE age(xmin) < age({last_seed})"
+            return [
+                self.seeds[oid].delete(differences[oid])
+                if oid in differences
+                else f"DELETE FROM ONLY {tables[oid]}{only_new if oid in self.seeds else ''}"
+                for oid in emptied
+            ]
+
+        setvals = ", ".join(
             f"setval({oid}::oid, {self._counts[oid].old}, {bool(self._counts[oid].new)})"
             for oid in changed
             if oid in sequences
-        ]
+        )
+        setvals = f"SELECT cardinality(ARRAY[{setvals}]::int8[])"
         triggers = [
-            (tables[oid], name, enabled)
+            (f"ALTER TABLE ONLY {tables[oid]}", name, _ENABLE[enabled])
             for oid in emptied
             for name, events, enabled in self._triggers.get(oid, ())
             if events & _ON_DELETE or (events & _ON_INSERT and oid in refilled)
         ]
-        silence = [
-            f"ALTER TABLE ONLY {table} DISABLE TRIGGER {name}" for table, name, _ in triggers
-        ]
-        refill = [_together([self._inserts[oid] for oid in refilled], "")] if refilled else []
-        refill.append("SET CONSTRAINTS ALL IMMEDIATE")
-        refill += [
-            f"ALTER TABLE ONLY {table} {_ENABLE[enabled]} TRIGGER {name}"
-            for table, name, enabled in triggers
-        ]
-        return UndoStatements(
-            silence,
-            _together(deletes, f"cardinality(ARRAY[{', '.join(setvals)}]::int8[])"),
-            refill,
-            refilled,
-        )
+        before = [f"{alter} DISABLE TRIGGER {name}" for alter, name, _ in triggers]
+        after = [f"{alter} {enable} TRIGGER {name}" for alter, name, enable in triggers]
+        if not differences and not triggers:
+            return UndoStatements(_together(deletes("$1"), setvals), [], "", [], {})
+        writes = deletes(f"'{built}'::xid")
+        if deletes_first:
+            before.append(_together(writes, "SELECT 1"))
+            writes = []
+        else:
+            writes = [
+                f"{delete} RETURNING 1" if oid in refilled else delete
+                for oid, delete in zip(emptied, writes, strict=True)
+            ]
+        results = []
+        for oid in refilled:
+            # Reading the delete's result makes it run first, which frees the unique keys.
+            deleted = f"(SELECT count(*) FROM step{emptied.index(oid)}) >= 0"
+            results.append(f"SELECT {oid}::int8, * FROM step{len(writes)}")
+            writes.append(
+                self.seeds[oid].insert(differences[oid], "true" if deletes_first else deleted)
+            )
+        refill = _together(writes, " UNION ALL ".join(results) or "SELECT WHERE false")
+        after.insert(0, "SET CONSTRAINTS ALL IMMEDIATE")
+        return UndoStatements("", [*before, setvals], refill, after, differences)
 
     def drop_additions(self, session: AdminConnection) -> list[str]:
         """Drops what the build did not have, such as the tables that a store made for itself.
@@ -134,28 +152,8 @@ class Undo:
         kinds = [kind for kind in (*_DROPPABLE, "schema") if kind in found]
         return [f"DROP {kind} IF EXISTS {found[kind]}" for kind in kinds]
 
-    def check_seeds(self, session: AdminConnection, tables: Collection[int]) -> None:
-        for oid in tables:
-            if self._content(session, oid) != self._contents[oid]:
-                raise NeedsRebuild(f"the seeds of {self._layout.tables[oid]} came back different")
 
-    def _insert(self, session: AdminConnection, oid: int) -> str:
-        table = self._layout.tables[oid]
-        columns, rows = session.run(
-            "SELECT (SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute"
-            f" WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),"
-            f" quote_literal(array_agg(ROW(t.*))::text) FROM ONLY {table} AS t"
-        )[0]
-        return (
-            f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE"
-            f" SELECT {columns} FROM unnest({rows}::{table}[])"
-        )
-
-    def _content(self, session: AdminConnection, oid: int) -> object:
-        return session.run(checksum(self._layout.tables[oid]))
-
-
-def _together(writes: list[str], values: str) -> str:
+def _together(writes: list[str], select: str) -> str:
     """One statement, at whose end foreign keys are checked: cycles need no order."""
     steps = ", ".join(f"step{number} AS ({write})" for number, write in enumerate(writes))
-    return f"WITH {steps} SELECT {values}" if writes else f"SELECT {values}"
+    return f"WITH {steps} {select}" if writes else select
