@@ -53,6 +53,7 @@ class Controller:
         self.entries = {entry.name: entry for entry in found}
         self._run.redaction.redact.add(found)
         self._cleanup.callback(self._sweep)
+        self._cleanup.callback(self._drop_shared_templates)
 
     def join(self, worker: str) -> None:
         self.tally.expect(fetch(self._run.channel, worker, Plan))
@@ -199,6 +200,22 @@ class Controller:
     @property
     def green(self) -> bool:
         return self._record is not None and self._record.green
+
+    def _drop_shared_templates(self) -> None:
+        """The worker that made one leaves it, since another may still need it."""
+        if not self._run.channel.is_dir():
+            return
+        from storeproof.providers.copies import shared_templates
+        from storeproof.providers.sql.provider import SqlProvider
+
+        for entry in self.entries.values():
+            try:
+                for template in shared_templates(self._run.channel, entry.name):
+                    provider = entry.provider_class()(entry.settings)
+                    if isinstance(provider, SqlProvider):
+                        provider.drop_template(template)
+            except Exception:
+                terminal.warn_left_behind(entry.name)
 
     def _sweep(self) -> None:
         """Removes what a worker that died could not."""

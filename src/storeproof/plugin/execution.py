@@ -153,7 +153,7 @@ class Execution:
                 lambda: prefix + secrets.token_hex(4),
                 self.guard,
                 entry.before_run,
-                self._run.channel,
+                self._run.channel if self._run.is_worker else None,
             )
         return self._caches[name]
 
