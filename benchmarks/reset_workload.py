@@ -20,6 +20,7 @@ from sqlalchemy import (
     func,
     make_url,
     select,
+    text,
 )
 from sqlalchemy.orm import Session
 
@@ -47,10 +48,37 @@ def define(count):
     return metadata
 
 
-def build(engine, metadata):
+def build(engine, metadata, seeds=2):
     with engine.begin() as connection:
         metadata.create_all(connection)
-        connection.execute(metadata.tables["plans"].insert(), [{"name": "free"}, {"name": "pro"}])
+        if seeds > 2:
+            names = f"SELECT 'plan ' || generate_series(1, {seeds})"
+            connection.exec_driver_sql(f"INSERT INTO plans (name) {names}")
+        else:
+            connection.execute(metadata.tables["plans"].insert(), [{"name": "a"}, {"name": "b"}])
+
+
+def populate(engine):
+    """What the job asks for, as a strategy other than Storeproof builds it."""
+    if "alembic" not in JOB:
+        return build(engine, METADATA, JOB.get("seeds", 2))
+    from alembic import command, config
+
+    settings = config.Config(JOB["alembic"])
+    settings.set_main_option("sqlalchemy.url", engine.url.render_as_string(hide_password=False))
+    command.upgrade(settings, "heads")
+
+
+def schema(db):
+    populate(db.engine)
+    if JOB.get("flush"):
+        with db.engine.begin() as connection:
+            name = db.engine.url.database
+            connection.exec_driver_sql(f"ALTER DATABASE {name} RESET synchronous_commit")
+
+
+def change_seed(session):
+    session.execute(text("UPDATE plans SET name = 'changed' WHERE id = 500"))
 
 
 def work(session, metadata):
@@ -81,7 +109,11 @@ METADATA = define(len(PARENTS))
 STRATEGY = JOB.get("strategy")
 
 if STRATEGY == "storeproof":
-    pytestmark = pytest.mark.storeproof(schema=lambda db: build(db.engine, METADATA))
+    from storeproof import alembic
+
+    pytestmark = pytest.mark.storeproof(
+        schema=alembic(JOB["alembic"]) if "alembic" in JOB else schema
+    )
 
     @pytest.fixture
     def bind(provider_db):
@@ -93,7 +125,7 @@ elif STRATEGY == "template":
     URL = make_url(JOB["url"])
 
     def load(dbname, **_):
-        build(create_engine(URL.set(database=dbname), poolclass=NullPool), METADATA)
+        populate(create_engine(URL.set(database=dbname), poolclass=NullPool))
 
     login = {"host": URL.host, "port": URL.port, "user": URL.username, "password": URL.password}
     server = factories.postgresql_noproc(**login, dbname=f"{URL.database}_copy", load=[load])
@@ -120,8 +152,13 @@ else:
 
     @pytest.fixture(scope="session")
     def engine():
-        engine = create_engine(JOB["url"])
-        build(engine, METADATA)
+        url = make_url(JOB["url"])
+        if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+            with create_engine(url, isolation_level="AUTOCOMMIT").connect() as connection:
+                url = url.set(database=f"{url.database}_{worker}")
+                connection.exec_driver_sql(f"CREATE DATABASE {url.database}")
+        engine = create_engine(url)
+        populate(engine)
         return engine
 
     @pytest.fixture
@@ -138,6 +175,8 @@ else:
 @pytest.mark.parametrize("number", range(JOB.get("tests", 0)))
 def test_order(bind, number):
     with Session(bind, join_transaction_mode="create_savepoint") as session:
+        if "seeds" in JOB and number % 2:
+            change_seed(session)
         work(session, METADATA)
 
 

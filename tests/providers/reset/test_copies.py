@@ -29,7 +29,7 @@ def test_a_copy_outlives_the_worker_that_built_it(pool, tmp_path):
     provider, shop = pool.provider, SharedShop()
     try:
         with closing(NamespaceCache(provider, new_name, shared_folder=tmp_path / "run")) as first:
-            built = dump(first.take(shop).engine)
+            built, name = dump(first.take(shop).engine), first.take(shop).name
             commit(first.take(shop).engine, "DELETE FROM perks")
         with closing(NamespaceCache(provider, new_name, shared_folder=tmp_path / "run")) as second:
             bench = Bench(second, shop)
@@ -39,7 +39,7 @@ def test_a_copy_outlives_the_worker_that_built_it(pool, tmp_path):
         for template in shared_templates(tmp_path / "run", provider.settings.name):
             provider.drop_template(template)
 
-    assert list(bench.built.values()) == list(built.values())
+    assert str(bench.built) == str(built).replace(name, bench.workspace.name)
     assert shop.builds == 1
 
 
@@ -144,7 +144,8 @@ def test_two_workers_run_a_metadata_once_and_a_function_once_each(project):
                 assert connection.scalar(text("SELECT sum(n) FROM t")) == n
                 connection.execute(text("DROP TABLE t"))
 
-        for n, schema in enumerate([seeded(0), seeded(1), lambda db: seeded(2).create_all(db.engine)]):
+        schemas = seeded(0), seeded(1), lambda db: seeded(2).create_all(db.engine)
+        for n, schema in enumerate(schemas):
             @pytest.mark.storeproof(schema=schema)
             @pytest.mark.parametrize("n", [n] * 4)
             def test(provider_db, n):
