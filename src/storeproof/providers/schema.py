@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -28,12 +29,13 @@ _declared: WeakKeyDictionary[MetaData, int] = WeakKeyDictionary()
 """Each MetaData's place in the order of collection, which is the same in every worker."""
 
 
-class SharedSchema:
+class SharedSchema(ABC):
     """A callable schema whose only effect is on the database, so one worker can run it for all."""
 
     @property
+    @abstractmethod
     def key(self) -> str:
-        raise NotImplementedError
+        """The same in every worker."""
 
 
 def is_schema(value: object) -> bool:

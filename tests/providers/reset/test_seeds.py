@@ -38,6 +38,19 @@ def test_one_changed_row_is_the_only_one_written(bench):
     assert [number for number, _ in before - set(commit(bench.engine, versions))] == [7]
 
 
+@pytest.mark.parametrize("mode", ["mariadb"])
+def test_on_mariadb_too(pool):
+    bench = Bench(pool, Shop(stock=STOCK))
+    commit(bench.engine, CHANGE)
+    session = bench.workspace._restorer.session
+    deleted = "SHOW SESSION STATUS LIKE 'Handler_delete'"
+    before = int(session.run(deleted)[0][1])
+
+    bench.reset()
+
+    assert int(session.run(deleted)[0][1]) == before + 1
+
+
 def test_only_a_written_table_is_read_and_only_once(bench, monkeypatch):
     read, compare = [], Seeds.compare
 

@@ -43,7 +43,7 @@ def dump(session: AdminConnection, database: str) -> list[str]:
     collation = session.value("SELECT @@collation_database")
     statements = [f"ALTER DATABASE COLLATE {name(collation)}", *sequences, *tables.values()]
     for shape in read_shapes(session, list(tables)).values():
-        statements += shape.inserts(session)
+        statements += shape.inserts(shape.rows(session))
     for routine, kind, *_ in routines:
         if routine != MARK_OBJECT:
             _, mode, ddl, *context = session.run(f"SHOW CREATE {kind} {name(routine)}")[0]

@@ -46,7 +46,7 @@ class MySqlRestorer(ServerRestorer):
         self._shapes = self._read_shapes(self._listing, self._definitions)
         self._contents = self._read_contents(self._shapes, self._listing)
         self._seeds = {
-            table: shape.inserts(session)
+            table: shape.rows(session)
             for table, shape in self._shapes.items()
             if self._contents[table][0][0]
         }
@@ -146,14 +146,15 @@ class MySqlRestorer(ServerRestorer):
             if any(self._would_fire(table, event) for event, *_ in self._triggers.get(table, ()))
             for trigger in self._triggers[table]
         ]
+        undo = [self._shapes[table].undo(session, self._seeds.get(table, [])) for table in tables]
         batch(
             session,
             *(f"DROP TRIGGER {name(trigger)}" for trigger, *_ in triggers),
             *(["BEGIN"] if all("ENGINE=InnoDB" in self._definitions[t][0] for t in tables) else []),
-            *(f"DELETE FROM {name(table)}" for table in tables),
+            *(delete for delete, *_ in undo),
         )
-        for table in tables:
-            for insert in self._seeds.get(table, ()):
+        for _, *inserts in undo:
+            for insert in inserts:
                 session.run(insert)
         batch(
             session,

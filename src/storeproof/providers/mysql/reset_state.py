@@ -1,11 +1,12 @@
 """MySQL and MariaDB: reads what a database holds."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
-from storeproof.providers.sql.reset import NeedsRebuild
+from storeproof.providers.sql.reset import LARGE_TABLE_ROWS, NeedsRebuild
 
 Rows = tuple[tuple[Any, ...], ...]
 
@@ -15,6 +16,7 @@ SETTINGS = (
     " lock_wait_timeout = 5, innodb_lock_wait_timeout = 2"
 )
 _MULTI_STATEMENTS = 1 << 16
+_MAX_CHANGED_ROWS = 10_000
 _COUNTER = re.compile(r"(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=(\d+)")
 # Others, such as MERGE and FEDERATED, are windows on data that may not be ours.
 _PLAIN = re.compile(r"(?m)^\) ENGINE=(InnoDB|MyISAM|Aria|MEMORY)\b")
@@ -97,22 +99,41 @@ class Shape:
     """An expression for a row as SQL text that inserts it again exactly."""
 
     @property
-    def content(self) -> str:
-        # NULL stands for a row that is too long for the server to spell out.
-        row_hash = f"CAST(CONV(LEFT(SHA2({self.literal}, 256), 15), 16, 10) AS UNSIGNED)"
-        return f"SELECT COUNT(*), SUM({row_hash}) FROM {name(self.table)}"
+    def row_hash(self) -> str:
+        """NULL stands for a row that is too long for the server to spell out."""
+        return f"CAST(CONV(LEFT(SHA2({self.literal}, 256), 15), 16, 10) AS UNSIGNED)"
 
-    def inserts(self, session: AdminConnection) -> list[str]:
-        rows = session.column(f"SELECT {self.literal} FROM {name(self.table)}")
-        if None in rows:
+    @property
+    def content(self) -> str:
+        return f"SELECT COUNT(*), SUM({self.row_hash}) FROM {name(self.table)}"
+
+    def rows(self, session: AdminConnection) -> list[tuple[int, str]]:
+        """Each row's hash and literal."""
+        rows = session.run(f"SELECT {self.row_hash}, {self.literal} FROM {name(self.table)}")
+        if (None, None) in rows:
             raise NeedsRebuild(f"a seed of {self.table} is longer than max_allowed_packet")
+        return [(key, row.decode() if isinstance(row, bytes) else row) for key, row in rows]
+
+    def undo(self, session: AdminConnection, seeds: list[tuple[int, str]]) -> list[str]:
+        """The statements that leave the seeds alone in the table. Equal rows go together."""
+        delete = f"DELETE FROM {name(self.table)}"
+        if len(seeds) >= LARGE_TABLE_ROWS:
+            surplus = Counter(session.column(f"SELECT {self.row_hash} FROM {name(self.table)}"))
+            surplus.subtract(key for key, _ in seeds)
+            changed = {key for key, count in surplus.items() if count}
+            if 0 < len(changed) <= _MAX_CHANGED_ROWS and None not in changed:
+                delete += f" WHERE {self.row_hash} IN ({', '.join(map(str, changed))})"
+                seeds = [seed for seed in seeds if seed[0] in changed]
+        return [delete, *self.inserts(seeds)]
+
+    def inserts(self, rows: list[tuple[int, str]]) -> list[str]:
         chunks: list[list[str]] = [[]]
         size = 0
-        for row in rows:
+        for _, row in rows:
             if size > 500_000:
                 chunks.append([])
                 size = 0
-            chunks[-1].append(row.decode() if isinstance(row, bytes) else row)
+            chunks[-1].append(row)
             size += len(row)
         start = f"INSERT INTO {name(self.table)} ({self.columns}) VALUES "
         return [start + ", ".join(chunk) for chunk in chunks if chunk]

@@ -57,8 +57,8 @@ class OwnDatabase(NamespaceStrategy):
     def make(self, admin: AdminConnection, namespace: str) -> None:
         self._create(admin, namespace, self._like_the_given_database(admin))
         with self._removed_on_failure(admin, namespace):
-            if _is_postgres(admin):
-                # Only a crash of the server could show that commits do not wait for the disk.
+            # Only a crash of the server could show that commits do not wait for the disk.
+            with suppress(admin.Error):  # A look-alike may lack the setting.
                 admin.run(f"ALTER DATABASE {namespace} SET synchronous_commit = off")
             if "public" not in admin.value("SHOW search_path"):
                 admin.run(f"ALTER ROLE SESSION_USER IN DATABASE {namespace} SET search_path=public")

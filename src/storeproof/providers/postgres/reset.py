@@ -23,11 +23,16 @@ from storeproof.providers.postgres.reset_state import (
 )
 from storeproof.providers.postgres.reset_undo import Undo, UndoStatements
 from storeproof.providers.sql.admin import AdminConnection
-from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, ServerRestorer
+from storeproof.providers.sql.reset import (
+    CLEAN,
+    LARGE_TABLE_ROWS,
+    NeedsRebuild,
+    Restored,
+    ServerRestorer,
+)
 
 VACUUM_EVERY = 100
 MAX_PREPARED = 200
-LARGE_TABLE_ROWS = 100
 MANY_SEED_ROWS = 2000
 """With fewer rows in all large tables, reading them is as quick as asking who wrote them."""
 _SETTINGS = {
@@ -109,6 +114,8 @@ class PostgresRestorer(ServerRestorer):
         if counts[CATALOG] != expected:
             # TRUNCATE replaces rows of pg_class, and changes nothing in them but the file.
             replaced = expected.old - counts[CATALOG].old
+            if replaced and expected.new:
+                raise NeedsRebuild("the catalog has rows so old that they would pass for a test's")
             relations = self._truncated_relations(replaced) if replaced else None
             if counts[CATALOG].new != expected.new + replaced:
                 drops = self._undo.drop_additions(self.session)
@@ -151,12 +158,13 @@ class PostgresRestorer(ServerRestorer):
     def _truncated_relations(self, replaced: int) -> Relations:
         """Raises unless new files explain all the catalog rows that were replaced."""
         now = {oid: one for oid, one in self._read_relations().items() if oid in self._relations}
-        if sum(one.is_new for one in now.values()) != replaced or any(
+        moved = [oid for oid, one in now.items() if one.file != self._relations[oid].file]
+        if len(moved) != replaced or any(
             oid not in now or now[oid].definition != one.definition
             for oid, one in self._relations.items()
         ):
             raise NeedsRebuild("the test altered or dropped something that the schema built")
-        if any(now[oid].file != self._relations[oid].file for oid in self._layout.views):
+        if self._layout.views.intersection(moved):
             raise NeedsRebuild("a materialised view changed")
         return now
 
@@ -167,7 +175,10 @@ class PostgresRestorer(ServerRestorer):
             if relations[oid].file != self._relations[oid].file:
                 found[oid] = seeds.everything()
             elif oid in suspects or counts.get(oid, EMPTY).old != self._counts[oid].old:
-                found[oid] = seeds.compare(self.session, self._built)
+                is_short = self._counts[oid].old < LARGE_TABLE_ROWS
+                found[oid] = (
+                    seeds.everything() if is_short else seeds.compare(self.session, self._built)
+                )
         return {oid: difference for oid, difference in found.items() if any(difference)}
 
     def _put_back(
@@ -226,7 +237,7 @@ class PostgresRestorer(ServerRestorer):
         for oid, difference in plan.differences.items():
             seeds[oid].move(difference, inserted[oid])
             if difference.extra is None or self._undo.has_rules:
-                self._large.forget()
+                self._large.forget(oid)
             else:
                 self._large.expect(oid, len(difference.extra) + len(difference.missing))
 

@@ -69,5 +69,7 @@ class WriteCounters:
             writes, zeroed = self._verified[table]
             self._verified[table] = writes + own_writes, zeroed
 
-    def forget(self) -> None:
-        self._verified = {}
+    def forget(self, *tables: int) -> None:
+        """All of them, if none is given."""
+        for table in tables or self.tables:
+            self._verified.pop(table, None)

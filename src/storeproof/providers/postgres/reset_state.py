@@ -76,12 +76,12 @@ FROM (
 """A Mark's `new` and `writers` without temporary tables, and whether there are any of those."""
 
 RELATIONS = f"""
-SELECT oid, relfilenode, (age(xmin) < age($1))::int, hashtextextended((to_jsonb(c) - ARRAY[
+SELECT oid, relfilenode, hashtextextended((to_jsonb(c) - ARRAY[
     'relfilenode', 'relpages', 'reltuples', 'relallvisible', 'relallfrozen', 'relfrozenxid',
     'relminmxid'])::text, 0)
 FROM pg_class c WHERE oid {_USERS}
 """
-"""Each relation's file, whether its row is new, and a hash of all that TRUNCATE leaves alone."""
+"""Each relation's file, and a hash of all that TRUNCATE leaves alone."""
 
 
 class RowCounts(NamedTuple):
@@ -94,7 +94,6 @@ class RowCounts(NamedTuple):
 
 class Relation(NamedTuple):
     file: int
-    is_new: int
     definition: int
 
 

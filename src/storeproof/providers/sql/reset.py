@@ -16,6 +16,8 @@ CLEAN = "clean"
 """The digest of the built state, whatever it holds: seeds may differ from build to build."""
 DISCONNECT_SECONDS = 0.15
 """Seconds for a server to notice that a client has gone, before that counts as a leak."""
+LARGE_TABLE_ROWS = 100
+"""A table with fewer seeds is written again whole, which is as quick and keeps their order."""
 _SHORT_TIMEOUTS = {
     "mssql": "SET LOCK_TIMEOUT 200",
     "postgresql": "SET statement_timeout = 5000",
