@@ -16,6 +16,7 @@ from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.copy import NoCopy
 from storeproof.providers.sql.strategy import MARK_OBJECT
 
+_COLUMN = r"  `(?:``|[^`])*` \w+(?:\((?:'[^']*'|[\d,])*\))?"
 _COMMENT = re.compile(r"COMMENT[ =]'(''|\\.|[^'\\])*'")
 # SHOW CREATE prints ? for a character outside utf8mb3, and six digits of a FLOAT.
 _INEXACT = re.compile(r"\?|` float\b.* DEFAULT '?-?[\d.]{6}")
@@ -39,7 +40,7 @@ def dump(session: AdminConnection, database: str) -> list[str]:
         elif not is_plain(ddl) or keeps_history(ddl) or _INEXACT.search(_COMMENT.sub("", ddl)):
             raise NoCopy(f"SHOW CREATE TABLE may not tell all about {table}")
         else:
-            tables[table] = ddl
+            tables[table] = _without_inherited_collations(ddl)
     collation = session.value("SELECT @@collation_database")
     statements = [f"ALTER DATABASE COLLATE {name(collation)}", *sequences, *tables.values()]
     for shape in read_shapes(session, list(tables)).values():
@@ -55,6 +56,12 @@ def dump(session: AdminConnection, database: str) -> list[str]:
         _, mode, ddl, *context = session.run(f"SHOW CREATE TRIGGER {name(trigger)}")[0]
         statements += _in_context(session, ddl, mode, *context[:2])
     return statements
+
+
+def _without_inherited_collations(ddl: str) -> str:
+    """MySQL prints the table's collation on each column, and would take that for its own."""
+    table = re.search(r"(?m)^\) ENGINE=.*? COLLATE=(\w+)", ddl)
+    return re.sub(rf"(?m)^({_COLUMN}) COLLATE {table[1]}\b", r"\1", ddl) if table else ddl
 
 
 def _in_context(session: AdminConnection, ddl: str | None, *context: str) -> list[str]:
