@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import platform
+import random
 import secrets
 import shutil
 import subprocess
@@ -53,6 +54,8 @@ with create_engine(url, poolclass=NullPool).connect() as connection:
     with context.begin_transaction():
         context.run_migrations()
 """
+SLOW = ("template", "truncate", "create_all")
+"""These run a fifth of the tests in each turn."""
 SUMMARY = []
 
 
@@ -107,6 +110,8 @@ class Runner:
 
     def __init__(self, stack, tests, turn, strategy, url, options=None):
         (go, self._go), (self._done, done) = os.pipe(), os.pipe()
+        if strategy in SLOW:
+            tests, turn = tests // 5, turn // 5
         job = {"strategy": strategy, "url": url, "tests": tests, "turn": turn}
         job |= {"go": go, "done": done, **(options or {})}
         self.folder, command, environ = prepare(stack, job)
@@ -139,10 +144,12 @@ class Runner:
 
 def run(strategies, tests, turn=10):
     """`strategies` maps a label to a strategy, its URL and perhaps options."""
+    tests, chance = -(-tests // turn) * turn, random.Random(0)
     with ExitStack() as stack:
         runners = {label: Runner(stack, tests, turn, *job) for label, job in strategies.items()}
         for _ in range(0, tests, turn):
-            for runner in runners.values():
+            # Shuffled, since a turn pays for the disk writes of the one before it.
+            for runner in chance.sample(list(runners.values()), len(runners)):
                 runner.take_turn()
         return {label: runner.finish() for label, runner in runners.items()}
 
@@ -202,7 +209,7 @@ def seeds(server, tests):
         # A cache for each, so that all of them keep their connections.
         caches = {size: stack.enter_context(cache_on(server)) for size in sizes}
         schemas = {n: lambda db, n=n: workload.build(db.engine, metadata, n) for n in sizes}
-        for _, kind, size in product(range(max(2, tests // 4)), kinds, sizes):
+        for _, kind, size in product(range(max(2, tests // 8)), kinds, sizes):
             with Session(caches[size].take(schemas[size]).engine) as session:
                 if kind != "untouched":
                     workload.change_seed(session)
@@ -217,14 +224,14 @@ def seeds(server, tests):
             NAMES[name]: (name, new_database(server), {"seeds": size})
             for name in ("storeproof", "rollback", "template")
         }
-        results = run(strategies, max(4, tests // 10))
+        results = run(strategies, tests // 4 + 1)
         for start, kind in enumerate(kinds):
             times = {label: result["times"][start::2] for label, result in results.items()}
             show(f"PostgreSQL, per test, {size:,} seeds, {kind}", times)
 
 
 def migrations(server, tests):
-    tests = max(2, tests // 2)
+    tests = max(2, tests // 4)
     with ExitStack() as stack:
         ini = write_migrations(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         times, runs = {}, ini.with_name("runs")
@@ -252,7 +259,7 @@ def migrations(server, tests):
             "ALTER": "ALTER TABLE users ADD COLUMN age int",
         }
         times = {kind: [] for kind in statements}
-        for _ in range(5):
+        for _ in range(3):
             for kind in "INSERT", "INSERT", "INSERT", "INSERT", "TRUNCATE", "ALTER":
                 with cache.take(schema).engine.begin() as connection:
                     connection.exec_driver_sql(statements[kind])
@@ -306,7 +313,7 @@ def wide(server, tests):
             (ours, lambda: pool.reset(schema)),
             (theirs, lambda: workload.truncate(theirs, metadata)),
         )
-        for _ in range(max(2, tests // 20)):
+        for _ in range(max(2, tests // 50)):
             for seconds, (engine, reset) in zip(times.values(), resets, strict=True):
                 with Session(engine) as session:
                     workload.work(session, metadata)
