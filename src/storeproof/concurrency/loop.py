@@ -45,7 +45,7 @@ class LoopThread:
         """Cancelling the future cancels the call."""
         done: Future[T] = Future()
         self._check_open(awaitable)
-        task = asyncio.run_coroutine_threadsafe(_settle(awaitable, done), self._loop)
+        task = asyncio.run_coroutine_threadsafe(settle(awaitable, done), self._loop)
         done.add_done_callback(lambda _: done.cancelled() and task.cancel())
         task.add_done_callback(lambda _: done.cancel())
         return done
@@ -110,7 +110,7 @@ class SerialTask(LoopThread):
                 if (job := self._jobs.popleft()) is None:
                     return
                 self._current = job[1]
-                await _settle(*job)
+                await settle(*job)
                 self._current = None
 
     def _add(self, job: Job | None) -> None:
@@ -144,7 +144,7 @@ class SerialTask(LoopThread):
             self._loop.call_soon_threadsafe(self._add, None)
 
 
-async def _settle(awaitable: Awaitable[T], done: Future[T]) -> None:
+async def settle(awaitable: Awaitable[T], done: Future[T]) -> None:
     if done.cancelled():
         _discard(awaitable)
         return

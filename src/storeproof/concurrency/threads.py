@@ -68,6 +68,29 @@ class DaemonExecutor(ThreadPoolExecutor):
             report()
 
 
+class Worker:
+    """One thread that runs jobs in turn, each with its caller's context variables."""
+
+    def __init__(self) -> None:
+        self._inbox = _Inbox()
+        self.thread = start_daemon(self._serve, "handle")
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        done: Future[T] = Future()
+        self._inbox.put((partial(copy_context().run, job), done))
+        return done
+
+    def close(self) -> None:
+        self._inbox.put(None)
+
+    def _serve(self) -> None:
+        for job, done in iter(self._inbox.get, None):
+            try:
+                done.set_result(job())
+            except BaseException as error:
+                done.set_exception(error)
+
+
 def poll_while(look: Callable[[], T], seconds: float, max_pause: float = 0.03) -> T:
     """Calls `look` until its result is false or the time is up, and gives the last result."""
     deadline, pause = realtime.perf_counter() + seconds, max_pause / 32

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from storeproof import realtime
@@ -25,6 +26,7 @@ class ActorThreads:
             cause = f"The deadline is {deadline!r}."
             raise StoreproofError("bad-hazard", cause, "Give a number of seconds above 0.")
         self.by_actor: dict[RunningActor, threading.Thread] = {}
+        self._jobs: dict[RunningActor, Future[None]] = {}
         self._actors = actors
         self._deadline = deadline
         self._began = realtime.perf_counter()
@@ -34,13 +36,16 @@ class ActorThreads:
         unseen = self._actors[0].unseen
         return self._began + self._deadline + (unseen.seconds if unseen else 0)
 
-    def start(self, actor: RunningActor, act: Callable[[], None]) -> None:
+    def start(self, actor: RunningActor, act: Callable[[], None], handle: object) -> None:
         def run() -> None:
             CALLER.set(CALLER.get()._replace(actor=actor))
             with suppress(ActorStopped):
                 act()
 
-        self.by_actor[actor] = start_daemon(run, "actor")
+        if worker := actor.environment.worker_of(handle):
+            self.by_actor[actor], self._jobs[actor] = worker.thread, worker.submit(run)
+        else:
+            self.by_actor[actor] = start_daemon(run, "actor")
 
     def check_deadline(self) -> None:
         __tracebackhide__ = True
@@ -49,7 +54,7 @@ class ActorThreads:
         doing = [
             f"actor {_name(self._actors.index(actor))} was {_doing(actor, thread)}"
             for actor, thread in self.by_actor.items()
-            if thread.is_alive()
+            if actor in self._alive()
         ]
         raise StoreproofError(
             "deadline",
@@ -60,10 +65,15 @@ class ActorThreads:
 
     def join(self) -> None:
         __tracebackhide__ = True
-        for thread in self.by_actor.values():
-            while thread.is_alive():
-                self.check_deadline()
-                thread.join(max(0, self._end - realtime.perf_counter()))
+        while alive := self._alive():
+            self.check_deadline()
+            self._join(alive[0], max(0, self._end - realtime.perf_counter()))
+
+    def _join(self, actor: RunningActor, seconds: float) -> None:
+        if actor in self._jobs:
+            wait([self._jobs[actor]], seconds)
+        else:
+            self.by_actor[actor].join(seconds)
 
     def stop(self) -> None:
         """Ends whatever still runs. Only a wait inside C, as for a Python lock, outlasts this."""
@@ -82,7 +92,7 @@ class ActorThreads:
                 interrupted = True
                 for actor in alive:
                     _interrupt(self.by_actor[actor])
-            self.by_actor[alive[0]].join(0.05)
+            self._join(alive[0], 0.05)
         self.abort_connections()
 
     def abort_connections(self) -> None:
@@ -92,7 +102,8 @@ class ActorThreads:
                 start_daemon(actor.abort_connections, "abort").join(STOP_SECONDS * count)
 
     def _alive(self) -> list[RunningActor]:
-        return [actor for actor, thread in self.by_actor.items() if thread.is_alive()]
+        over = {actor for actor, job in self._jobs.items() if job.done()}
+        return [a for a, thread in self.by_actor.items() if thread.is_alive() and a not in over]
 
 
 def _interrupt(thread: threading.Thread) -> None:

@@ -70,12 +70,12 @@ def reraise_test_failures(attempts: Sequence[Attempt]) -> None:
             raise error
         if isinstance(error, NameError):
             raise broken_actor("An actor failed", error)
-        if isinstance(error, RuntimeError) and _is_wrong_loop(error):
+        if is_wrong_loop(error):
             raise StoreproofError(
                 "shared-loop",
                 "An actor used a connection or a lock that belongs to another event loop.",
-                "Actors do not run on the test's loop. Make such objects inside the actor, or in "
-                "`create`; give an engine that actors share `poolclass=NullPool`.",
+                "Open it on the test's own asyncio loop before the actors run, or inside each "
+                "actor or `create`. Give an engine that actors share `poolclass=NullPool`.",
             ) from error
 
 
@@ -88,8 +88,12 @@ def _is_test_failure(error: BaseException) -> bool:
     )
 
 
-def _is_wrong_loop(error: RuntimeError) -> bool:
-    return "a different loop" in str(error) or "a different event loop" in str(error)
+def is_wrong_loop(error: BaseException | None) -> bool:
+    """Cleaning up after such an error often raises another."""
+    signs = ("a different loop", "a different event loop", "Event loop is closed")
+    if isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs):
+        return True
+    return error is not None and is_wrong_loop(error.__context__)
 
 
 def is_programming_error(error: BaseException | None, provider: Provider) -> bool:

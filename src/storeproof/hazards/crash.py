@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from storeproof.concurrency.borrowed_loop import borrowing_loop
 from storeproof.hazards.actor_threads import DEADLINE, ActorThreads
 from storeproof.hazards.actors import (
     Actor,
@@ -69,9 +70,11 @@ class Crash:
 
         threads = ActorThreads([crashing], deadline)
         # A process takes all its threads with it, so a step on any thread is this actor's.
-        with taking_steps(crashing.environment, lambda: crashing):
+        with taking_steps(crashing.environment, lambda: crashing), borrowing_loop() as run:
             try:
-                threads.start(crashing, lambda: outcomes.append(crashing.perform(actor, handle)))
+                threads.start(
+                    crashing, lambda: outcomes.append(crashing.perform(actor, handle, run)), handle
+                )
                 threads.join()
             except BaseException:
                 threads.stop()

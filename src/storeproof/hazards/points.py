@@ -1,7 +1,7 @@
 """The search of `crash` and `faulty.sweep`: one run finds the points, then one strikes at each."""
 
-from storeproof.hazards.search import bad_replay, not_deterministic
-from storeproof.hazards.timeline import Event, Redact, render
+from storeproof.hazards.search import BLIND, Account, bad_replay, not_deterministic
+from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import Checked
 
 MAX_RECOUNTS = 1
@@ -27,6 +27,10 @@ class PointSearch:
     @property
     def exhaustive(self) -> bool:
         return not (self._replay or self.more or self.checked.is_blind)
+
+    @property
+    def limits(self) -> list[str]:
+        return [BLIND] * self.checked.is_blind
 
     @property
     def token(self) -> str | None:
@@ -64,7 +68,7 @@ class PointSearch:
         self.tried += self.target is not None
         return self.target is not None
 
-    def explain(self, redact: Redact) -> str:
+    def account(self) -> Account:
         total = f" of {len(self._known)}" if self._known else ""
-        title = f"Point {self.target}{total}:" if self.target else f"With no {self._word}:"
-        return "\n".join([title, "", render(self.events, 1, redact).partition("\n")[2]])
+        title = f"Point {self.target}{total}" if self.target else f"With no {self._word}"
+        return Account(title, 1, self.events)

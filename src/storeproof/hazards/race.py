@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 
 from storeproof import realtime
+from storeproof.concurrency.borrowed_loop import Run, borrowing_loop
 from storeproof.concurrency.loop import LoopThread
 from storeproof.hazards.actor_threads import ActorThreads
 from storeproof.hazards.actors import (
@@ -84,19 +85,19 @@ def run_freely(
     runners = [RunningActor(environment, index) for index in range(len(actors))]
     threads, loop = ActorThreads(runners, deadline), LoopThread()
 
-    def act(index: int) -> None:
+    def act(index: int, run: Run) -> None:
         try:
             barrier.wait()
         except threading.BrokenBarrierError:
             return
-        attempts[index] = runners[index].perform(actors[index], handles[index], loop.run)
+        attempts[index] = runners[index].perform(actors[index], handles[index], run)
 
     try:
         # Steps pass at once. They are followed only so that a deadline can end them.
-        with taking_steps(environment):
+        with taking_steps(environment), borrowing_loop() as run:
             try:
                 for index, runner in enumerate(runners):
-                    threads.start(runner, partial(act, index))
+                    threads.start(runner, partial(act, index, run or loop.run), handles[index])
                 threads.join()
             except BaseException:
                 barrier.abort()

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
+from storeproof.concurrency.borrowed_loop import Run
 from storeproof.concurrency.loop import STOP_SECONDS
 from storeproof.hazards.actors import Actor, ActorStopped, Attempt, attempt
 from storeproof.hazards.environment import Environment
@@ -23,28 +24,31 @@ MAX_REFUSALS = 1000
 class RunningActor:
     """This one lets every step pass. Subclasses pause or fail them."""
 
+    divides_calls = False
+    """Whether a batch, or a write under autocommit, is to be several steps."""
+
     def __init__(
         self, environment: Environment, index: int = 0, unseen: UnseenWrites | None = None
     ) -> None:
         self.environment = environment
         self.index = index
         self.unseen = unseen
-        self.connections: dict[TrackedConnection, None] = {}
+        self.connections: dict[TrackedConnection, bool] = {}
+        """For each, whether it reaches the test's database."""
         self.in_flight: list[Step] = []
         """Sent, and not yet answered."""
         self.prepared: tuple[TrackedConnection, str] | None = None
         """A statement whose step began when it was prepared."""
         self.awaited: asyncio.Future[Any] | None = None
         """Its latest wait for one of asyncio's locks."""
+        self.awaited_at = ""
         self.stopped = False
         self.is_finished = False
         """Its iteration is over, so a thread or task that it left running is nobody's."""
         self._refusals = 0
         self._aborted: set[TrackedConnection] = set()
 
-    def perform(
-        self, function: Actor, handle: object, run: Callable[[Any], Any] = run_if_awaitable
-    ) -> Attempt:
+    def perform(self, function: Actor, handle: object, run: Run | None = None) -> Attempt:
         """`run` sees an awaitable result through."""
 
         async def awaited(result: Any) -> Any:
@@ -63,7 +67,11 @@ class RunningActor:
         def act(handle: object) -> Any:
             __tracebackhide__ = True
             result = self.environment.wrap(function)(handle)
-            return run(awaited(result)) if inspect.isawaitable(result) else result
+            return (
+                (run or run_if_awaitable)(awaited(result))
+                if inspect.isawaitable(result)
+                else result
+            )
 
         if self.unseen:
             self.unseen.begin(self)
@@ -94,6 +102,9 @@ class RunningActor:
         self._aborted.add(connection)
         yield from connection.abort()
         yield lambda: self.environment.namespace.check_in(connection)
+
+    def note_limit(self, limit: str) -> None:
+        """Is told what the search leaves out at the present line."""
 
     def is_alone(self) -> bool:
         """Whether no actor is in a wait, from which it could wake at any moment."""

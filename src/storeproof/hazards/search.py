@@ -1,16 +1,26 @@
 """What lasts from one run of a test's body to the next."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NoReturn, Protocol, TypeVar
+from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
 from storeproof.hazards.environment import Environment
-from storeproof.hazards.timeline import Redact
+from storeproof.hazards.timeline import Event
 from storeproof.problems import StoreproofError
 
 REPLAY = re.compile(r"(?P<interleave>[A-Z]+)|crash-(?P<crash>[1-9]\d*)|fault-(?P<sweep>[1-9]\d*)")
+BLIND = "the database could not be read to check for writes that were no step"
+
+
+class Account(NamedTuple):
+    """What happened in one iteration."""
+
+    title: str
+    actors: int
+    events: Sequence[Event]
+    remark: str = ""
 
 
 class Search(Protocol):
@@ -26,8 +36,12 @@ class Search(Protocol):
     def token(self) -> str | None:
         """Replays the latest iteration."""
 
-    def explain(self, redact: Redact) -> str:
-        """What happened in the latest iteration."""
+    @property
+    def limits(self) -> list[str]:
+        """What it left out, and what went wrong in orders that passed."""
+
+    def account(self) -> Account:
+        """Of the latest iteration."""
 
 
 S = TypeVar("S", bound=Search)

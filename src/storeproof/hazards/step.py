@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from storeproof.observe.callers import SourceLine
+from storeproof.observe.classify import Statement
 from storeproof.observe.operations import TrackedConnection
+from storeproof.observe.sql_text import names_in
 
 
 @dataclass(eq=False)
@@ -29,6 +31,28 @@ class Step:
     """False where nothing that was seen could change the database by this step."""
     no_wait: bool = False
     """Whether it is to raise WouldWait in place of waiting for a lock."""
+    statement: Statement | None = None
+    failed: bool = False
+    was_open: bool = False
+    """Whether its connection was in a transaction when it was sent."""
+    leaves_open: bool = False
+    is_elsewhere: bool = False
+    """Whether it went to another database than the test's."""
+
+    @property
+    def words(self) -> frozenset[str]:
+        return names_in(self.text, self.connection.family)[0] if self.connection else frozenset()
+
+    @property
+    def tables(self) -> frozenset[str]:
+        """Only good enough to be shown."""
+        return names_in(self.text, self.connection.family)[1] if self.connection else frozenset()
+
+    @property
+    def reads_tables(self) -> bool:
+        statement = self.statement
+        is_select = statement is not None and self.is_query and statement.effect != "write"
+        return is_select and statement is not None and statement.uses_tables
 
     @property
     def shape(self) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 
 from storeproof.concurrency.awaitables import running_loop
 from storeproof.hazards.actors import ActorStopped
+from storeproof.hazards.division import divided
 from storeproof.hazards.environment import Environment
 from storeproof.hazards.running_actor import RunningActor, current_actor
 from storeproof.hazards.step import Step
@@ -59,7 +60,11 @@ def _intercept(environment: Environment, claim: Claim, send: Send, operation: Op
     actor = current_actor()
     if actor is None and not connection.is_closed():
         actor = claim() if environment.namespace.is_reached_by(connection) else None
-    return _as_step(actor, send, operation) if actor else send(operation)
+    if actor is None:
+        return send(operation)
+    if actor.divides_calls and operation.kind == "statement":
+        return divided(partial(_as_step, actor), send, operation, actor.note_limit)
+    return _as_step(actor, send, operation)
 
 
 def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
@@ -67,20 +72,26 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
     connection, step = operation.connection, _step_for(actor, operation)
     connection.loop = running_loop() if connection.is_async else None
     if connection not in actor.connections:
-        actor.connections[connection] = None
-        if step.kind != "rollback":
+        is_ours = not connection.is_closed() and actor.environment.namespace.is_reached_by(
+            connection
+        )
+        actor.connections[connection] = is_ours
+        if is_ours and step.kind != "rollback":
             yield from _identify(actor.environment, connection)
+    step.is_elsewhere = not actor.connections[connection]
 
     def send_and_note() -> Sending:
         __tracebackhide__ = True
         operation.is_step, operation.no_wait = True, step.no_wait
+        step.was_open = connection.is_open
         try:
             yield from send(operation)
         except WouldWait:
             raise
         except Exception as error:
-            step.result = summarize(error)
+            step.result, step.failed = summarize(error), True
             raise
+        step.leaves_open = connection.is_open
         step.changed, step.durable = operation.changed, operation.durable
         if operation.rowcount >= 0:
             step.result = f"{operation.rowcount} row{'' if operation.rowcount == 1 else 's'}"
@@ -98,6 +109,7 @@ def _step_for(actor: RunningActor, operation: Operation) -> Step:
     was_prepared = actor.prepared == (connection, operation.sql)
     actor.prepared = (connection, operation.sql) if operation.kind == "prepare" else None
     step = Step("statement", operation.sql, "", connection, statement.verb, source_line())
+    step.statement = statement
     if operation.kind in ("statement", "prepare"):
         step.private = statement.effect == "private" or was_prepared
         step.may_write = statement.may_write
@@ -127,7 +139,7 @@ def _identify(environment: Environment, connection: TrackedConnection) -> Sendin
     """Learns the server's number for the connection. That means nothing on another server."""
     locks = environment.namespace.locks
     with suppress(Exception):
-        if connection.session is None and environment.namespace.is_reached_by(connection):
+        if connection.session is None:
             connection.session = locks.session_from_driver(connection)
             if connection.session is None and locks.session_query:
                 was_open = connection.is_open

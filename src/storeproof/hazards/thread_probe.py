@@ -22,7 +22,7 @@ _OWN_WORK = {"Thread.join", "Thread.start"}
 class ThreadSample:
     """Equal to an earlier one only if the thread has not moved."""
 
-    doing: Literal["lock", "signal", "sleep", "work", "other"]
+    doing: Literal["lock", "flock", "signal", "sleep", "work", "other"]
     """`signal` is a wait for an event, a condition or a queue."""
     place: tuple[tuple[int, int], ...] = ()
     context_switches: str = ""
@@ -38,7 +38,7 @@ def sample_thread(thread: threading.Thread) -> ThreadSample:
     return ThreadSample(_doing(frames), place, context_switches)
 
 
-def _doing(frames: list[FrameType]) -> Literal["lock", "signal", "sleep", "other"]:
+def _doing(frames: list[FrameType]) -> Literal["lock", "flock", "signal", "sleep", "other"]:
     top = frames[0]
     if _module(top) == "threading":
         # To wait for a future or a thread is to wait for the actor's own work.
@@ -48,8 +48,10 @@ def _doing(frames: list[FrameType]) -> Literal["lock", "signal", "sleep", "other
         )
         return "other" if own else "signal"
     line = linecache.getline(top.f_code.co_filename, top.f_lineno or 0)
+    if re.search(r"\b(flock|lockf)\(", line):
+        return "flock"
     # With no frame above it, the `__enter__` that is running is written in C.
-    if top.f_lasti in _enter_offsets(top.f_code) or re.search(r"\b(acquire|flock|lockf)\(", line):
+    if top.f_lasti in _enter_offsets(top.f_code) or re.search(r"\bacquire\(", line):
         return "lock"
     return "sleep" if "sleep(" in line else "other"
 
@@ -80,9 +82,9 @@ def current_line(thread: threading.Thread) -> str:
         file = frame.f_code.co_filename
         standard = file.startswith(_STANDARD) and "-packages" not in file
         if not standard and not _module(frame).startswith(
-            ("storeproof.hazards", "storeproof.observe")
+            ("storeproof.hazards", "storeproof.observe", "storeproof.concurrency")
         ):
-            return f"{Path(file).name}:{frame.f_lineno}"
+            return f"{file}:{frame.f_lineno}"
     return "an `await`"
 
 

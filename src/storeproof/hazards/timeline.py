@@ -2,21 +2,27 @@
 
 import re
 import textwrap
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from storeproof.hazards.actors import NAMES, Attempt
 from storeproof.hazards.step import Step
+from storeproof.observe.callers import is_application
 from storeproof.observe.operations import MAX_ROWS
+from storeproof.observe.sql_text import shortened
 from storeproof.problems import summarize
 
 Redact = Callable[[str], str]
 
-WIDTH = 100
+WIDTH = 120
 NARROWEST = 28
-MAX_EVENTS = 120
+MAX_UNFOLDED_EVENTS = 14
+MAX_ENTRIES = 120
 MAX_TEXT = 240
-MAX_VALUES = 120
+MAX_VALUES = 100
+MAX_FRAMES = 5
 
 
 @dataclass
@@ -30,44 +36,151 @@ class Event:
     ending: Attempt | None = None
 
 
-def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
-    width = max(NARROWEST, (WIDTH - 5) // actors - 3)
+@dataclass
+class Entry:
+    """An event as text, with nothing secret in it."""
 
-    def row(number: object, actor: int, text: str) -> str:
-        cells = [(text if column == actor else "").ljust(width) for column in range(actors)]
-        return f"{number:>3}  {' | '.join(cells)}".rstrip()
-
-    lines = [f"     {' | '.join(name.ljust(width) for name in NAMES[:actors])}".rstrip()]
-    hidden = range(MAX_EVENTS // 2, len(events) - MAX_EVENTS // 2)
-    for position, event in enumerate(events):
-        if position not in hidden:
-            parts = _describe(event, redact)
-            texts = [
-                t for part in parts for t in textwrap.wrap(part, width, subsequent_indent="  ")
-            ]
-            lines += [row("" if n else position, event.actor, t) for n, t in enumerate(texts)]
-        elif position == hidden.start:
-            lines.append(f"     ... {len(hidden)} more events ...")
-    return "\n".join(lines)
+    actor: int
+    text: str
+    values: str = ""
+    result: str = ""
+    source: str = ""
+    is_conflict: bool = False
 
 
-def _describe(event: Event, redact: Redact) -> list[str]:
-    def clip(text: str, limit: int = MAX_VALUES) -> str:
+def entries(events: Sequence[Event], redact: Redact) -> list[Entry]:
+    conflicts = _conflicts(events)
+    return [_entry(event, redact, position in conflicts) for position, event in enumerate(events)]
+
+
+def _entry(event: Event, redact: Redact, is_conflict: bool) -> Entry:
+    def clip(text: str, limit: int | None = MAX_VALUES) -> str:
         # Scrubbed first: a password that has been cut or wrapped could no longer be found.
         text = re.sub(r"\s+", " ", redact(text)).strip()
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit + 1])
-        return text if len(text) <= limit else f"{text[: limit - 3]}..."
+        text = "".join(
+            c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit and limit + 1]
+        )
+        return text if limit is None or len(text) <= limit else f"{text[: limit - 3]}..."
 
-    parts = [clip(event.note, MAX_TEXT)]
+    entry = Entry(event.actor, clip(event.note, MAX_TEXT), is_conflict=is_conflict)
     if step := event.step:
-        parts += [clip(step.text, MAX_TEXT), step.values and f"with {clip(step.values)}"]
-    if event.answer and (result := _result(event.answer)):
-        parts.append(f"-> {clip(result)}")
+        entry.text = (
+            shortened(clip(step.text, None)) if step.is_query else clip(step.text, MAX_TEXT)
+        )
+        entry.values, entry.source = clip(step.values), clip(str(step.line or ""), None)
+    if event.answer:
+        entry.result = clip(_result(event.answer))
     if ending := event.ending:
         error = ending.error
         described = f"raises {summarize(error)}" if error else f"returns {safe_repr(ending.value)}"
-        parts.append(clip(described))
-    return parts
+        entry.text = clip(described)
+    return entry
+
+
+def _conflicts(events: Sequence[Event]) -> set[int]:
+    """Steps of two actors on one table, of which one writes or locks it, and their commits."""
+    steps = [(at, event.actor, event.step) for at, event in enumerate(events) if event.step]
+    used = {(actor, table, s.may_write) for _, actor, s in steps for table in s.tables}
+    found, has_conflict = set(), set()
+    for at, actor, step in steps:
+        if any(
+            other != actor and table in step.tables and (writes or step.may_write)
+            for other, table, writes in used
+        ):
+            found.add(at)
+            has_conflict.update([step.connection] * step.may_write)
+        elif step.kind in ("commit", "rollback") and step.connection in has_conflict:
+            found.add(at)
+            has_conflict.remove(step.connection)
+    return found
+
+
+def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
+    width = max(NARROWEST, (WIDTH - 5) // actors - 3)
+
+    def row(number: str, actor: int, text: str) -> str:
+        cells = [(text if column == actor else "").ljust(width) for column in range(actors)]
+        return f"{number:4} {' | '.join(cells)}".rstrip()
+
+    heading = f"     {' | '.join(name.ljust(width) for name in NAMES[:actors])}".rstrip()
+    lines = [heading] if actors > 1 else []
+    shown = _folded(events, entries(events, redact))
+    hidden = range(MAX_ENTRIES // 2, len(shown) - MAX_ENTRIES // 2)
+    for index, (position, entry) in enumerate(shown):
+        if index not in hidden:
+            parts = [entry.text, entry.values and f"with {entry.values}"]
+            parts += [entry.result and f"-> {entry.result}", entry.source and f"at {entry.source}"]
+            number = f"{position:>3}{'*' * entry.is_conflict}"
+            texts = _packed([part for part in parts if part], width)
+            lines += [row("" if n else number, entry.actor, t) for n, t in enumerate(texts)]
+        elif index == hidden.start:
+            lines.append(f"     ... {len(hidden)} more events ...")
+    if any(entry.is_conflict for _, entry in shown):
+        lines += [
+            "",
+            "* Conflicts with another actor: both use the table, and one writes or locks.",
+        ]
+    for event in events:
+        if event.ending and event.ending.error:
+            lines += ["", redact(_traceback(NAMES[event.actor], event.ending.error))]
+    return "\n".join(lines)
+
+
+def _packed(parts: list[str], width: int) -> list[str]:
+    """A part follows on the same line if it fits there whole. A path is never broken."""
+    lines = textwrap.wrap(parts[0], width, subsequent_indent="  ") if parts else [""]
+    for part in parts[1:]:
+        if len(lines[-1]) + len(part) + 2 <= width:
+            lines[-1] += f"  {part}"
+        elif part.startswith("at "):
+            lines.append(f"  {part}")
+        else:
+            lines.append(f"  {part}" if len(part) + 2 <= width else f"  {part[: width - 5]}...")
+    return lines
+
+
+def _folded(events: Sequence[Event], described: list[Entry]) -> list[tuple[int, Entry]]:
+    """In a long timeline, one line for each run of steps that explain nothing."""
+    if len(events) <= MAX_UNFOLDED_EVENTS:
+        return list(enumerate(described))
+    busy = [at for at, event in enumerate(events) if event.step and event.step.durable]
+    has_conflicts = any(entry.is_conflict for entry in described)
+    seen: set[object] = set()
+
+    def kind(at: int) -> tuple[int, str]:
+        event, entry = events[at], described[at]
+        step = event.step
+        if step is None or step.failed or step.connection is None or event.answer is None:
+            return event.actor, ""
+        if not entry.is_conflict:
+            return event.actor, "" if step.may_write and not has_conflicts else "quiet"
+        # A second read of the same tables, with no commit of another's since, shows nothing new.
+        commits = sum(other < at and events[other].actor != event.actor for other in busy)
+        key = event.actor, step.tables, commits, step.may_write and step.text
+        is_repeat = key in seen and step.kind == "statement"
+        seen.add(key)
+        return event.actor, "quiet" if is_repeat else ""
+
+    shown = []
+    for (actor, is_quiet), group in groupby(range(len(events)), kind):
+        run = list(group)
+        if is_quiet and len(run) > 1:
+            repeats = sum(described[at].is_conflict for at in run)
+            what = "repeat a conflict above or have none" if repeats else "do not conflict"
+            shown.append((run[0], Entry(actor, f"... {len(run)} steps that {what}")))
+        else:
+            shown += [(at, described[at]) for at in run]
+    return shown
+
+
+def _traceback(name: str, error: BaseException) -> str:
+    frames = [
+        (frame, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if is_application(frame.f_globals.get("__name__", ""))
+    ]
+    lines = traceback.StackSummary.extract(iter(frames[-MAX_FRAMES:])).format()
+    return f"Traceback of {name}, in the application:\n{''.join(lines)}{summarize(error)}"
 
 
 def _result(step: Step) -> str:

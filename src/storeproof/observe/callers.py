@@ -86,7 +86,7 @@ def calling(caller: Caller) -> Iterator[None]:
 def source_line() -> SourceLine | None:
     """The innermost line of the application, or else the one that gave this thread its job."""
     for frame in frames():
-        if _is_application(module := frame.f_globals.get("__name__", "")):
+        if is_application(module := frame.f_globals.get("__name__", "")):
             return SourceLine(frame.f_code, frame.f_lineno, module)
     return _thread.handed_over_at
 
@@ -120,7 +120,7 @@ def frames() -> Iterator[FrameType]:
 
 
 @cache
-def _is_application(module: str) -> bool:
+def is_application(module: str) -> bool:
     is_shipped_store = module.startswith("storeproof.suites.")
     return is_shipped_store or module.partition(".")[0] not in _BELOW_THE_APPLICATION
 

@@ -78,6 +78,18 @@ class Statement:
     outlasts_session_reset: bool
     reach: Reach | None
     """What it names beyond its connection's database."""
+    text: str
+    """Without comments, and with a plain word for whatever was in quotes."""
+
+    @property
+    def is_ddl(self) -> bool:
+        return self.verb in ("CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME")
+
+    @property
+    def calls_functions(self) -> bool:
+        """Whether it calls one that is known to take a lock or to use a sequence."""
+        names = _CALLS.findall(self.text)
+        return any(map(_NO_ROWS.fullmatch, names)) or bool(_NEXT_VALUE.search(self.text))
 
 
 def classify(sql: str, family: str) -> Statement:
@@ -100,6 +112,7 @@ def _classify(sql: str, family: str) -> Statement:
         takes_session_lock=bool(_SESSION_LOCK.search(text)),
         outlasts_session_reset=bool(_OUTLASTS_RESET.search(sql)),
         reach=reach_of(masked, family),
+        text=text,
     )
 
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Literal, get_args
 
+from storeproof.concurrency.condition import Until
 from storeproof.observe.callers import source_line
 from storeproof.observe.operations import Operation, Sending, TrackedConnection, WouldWait
 
@@ -154,14 +155,15 @@ async def send_async(operation: Operation) -> Any:
 
 
 def send_generator(operation: Operation) -> Generator[Any, Any, Any]:
-    """For a driver whose methods yield while they wait for the socket."""
+    """For a driver whose methods yield while they wait. An async one is also yielded `Until`."""
     __tracebackhide__ = True
     calls = _through_interceptors(operation)
     call = next(calls, None)
     while call:
         _SENDING.set(sending := [operation.connection])
         try:
-            result = call()
+            is_awaited = type(call) is Until and operation.connection.is_async
+            result = (yield call) if is_awaited else call()
             resume = partial(
                 calls.send, (yield from result) if inspect.isgenerator(result) else result
             )
@@ -201,7 +203,7 @@ async def run_async(connection: TrackedConnection, calls: Sending) -> None:
     while call:
         _SENDING.set(sending := [connection])
         try:
-            result = call()
+            result = call.awaited() if type(call) is Until else call()
             resume = partial(calls.send, await result if inspect.isawaitable(result) else result)
         except BaseException as error:
             resume = partial(calls.throw, error)

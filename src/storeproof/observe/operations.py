@@ -19,7 +19,8 @@ Kind = Literal["statement", "prepare", "commit", "rollback", "close"]
 Sending = Generator[Callable[[], Any], Any, None]
 """Yields each call to be made on the connection, and is sent its result, awaited if need be.
 
-So one piece of code serves drivers that block, that are awaited, and that are generators.
+So one piece of code serves drivers that block, that are awaited, and that are generators. To wait
+for another thread without blocking an event loop, yield an `Until`.
 """
 
 MAX_ROWS = 4
@@ -46,6 +47,10 @@ class Operation:
     no_wait = False
     rows: list[Any] | None = None
     """Set it to a list, to be given the first rows that the application fetches."""
+    method = ""
+    """The name of the driver's method, if that takes the SQL and its values."""
+    has_options = False
+    """Whether that method was given more than those two, in that order."""
     is_step = False
     """Whether a driver that would only queue the operation must see it through."""
 
@@ -102,6 +107,8 @@ class TrackedConnection(ABC):
         """Whose database it reaches, once the guard has asked."""
         self.session: int | None = None
         """The server's number for it, once a search has asked."""
+        self.held_for: Operation | None = None
+        """The write under autocommit whose commit a search is holding back."""
         self.needs_reconnect = False
         self.has_session_lock = False
         self.forget_transaction()
@@ -156,6 +163,23 @@ class TrackedConnection(ABC):
             cursor.execute(sql)
             [row] = cursor.fetchall()
         return next(iter(row.values())) if isinstance(row, dict) else row[0]
+
+    def command(self, sql: str) -> Any:
+        """Sends BEGIN, COMMIT or ROLLBACK, and leaves the application's cursor as it is."""
+        with closing(self.raw.cursor()) as cursor:
+            cursor.execute(sql)
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """Whether it is under autocommit, and would do the same between BEGIN and COMMIT."""
+        return False
+
+    def can_divide(self, operation: Operation) -> bool:
+        """Whether a batch would do the same if it were sent in parts."""
+        return False
+
+    def set_rowcount(self, operation: Operation, count: int) -> None:
+        """Gives the application the total of a batch that was sent in parts."""
+        return None
 
     def roll_back(self) -> Any:
         return self.raw.rollback()
@@ -252,8 +276,7 @@ class TrackedConnection(ABC):
     def _is_left_open(self, operation: Operation) -> bool:
         """For a driver that cannot tell."""
         statement = operation.statement
-        is_ddl = statement.verb in ("CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME")
-        if is_ddl and self.family in ("mysql", "oracle"):
+        if statement.is_ddl and self.family in ("mysql", "oracle"):
             return self.is_open and "TEMPORARY" in operation.sql.upper()
         opens = statement.uses_tables or self.family == "postgresql"
         return self.is_open or self.has_begun or (opens and not self.is_autocommit())

@@ -1,7 +1,7 @@
 """Finds the comments, strings and quoted names in SQL, as each dialect writes them."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 _PLAIN_STRING = r"'(?:[^']|'')*+'"
@@ -23,6 +23,23 @@ _NAMES = {
     "sqlite": r'"(?:[^"]|"")*+" | `[^`]*+` | \[[^\]]*+\]',
     "": r'"(?:[^"]|"")*+"',
 }
+_TABLE = re.compile(
+    r"\b(?:FROM|JOIN|INTO|(?<!FOR )(?<!DO )(?<!KEY )UPDATE)\s+(?:\w+\s*\.\s*)*(\w+)", re.I
+)
+_COLUMN = r"""[\w."`\[\]]+(?: AS [\w"`\[\]]+)?"""
+_VALUE = r"(?:\?|%s|%\(\w+\)s|[$:]\w+)(?:::[\w ]+)?"
+_LONG_LISTS = [
+    (
+        rf"\b(SELECT (?:DISTINCT )?|RETURNING )(?={_COLUMN}, {_COLUMN}, |[\w.]+ AS )"
+        rf"{_COLUMN}(?:, {_COLUMN})+(?= FROM |$)",
+        r"\1...",
+    ),
+    (rf"(\bINTO \S+ )\({_COLUMN}(?:, {_COLUMN}){{3,}}\)", r"\1(...)"),
+    (rf"(\bVALUES )(?:\({_VALUE}(?:, {_VALUE}){{3,}}\)(?:, )?)+", r"\1(...)"),
+    (r"(\bVALUES \([^()]*\))(?:, \([^()]*\)){3,}", r"\1, ..."),
+    (r"\b(SELECT [\w.]+) AS \w+(?= FROM )", r"\1"),
+    (r"(%\(\w+\)s|\$\d+)::[A-Z]+\b", r"\1"),
+]
 _PLACEHOLDER = re.compile(r"_(?:string|name)_(\d+)_")
 
 
@@ -64,3 +81,22 @@ def _pattern(family: str) -> re.Pattern[str]:
     return re.compile(
         f"(?P<comment>{comment}) | (?P<string>{string}) | {name}", re.VERBOSE | re.DOTALL
     )
+
+
+@lru_cache(2048)
+def names_in(sql: str, family: str) -> tuple[frozenset[str], frozenset[str]]:
+    """In lower case: every word or quoted name, and those that seem to be its tables."""
+    masked = mask(sql, family)
+    words = [word for word in re.findall(r"[\w$]+", masked.text) if not word.startswith("_string_")]
+    tables = _TABLE.findall(" ".join(masked.text.split()))
+    return (
+        frozenset(masked.unmask(word).lower() for word in words),
+        frozenset(masked.unmask(word).lower() for word in tables),
+    )
+
+
+def shortened(sql: str) -> str:
+    """SQL on one line, without its long lists of columns. Tables and conditions stay whole."""
+    for pattern, replacement in _LONG_LISTS:
+        sql = re.sub(pattern, replacement, sql)
+    return sql

@@ -139,7 +139,12 @@ def _statement(
             )
         return method(target, *changed, **kwargs)
 
-    return Operation(kind, connection, sql, params, target, call)
+    operation = Operation(kind, connection, sql, params, target, call)
+    operation.method = method.__name__
+    if kwargs or len(args) > 2:
+        options = (*args[2:], *kwargs.values())
+        operation.has_options = any(one is not None and one is not False for one in options)
+    return operation
 
 
 def _described(

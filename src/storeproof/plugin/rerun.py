@@ -1,20 +1,25 @@
 """Runs a test again for each order or point of its search, and reports it once."""
 
 import os
+import re
 import shlex
+import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NoReturn
 
 import pytest
 
+from storeproof import realtime
 from storeproof.concurrency.loop import LoopThread
-from storeproof.coverage_gate.record import Evidence, strongest
+from storeproof.coverage_gate.record import Evidence, Timeline, TimelineEvent, strongest
 from storeproof.declarations.async_bridge import AsyncBridge
+from storeproof.hazards.actors import NAMES
 from storeproof.hazards.environment import Environment
 from storeproof.hazards.search import Iteration, SearchState
 from storeproof.hazards.steps import mark
+from storeproof.hazards.timeline import Redact, entries, render
 from storeproof.integrations.django import as_request
 from storeproof.plugin import pytest_private
 from storeproof.plugin.case import CaseStorage
@@ -23,6 +28,9 @@ from storeproof.plugin.outcomes import attach_phase, read_phase
 from storeproof.problems import StoreproofError
 
 _DISCOVERY_RUN = "this run only found the points of the search"
+FIRST_PROGRESS_SECONDS = 2.0
+NEXT_PROGRESS_SECONDS = 10.0
+MAX_RECORDED_EVENTS = 400
 
 
 @dataclass
@@ -38,6 +46,7 @@ class _Test:
     drivers: set[str] = field(default_factory=set)
     elsewhere: str = ""
     seconds: float = 0.0
+    timeline: Timeline | None = None
 
     @property
     def more(self) -> bool:
@@ -52,7 +61,9 @@ def environment_of(storage: CaseStorage, handles: Callable[[int], list[Any]]) ->
         return storage.watch and storage.watch.digest()
 
     is_sql = storage.namespace.provider.sql
-    return Environment(storage.namespace, handles, digest if is_sql else None, as_request)
+    return Environment(
+        storage.namespace, handles, digest if is_sql else None, as_request, storage.worker_of
+    )
 
 
 def iteration_for(
@@ -106,8 +117,13 @@ def run_iterations(item: pytest.Function, nextitem: pytest.Item | None) -> None:
     test = item.stash[_TEST] = _Test(SearchState(item.config.option.storeproof_replay))
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     restore = pytest_private.restorer(item)
+    began, due = realtime.perf_counter(), FIRST_PROGRESS_SECONDS
     try:
         while _run_iteration(item, nextitem, test):
+            if (seconds := realtime.perf_counter() - began) > due:
+                due = seconds + NEXT_PROGRESS_SECONDS
+                _show_progress(item, test, seconds)
+            test.timeline = None
             test.iteration, test.storage, test.wanted = None, None, []
             restore()
     except pytest.fail.Exception as error:
@@ -119,6 +135,26 @@ def run_iterations(item: pytest.Function, nextitem: pytest.Item | None) -> None:
     finally:
         del item.stash[_TEST]
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _show_progress(item: pytest.Item, test: _Test, seconds: float) -> None:
+    what = "orders" if test.state.kind == "interleave" else "points"
+    tried = test.state.search.tried if test.state.search else 0
+    line = f"storeproof: {tried} {what} of {item.name} tried in {seconds:.0f} s, and going on"
+    line = item.config.stash[HOOKS].execution.redact(line)
+    if hasattr(item.config, "workerinput"):
+        print(f"\n{line}", file=sys.stderr, flush=True)  # An xdist worker has no terminal.
+    elif terminal := item.config.pluginmanager.get_plugin("terminalreporter"):
+        terminal.write_line(line)
+        terminal.flush()
+
+
+def _redactor(config: pytest.Config) -> Redact:
+    """Also makes paths relative: to the project, or to where a package is installed."""
+    redact = config.stash[HOOKS].execution.redact
+    root = re.escape(os.path.join(config.rootpath, ""))
+    start = re.compile(rf"""(?<![^\s"'])(?:[^\s"']*[/\\](?:site|dist)-packages[/\\]|{root})""")
+    return lambda text: start.sub("", redact(text))
 
 
 def _run_iteration(item: pytest.Function, nextitem: pytest.Item | None, test: _Test) -> bool:
@@ -167,6 +203,8 @@ def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> No
     if search is not None and call.when == "call" and (phase := read_phase(call)):
         call.duration = phase.seconds = test.seconds
         phase.orders, phase.exhaustive = search.tried, search.exhaustive
+        phase.limits = list(map(_redactor(item.config), search.limits))
+        phase.timeline = test.timeline
         phase.evidence, phase.classes = strongest(test.evidence), sorted(test.classes)
         phase.drivers = sorted(test.drivers)
         phase.elsewhere = test.elsewhere if phase.evidence == "none" else ""
@@ -202,11 +240,18 @@ class _IterationHooks:
         test = item.stash.get(_TEST, None)
         search = test and test.iteration and test.iteration.called and test.state.search
         if test and search and report.failed and call.when != "setup":
-            text = search.explain(item.config.stash[HOOKS].execution.redact)
+            redact, account, replay = _redactor(item.config), search.account(), ""
             if search.token:
                 path = os.path.relpath(item.path, item.config.invocation_params.dir)
                 node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
-                text += f"\n\nTo replay it: pytest {node} --storeproof-replay={search.token}"
+                replay = f"pytest {node} --storeproof-replay={search.token}"
+            described = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
+            events = [TimelineEvent(**asdict(entry)) for entry in described]
+            names = list(NAMES[: account.actors])
+            test.timeline = Timeline(account.title, names, events, redact(replay))
+            parts = [f"{account.title}:", render(account.events, account.actors, redact)]
+            parts += [redact(account.remark), replay and f"To replay it: {replay}"]
+            text = "\n\n".join(filter(None, parts))
             if add_section := getattr(report.longrepr, "addsection", None):
                 add_section("timeline", text)
             else:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from storeproof.observe.operations import TrackedConnection
+from storeproof.providers.catalog import Catalog
 
 Waits = dict[int, set[int] | None]
 """For each waiting session, those that it waits for; None where the server does not say."""
@@ -24,6 +25,10 @@ class Locks:
     def may_be_waiting(self, session: int) -> bool:
         """Whether a session that `waits` leaves out shows some weaker sign of a wait."""
         return False
+
+    def catalog(self) -> Catalog:
+        """The namespace's tables, as they are now."""
+        return Catalog()
 
     def cancel(self, connection: TrackedConnection) -> None:
         """Ends the statement that is running. It is called from another thread."""

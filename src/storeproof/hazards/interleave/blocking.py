@@ -27,6 +27,7 @@ class Wait:
     holders: frozenset[RunningActor] = frozenset()
     where: str = ""
     guessed: bool = False
+    is_file_lock: bool = False
 
 
 @dataclass
@@ -97,11 +98,13 @@ class BlockDetector:
         samples = self._samples.setdefault(actor, [])
         samples.append(latest := sample_thread(thread))
         if actor.awaited is not None and not actor.awaited.done():
-            return Wait(where="an `await`")
+            return Wait(where=actor.awaited_at)
         still = samples[-EQUAL_SAMPLES_NEEDED:].count(latest) == EQUAL_SAMPLES_NEEDED
-        on_lock = latest.doing == "lock" or (latest.doing == "signal" and not actor.has_threads())
+        on_lock = latest.doing in ("lock", "flock") or (
+            latest.doing == "signal" and not actor.has_threads()
+        )
         if still and on_lock:
-            return Wait(where=current_line(thread))
+            return Wait(where=current_line(thread), is_file_lock=latest.doing == "flock")
         # A loop that polls for a lock also sleeps, but keeps waking.
         recent = samples[len(samples) // 2 :]
         slow = all(sample.doing == "work" for sample in recent) or (

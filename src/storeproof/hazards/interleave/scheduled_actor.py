@@ -1,27 +1,26 @@
 """An actor's side of an interleaving: it stops before each step until it is given the turn."""
 
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from storeproof.concurrency.borrowed_loop import Run
+from storeproof.concurrency.condition import Condition, Until
 from storeproof.hazards.actors import Actor, Attempt
 from storeproof.hazards.environment import Environment
+from storeproof.hazards.interleave.retries import Repeats
 from storeproof.hazards.lock_monitor import LockMonitor
 from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.step import Step
 from storeproof.hazards.timeline import Event
 from storeproof.hazards.unseen import UnseenWrites
+from storeproof.observe.callers import source_line
 from storeproof.observe.operations import Sending, WouldWait
 
+Waiting = Iterable[Callable[[], object]]
 State = Literal["parked", "running", "woken", "busy", "done"]
 """`woken` has come out of a wait; `busy` found SQLite locked. Both go on without taking a turn."""
-
-SAME_STATEMENT = 4
-SAME_TEXT = 20
-LONGEST_RUN = 200
 
 
 @dataclass
@@ -29,10 +28,15 @@ class SchedulerState:
     """What the actors and the scheduler share, under `changed`."""
 
     monitor: LockMonitor
-    changed: threading.Condition = field(default_factory=threading.Condition)
+    polls: dict[int, set[str]]
+    """For each actor, the reads that it repeats until another actor moves."""
+    changed: Condition = field(default_factory=Condition)
     events: list[Event] = field(default_factory=list)
     actors: list["ScheduledActor"] = field(default_factory=list)
     version: int = 0
+    limits: dict[str, None] = field(default_factory=dict)
+    has_overlap: bool = False
+    """Whether an actor took a step while another stood before one."""
 
     def log(self, event: Event) -> int:
         self.events.append(event)
@@ -66,22 +70,20 @@ class ScheduledActor(RunningActor):
         """It has been told to go on, and its thread has not yet noticed."""
         self.is_doing_own_work = False
         self._calls_only = calls_only
-        self._run = 0
-        self._texts: Counter[str] = Counter()
-        self._statements: Counter[tuple[str, str]] = Counter()
+        self.divides_calls = not calls_only
         self._shared = shared
+        self.forget_repeats()
         self._has_written = False
         self._sent: dict[Step, Event] = {}
 
     @property
     def is_spinning(self) -> bool:
         """Whether it keeps repeating itself, with no other actor moving and nothing to show."""
-        step = self.next
-        return step is not None and (
-            self._run >= LONGEST_RUN
-            or self._texts[step.text] >= SAME_TEXT
-            or self._statements[step.text, step.values] >= SAME_STATEMENT
-        )
+        return self.next is not None and self._repeats.is_retry(self.next)
+
+    def note_limit(self, limit: str) -> None:
+        line = source_line()
+        self._shared.limits[f"{limit} at {line}" if line else limit] = None
 
     def is_alone(self) -> bool:
         return not any(actor.waiting for actor in self._shared.actors)
@@ -100,14 +102,12 @@ class ScheduledActor(RunningActor):
                 self._shared.touch()
 
     def forget_repeats(self) -> None:
-        self._run = 0
-        self._texts.clear()
-        self._statements.clear()
+        self._repeats = Repeats(self._shared.polls.setdefault(self.index, set()))
 
-    def act(self, function: Actor, handle: object) -> None:
-        outcome = self.perform(function, handle)
+    def act(self, function: Actor, handle: object, run: Run | None) -> None:
+        outcome = self.perform(function, handle, run)
+        _block(self._come_out_of_wait())
         with self._shared.changed:
-            self._come_out_of_wait()
             self.outcome, self.state = outcome, "done"
             self.ended = self._shared.log(Event(self.index, ending=outcome))
             self._shared.touch()
@@ -121,17 +121,26 @@ class ScheduledActor(RunningActor):
 
     def reach(self, step: Step) -> None:
         __tracebackhide__ = True
-        with self._shared.changed:
-            # Another of this actor's threads may be holding its place.
-            self._shared.changed.wait_for(lambda: self.state in ("running", "done") or self.stopped)
-            if self.state == "running" and not self.in_flight:
-                self._come_out_of_wait()
-                if self._may_switch_before(step):
-                    self.next = step
-                    self._pause("parked")
-            if not self.stopped:
-                self._log(step)
-                return
+        _block(self._reach(step))
+
+    def _reach(self, step: Step) -> Sending:
+        __tracebackhide__ = True
+        changed, has_paused = self._shared.changed, False
+        self._repeats.note_reached()
+        while not self.stopped:
+            with changed:
+                is_first = self.state == "running" and not self.in_flight
+                if self.state not in ("running", "done"):
+                    # Another of this actor's threads or tasks is holding its place.
+                    wait = self._until(lambda: self.state in ("running", "done"))
+                elif is_first and self.waiting:
+                    wait = self._come_out_of_wait()
+                elif is_first and not has_paused and self._may_switch_before(step):
+                    self.next, has_paused = step, True
+                    wait = self._pause("parked")
+                else:
+                    return self._log(step)
+            yield from wait
         super().reach(step)
 
     def _may_switch_before(self, step: Step) -> bool:
@@ -142,9 +151,14 @@ class ScheduledActor(RunningActor):
 
     def _log(self, step: Step) -> None:
         self.steps += not step.private
-        self._run += 1
-        self._texts[step.text] += 1
-        self._statements[step.text, step.values] += step.kind == "statement"
+        self._repeats.note_sent(step)
+        self._shared.has_overlap |= not step.private and any(
+            other.state == "parked" and other.next
+            for other in self._shared.actors
+            if other is not self
+        )
+        if step.connection:
+            self.in_flight.append(step)
         self._sent[step] = Event(self.index, step=step, answer=step)
         self._shared.log(self._sent[step])
         self._shared.touch()
@@ -152,57 +166,85 @@ class ScheduledActor(RunningActor):
     def send(self, step: Step, send: Callable[[], Sending]) -> Sending:
         __tracebackhide__ = True
         assert step.connection is not None
-        self.reach(step)
-        if self.stopped and step not in self._sent:
+        yield from self._reach(step)
+        if step not in self._sent:
             yield from send()
             return
-        with self._shared.changed:
-            self.in_flight.append(step)
         step.no_wait = step.connection.reports_busy and step.kind != "rollback"
         try:
             while True:
                 try:
-                    return (yield from send())
+                    yield from send()
+                    break
                 except WouldWait:
-                    self._wait_while_busy(step)
-        finally:
-            self._finish_step(step)
+                    yield from self._wait_while_busy(step)
+        except GeneratorExit:
+            _block(self._finish_step(step))
+            raise
+        except BaseException:
+            yield from self._finish_step(step)
+            raise
+        yield from self._finish_step(step)
 
-    def _wait_while_busy(self, step: Step) -> None:
+    def _wait_while_busy(self, step: Step) -> Sending:
         __tracebackhide__ = True
         with self._shared.changed:
             self.begin_wait("waits for SQLite's lock")
-            self._pause("busy")
+            wait = self._pause("busy")
+        yield from wait
         if self.stopped:
             self.refuse()
         if self.may_wait:
             self.may_wait = step.no_wait = False
 
-    def _finish_step(self, step: Step) -> None:
+    def _finish_step(self, step: Step) -> Sending:
         with self._shared.changed:
             self.in_flight.remove(step)
-            if not self.in_flight:
-                self._come_out_of_wait(step)
-            if step.changed:
-                self._texts.clear()
-            if step.durable:
-                self._statements.clear()
+            self._shared.touch()
+            wait = () if self.in_flight else self._come_out_of_wait(step)
+        yield from wait
+        with self._shared.changed:
+            self._repeats.note_answered(step)
             if step.durable or (step.kind == "commit" and not (step.result or self._has_written)):
                 self.committed = len(self._shared.events) - 1
                 self._has_written |= step.durable
-            self._shared.touch()
 
-    def _come_out_of_wait(self, step: Step | None = None) -> None:
+    def _come_out_of_wait(self, step: Step | None = None) -> Waiting:
         """Stays back until the actor that freed it has stopped, so that only one runs at a time."""
-        if self.waiting and not self.stopped:
-            self._pause("woken")
+
+        def go_on() -> None:
             self.waiting = False
             self._shared.log(Event(self.index, "goes on", answer=step))
 
-    def _pause(self, state: State) -> None:
-        if self.state == "running":
-            self.state = state
-            self._shared.touch()
-            self._shared.changed.wait_for(lambda: self.state != state or self.stopped)
-            self.is_resuming = False
-            self._shared.touch()
+        with self._shared.changed:
+            return self._pause("woken", go_on) if self.waiting and not self.stopped else ()
+
+    def _pause(self, state: State, then: Callable[[], None] = lambda: None) -> Waiting:
+        """Changes the state at once. The wait that it gives is made without the lock."""
+        if self.state != "running":
+            then()
+            return ()
+        self.state = state
+        self._shared.touch()
+
+        def wait() -> Sending:
+            try:
+                yield from self._until(lambda: self.state != state)
+            finally:
+                with self._shared.changed:
+                    if self.state == state:  # Its task was cancelled, or it was stopped.
+                        self.state = "running"
+                    self.is_resuming = False
+                    then()
+                    self._shared.touch()
+
+        return wait()
+
+    def _until(self, is_over: Callable[[], bool]) -> Waiting:
+        return (one for one in [Until(self._shared.changed, lambda: is_over() or self.stopped)])
+
+
+def _block(waits: Waiting) -> None:
+    __tracebackhide__ = True
+    for wait in waits:
+        wait()

@@ -51,6 +51,15 @@ class Connection(TrackedConnection):
     def run(self, sql: str) -> Any:
         return self.raw.fetchval(sql)
 
+    def command(self, sql: str) -> Any:
+        return self.raw.execute(sql)
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        return True
+
+    def can_divide(self, operation: Operation) -> bool:
+        return operation.method == "executemany" and not operation.has_options
+
     async def roll_back(self) -> None:
         if self.reports_transaction():
             await self.raw.execute("ROLLBACK")

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import Generator
 from contextlib import suppress
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
+from storeproof.concurrency.condition import Until
+from storeproof.observe.callers import CALLER
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap
+from storeproof.observe.taps import Tap, replace_method
 
 _IDLE, _ACTIVE, _UNKNOWN = 0, 1, 4
 
@@ -75,6 +78,20 @@ class Connection(TrackedConnection):
     def run(self, sql: str) -> Any:
         return self._wait(self.raw._exec_command(sql)).get_value(0, 0).decode()
 
+    def command(self, sql: str) -> Any:
+        return self.raw._exec_command(sql)
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """A pipeline has a commit already, at its Sync."""
+        is_plain = operation.method in ("_execute_gen", "_executemany_gen_no_pipeline")
+        return is_plain and self.is_autocommit() and not self.raw._pipeline
+
+    def can_divide(self, operation: Operation) -> bool:
+        return not operation.has_options
+
+    def set_rowcount(self, operation: Operation, count: int) -> None:
+        operation.target._rowcount = count
+
     def roll_back(self) -> None:
         raw = self.raw
         if raw._pipeline:
@@ -106,6 +123,39 @@ def _end_copy(connection: Connection, copy: Any, exc: Any) -> tuple[Kind, str] |
     return ("rollback", "ROLLBACK") if exc else ("commit", "COMMIT")
 
 
+def _awaiting_pauses(wait: Any) -> Any:
+    """psycopg's own `wait` awaits nothing but the socket."""
+
+    @wraps(wait)
+    def tapped(raw: Any, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        in_search = CALLER.get().actor is not None
+        return (with_pauses if in_search else wait)(raw, gen, *args, **kwargs)
+
+    async def with_pauses(raw: Any, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        error = None
+        while type(result := await wait(raw, _to_next_pause(gen, error), *args, **kwargs)) is Until:
+            try:
+                await result.awaited()
+                error = None
+            except BaseException as raised:
+                error = raised
+        return result
+
+    return tapped
+
+
+def _to_next_pause(gen: Any, error: BaseException | None) -> Generator[Any, Any, Any]:
+    __tracebackhide__ = True
+    try:
+        state = gen.throw(error) if error else next(gen)
+        while type(state) is not Until:
+            state = gen.send((yield state))
+    except StopIteration as end:
+        return end.value
+    return state
+
+
 def _defining(cls: type, name: str) -> type:
     return next((base for base in cls.__mro__ if name in vars(base)), cls)
 
@@ -123,4 +173,5 @@ def install(psycopg: Any) -> None:
         tap.described(copy, "finish", _end_copy)
     for connection in psycopg.Connection, psycopg.AsyncConnection:
         tap.calls(connection, "close", kind="close")
+    replace_method(psycopg.AsyncConnection, "wait", _awaiting_pauses(psycopg.AsyncConnection.wait))
     tap.fetches(psycopg.Cursor, psycopg.AsyncCursor)

@@ -1,9 +1,10 @@
 """psycopg2."""
 
+import ctypes
 from typing import Any
 
 from storeproof.observe.locations import Location
-from storeproof.observe.operations import TrackedConnection
+from storeproof.observe.operations import Operation, TrackedConnection
 from storeproof.observe.taps import Tap
 
 _IDLE, _UNKNOWN = 0, 4
@@ -30,6 +31,27 @@ class Connection(TrackedConnection):
         return super().text_of(
             sql.as_string(self.raw) if hasattr(sql, "as_string") else sql, target
         )
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """Under autocommit, each row of a batch has a commit of its own."""
+        is_plain = operation.method == "execute" and not operation.target.name
+        return is_plain and self.is_autocommit() and not self.raw.async_
+
+    def can_divide(self, operation: Operation) -> bool:
+        return not operation.has_options
+
+    def set_rowcount(self, operation: Operation, count: int) -> None:
+        """The attribute is read-only, so this finds its place from its PyMemberDef."""
+        cursor, pointer = operation.target, ctypes.sizeof(ctypes.c_void_p)
+        member = next(
+            vars(c)["rowcount"] for c in type(cursor).__mro__[::-1] if "rowcount" in vars(c)
+        )
+        definition = ctypes.c_size_t.from_address(id(member) + object.__basicsize__ + 3 * pointer)
+        offset = ctypes.c_ssize_t.from_address(definition.value + 2 * pointer).value
+        assert 0 < offset < type(cursor).__basicsize__
+        field = ctypes.c_long.from_address(id(cursor) + offset)
+        assert field.value == cursor.rowcount
+        field.value = count
 
     def roll_back(self) -> None:
         self.raw.rollback()

@@ -44,6 +44,20 @@ class Connection(TrackedConnection):
     def session_from_driver(self) -> int:
         return int(self.raw.thread_id())
 
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """An unbuffered cursor has yet to read its rows."""
+        is_unbuffered = any("SS" in base.__name__ for base in type(operation.target).__mro__)
+        return operation.method == "execute" and not is_unbuffered and self.is_autocommit()
+
+    def can_divide(self, operation: Operation) -> bool:
+        """The driver makes one statement of a batch of inserts, which fails as a whole."""
+        return not operation.has_options and operation.statement.verb not in ("INSERT", "REPLACE")
+
+    def set_rowcount(self, operation: Operation, count: int) -> None:
+        name = "_rowcount" if self.is_async else "rowcount"
+        setattr(operation.target, name, count)
+        operation.result = count
+
     def count_rows(self, operation: Operation) -> int:
         return operation.result if type(operation.result) is int else -1
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from storeproof.observe.operations import TrackedConnection
+from storeproof.providers.catalog import Catalog, Table
 from storeproof.providers.locks import Waits
 from storeproof.providers.sql.locks import ServerLocks
 
@@ -35,6 +36,18 @@ class MySqlLocks(ServerLocks):
         """A wait for GET_LOCK or a table shows only as a state, which outlasts the wait."""
         rows = self.query(f"SELECT state FROM information_schema.processlist WHERE id = {session}")
         return any(re.fullmatch(r"User lock|Waiting for .* lock", row[0] or "") for row in rows)
+
+    def catalog(self) -> Catalog:
+        """A read may lock or see uncommitted rows, so only reads commute, with each other."""
+        with self._enter() as inside:
+            names = inside.run(
+                "SELECT LOWER(table_name), table_type = 'BASE TABLE' FROM information_schema.tables"
+                " WHERE table_schema = DATABASE() UNION ALL SELECT LOWER(routine_name), 0"
+                " FROM information_schema.routines WHERE routine_schema = DATABASE()"
+            )
+        opaque = {name for name, is_plain in names if not is_plain}
+        opaque |= {"information_schema", "performance_schema", "is_free_lock", "is_used_lock"}
+        return Catalog({name: Table() for name, is_plain in names if is_plain}, opaque)
 
     def cancel(self, connection: TrackedConnection) -> None:
         if connection.session is not None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from storeproof.observe.operations import TrackedConnection
+from storeproof.providers.catalog import Catalog
+from storeproof.providers.postgres.catalog import read_catalog
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.locks import ServerLocks
 
@@ -14,13 +16,22 @@ class PostgresLocks(ServerLocks):
         " FROM unnest(ARRAY[{sessions}]) AS pid"
     )
 
-    def __init__(self, connect: Callable[[], AdminConnection], behind_proxy: bool) -> None:
-        super().__init__(connect)
+    def __init__(
+        self,
+        connect: Callable[[], AdminConnection],
+        enter: Callable[[], AdminConnection],
+        behind_proxy: bool,
+    ) -> None:
+        super().__init__(connect, enter)
         self._behind_proxy = behind_proxy
 
     def session_from_driver(self, connection: TrackedConnection) -> int | None:
         """A proxy gives the driver a number of its own."""
         return None if self._behind_proxy else connection.session_from_driver()
+
+    def catalog(self) -> Catalog:
+        with self._enter() as inside:
+            return read_catalog(inside)
 
     def cancel(self, connection: TrackedConnection) -> None:
         if connection.session is None:

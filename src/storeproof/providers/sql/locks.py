@@ -11,7 +11,11 @@ class ServerLocks(Locks):
     waits_query = ""
     """Gives each waiter among `{sessions}`, and the session that it waits for or NULL."""
 
-    def __init__(self, connect: Callable[[], AdminConnection]) -> None:
+    def __init__(
+        self, connect: Callable[[], AdminConnection], enter: Callable[[], AdminConnection]
+    ) -> None:
+        """`enter` connects to the namespace, as a test would."""
+        self._enter = enter
         self._connect = connect
         self._admin: AdminConnection | None = None
 
