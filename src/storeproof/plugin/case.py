@@ -6,12 +6,15 @@ import inspect
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import wait
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from storeproof.concurrency.loop import STOP_SECONDS
+from storeproof.concurrency.threads import Worker
 from storeproof.coverage_gate.agreement import canonical
 from storeproof.declarations.handles import Handles
 from storeproof.problems import LeakWarning
@@ -35,24 +38,32 @@ class CaseStorage:
         self._schema = _schema(target, request.instance)
         self.namespace = cache.take(self._schema)
         self.db = Database(self.namespace)
-        self.handles = Handles(
-            lambda **options: request.instance.create(self.db, **options),
-            shared=cache.provider.in_process,
-            awaitable=inspect.iscoroutinefunction(request.function),
-        )
+        self.handles = self._new_handles()
         self._actors: list[Any] = []
+        self._workers: list[tuple[Worker, Handles, Any]] = []
         self._opening = threading.RLock()
+
+    def _new_handles(self) -> Handles:
+        return Handles(
+            lambda **options: self._request.instance.create(self.db, **options),
+            shared=self._cache.provider.in_process,
+            awaitable=inspect.iscoroutinefunction(self._request.function),
+        )
 
     def store(self) -> Any:
         return self.open_store(**self._suite_options())
 
     def open_store(self, **options: Any) -> Any:
+        return self._open(self.handles, options)
+
+    def _open(self, handles: Handles, options: dict[str, Any]) -> Any:
         # What `create` does is set-up, also when it is called from the test's body.
         with self._opening, self._unwatched():
             first = self.watch is not None and not self.handles.classes
             if self.watch and first:
                 self.watch.check()
-            handle = self.handles.open(options)
+            handle = handles.open(options)
+            self.handles.classes |= handles.classes
             if self.watch and first and self.watch.before is not None:
                 self.watch.before = self.watch.digest()
         return handle
@@ -75,16 +86,33 @@ class CaseStorage:
             like = self._request.getfixturevalue("store") if uses_store else None
             options = self.handles.options_of(like)
             options = self._suite_options() if options is None else options
-            self._actors += [self.open_store(**options) for _ in range(len(self._actors), count)]
+            self._actors += [self._open_for_actor(options) for _ in range(len(self._actors), count)]
         return self._actors[:count]
+
+    def _open_for_actor(self, options: dict[str, Any]) -> Any:
+        """On a thread that will also run the actor and close the handle, as sqlite3 demands."""
+        if self._cache.provider.in_process:
+            return self.open_store(**options)
+        worker, handles = Worker(), self._new_handles()
+        opening = worker.submit(lambda: self._open(handles, options))
+        self._workers.append((worker, handles, None if opening.exception() else opening.result()))
+        return opening.result()
+
+    def worker_of(self, handle: object) -> Worker | None:
+        """None if `create` gave several actors one object: they cannot share a thread."""
+        workers = [worker for worker, _, opened in self._workers if opened is handle]
+        return workers[0] if len(workers) == 1 else None
 
     def agree(self, value: object) -> None:
         self.agreed.append(canonical(value))
 
     def close_handles(self) -> None:
         self._actors.clear()
-        with self._unwatched():
-            self.handles.close()
+        with self._unwatched(), ExitStack() as closing:
+            closing.callback(self.handles.close)
+            for worker, handles, _ in self._workers:
+                closing.callback(_close_on, worker, handles)
+            self._workers.clear()
 
     def close(self) -> None:
         """A rebuild is left to the next test, whose fixtures the schema may rely on."""
@@ -107,6 +135,16 @@ class CaseStorage:
 
     def _unwatched(self) -> AbstractContextManager[None]:
         return self.watch.paused() if self.watch else nullcontext()
+
+
+def _close_on(worker: Worker, handles: Handles) -> None:
+    """An actor that outlasted its deadline may still hold the thread."""
+    is_free = wait([worker.submit(lambda: None)], STOP_SECONDS).done
+    closed = worker.submit(handles.close)
+    worker.close()
+    if is_free:
+        closed.result()
+        worker.thread.join()
 
 
 def _schema(target: Target, instance: object) -> object:
