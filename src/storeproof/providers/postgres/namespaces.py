@@ -62,6 +62,9 @@ class OwnDatabase(NamespaceStrategy):
                 admin.run(f"ALTER DATABASE {namespace} SET synchronous_commit = off")
             if "public" not in admin.value("SHOW search_path"):
                 admin.run(f"ALTER ROLE SESSION_USER IN DATABASE {namespace} SET search_path=public")
+            # So that a search need not wait a second for each deadlock. Few logins may set it.
+            with suppress(admin.Error):
+                admin.run(f"ALTER DATABASE {namespace} SET deadlock_timeout = '1ms'")
 
     def save_copy(self, admin: AdminConnection, namespace: str, template: str) -> Copy:
         if poll_while(lambda: self.has_other_sessions(admin, namespace), CLOSING_SECONDS):

@@ -108,7 +108,9 @@ class Postgres(ServerProvider):
         return self._strategy
 
     def locks(self, namespace: str) -> PostgresLocks:
-        return PostgresLocks(self._connect_as_admin, self.behind_proxy)
+        return PostgresLocks(
+            self._connect_as_admin, lambda: self._connect(self.url(namespace)), self.behind_proxy
+        )
 
     def is_programming_error(self, error: BaseException) -> bool:
         """asyncpg has no ProgrammingError."""

@@ -73,7 +73,7 @@ class ServerProvider(ServerLogin):
         return url.set(drivername=f"{url.get_backend_name()}+{self.engine_driver}")
 
     def locks(self, namespace: str) -> ServerLocks:
-        return self.locks_class(self._connect_as_admin)
+        return self.locks_class(self._connect_as_admin, lambda: self._connect(self.url(namespace)))
 
     def server_objects(self) -> ServerObjects | None:
         with self._connect_as_admin() as admin:

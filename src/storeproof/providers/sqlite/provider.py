@@ -14,6 +14,7 @@ from storeproof.providers.base import PREFIX, Leftover, Settings
 from storeproof.providers.sql.copy import Copy
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
+from storeproof.providers.sqlite.locks import SqliteLocks
 from storeproof.providers.sqlite.reset import SqliteRestorer
 
 
@@ -49,6 +50,9 @@ class Sqlite(SqlProvider):
         folder = os.path.join(self._root, namespace, "")
         is_file = location.family == "sqlite" and bool(location.database)
         return is_file and os.path.realpath(location.database).startswith(folder)
+
+    def locks(self, namespace: str) -> SqliteLocks:
+        return SqliteLocks()
 
     def wipe(self, namespace: str) -> None:
         if self._is_ours(namespace):
