@@ -142,7 +142,7 @@ class Races(Contests):
             return handle.get("id") if expiry == "get" else handle.sweep()
 
         with at(clock, START):
-            claim, late = interleave(operation("claim", "id", 0), at_the_deadline)
+            claim, late = interleave(operation("claim", "id", 0), at_the_deadline, reduce=False)
 
         allowing([claim], WrongState)
         [seen], after = all_succeed([late]), store.get("id")

@@ -57,7 +57,7 @@ class Orders:
         old = store.acquire("key", "first", MINUTE)
         clock.advance(MINUTE - TICK)
 
-        attempts = interleave(call("renew", old, MINUTE), takeover(clock))
+        attempts = interleave(call("renew", old, MINUTE), takeover(clock), reduce=False)
 
         assert store.current("key") == sole_winner(attempts, Conflict).value
 
@@ -68,7 +68,7 @@ class Orders:
         old = store.acquire("key", "first", MINUTE)
         clock.advance(MINUTE - TICK)
 
-        release, taking = interleave(call("release", old), takeover(clock))
+        release, taking = interleave(call("release", old), takeover(clock), reduce=False)
 
         allowing([release], Conflict)
         assert [store.current("key")] == all_succeed([taking])
