@@ -37,7 +37,7 @@ def test_a_failure_is_reported_once_and_can_be_replayed(project, scenarios):
     assert "3 failed" in run.output.splitlines()[-1]
     assert (project.path / "junit.xml").read_text().count('name="test_order[sqlite]"') == 1
     assert re.findall(r"^balance \d", run.output, re.M) == ["balance 1"]
-    assert re.search(r"\n +1  SELECT .*\|\n(.*\n)+ +3 +\| SELECT ", run.output)
+    assert re.search(r"\n +1\* SELECT .*\|\n(.*\n)+ +3\* +\| SELECT ", run.output)
     commands = re.findall(r"To replay it: pytest (.*)", run.output)
     assert len(commands) == 3
     for command in commands:
@@ -114,8 +114,8 @@ def test_what_ends_a_search_and_what_lasts_through_it(project, scenarios):
 
     assert {r["clause"]: (r["outcome"], r["orders"]) for r in run.results()} == {
         "test_skips": ("not_run", 3),
-        "test_known": ("known_failure", 4),
-        "test_xfails": ("known_failure", 4),
+        "test_known": ("known_failure", 3),
+        "test_xfails": ("known_failure", 3),
         "test_clean_up_fails": ("failed", 1),
         "test_only_the_first_round_reaches_the_database": ("passed", 6),
     }, run.output

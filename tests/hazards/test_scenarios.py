@@ -12,6 +12,7 @@ from tests.support.servers import ENVIRON, available, missing
 from tests.support.shared_runs import run_once, selected
 
 MODULES = ["orders", "waits", "crashes", "asynchronous", "refusals", "unseen", "orms"]
+MODULES += ["divided", "loops", "savers"]
 PLUGINS = ["-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin"]
 CONFTEST = """
     def pytest_collection_modifyitems(items):
@@ -81,7 +82,7 @@ def test_it_ends_as_its_name_says(played, scenario):
 @pytest.mark.parametrize(
     ("scenario", "orders", "exhaustive"),
     [
-        ("orders.test_caught_lost_update", 4, False),
+        ("orders.test_caught_lost_update", 3, False),
         ("orders.test_ok_writers_that_wait", 14, True),
         ("orders.test_ok_three_actors", 12, False),
         ("orders.test_ok_each_round_is_fresh", 6, True),
@@ -101,6 +102,8 @@ def test_the_server_says_who_waits(played):
 @pytest.mark.parametrize(
     ("scenario", "text"),
     [
+        ("divided.test_caught_after_many_reads", "steps that do not conflict"),
+        ("divided.test_caught_batches_in_opposite_orders", 'File "test_divided.py", line'),
         ("orders.test_caught_after_a_wait", "| waits for A"),
         ("orders.test_caught_no_serial_order", "A, B: B gave 1, but on the reference gave 2"),
         ("orders.test_caught_no_serial_order", "B, A: A gave 1, but on the reference gave 2"),
@@ -113,6 +116,36 @@ def test_the_server_says_who_waits(played):
 )
 def test_what_the_failure_says(played, text):
     assert text in played.output
+
+
+@pytest.mark.parametrize(
+    ("scenario", "limit"),
+    [
+        ("orders.test_ok_three_actors", "stopped at limit=12"),
+        ("divided.test_ok_batches_in_one_order", "beyond preemptions=1"),
+        ("divided.test_ok_batches_in_one_order", r"batch of more .* at test_divided.py:\d+"),
+        ("divided.test_ok_a_deadlock_that_the_test_accepts", "a deadlock occurred"),
+        ("divided.test_ok_a_deadlock_that_the_test_accepts", "raised OperationalError"),
+        ("divided.test_ok_a_poll", r"loop at test_divided.py:\d+ was taken for a retry loop"),
+        (
+            "divided.test_ok_behind_a_lock_of_the_process",
+            r"Python lock at test_divided.py:\d+ .* separate processes would not share",
+        ),
+    ],
+)
+def test_a_pass_says_what_limited_it(played, limit):
+    for result in played.results:
+        assert re.search(limit, "\n".join(result["limits"]))
+        assert not result["exhaustive"]
+
+
+@of("orders.test_caught_lost_update")
+def test_the_record_has_the_timeline(played):
+    for result in played.results:
+        events = result["timeline"]["events"]
+        conflicts = [event for event in events if event.get("is_conflict")]
+        assert {event["text"].split()[0] for event in conflicts} == {"SELECT", "UPDATE", "COMMIT"}
+        assert all(re.fullmatch(r"accounts.py:\d+", event["source"]) for event in conflicts)
 
 
 @of("orders.test_ok_a_deadlock_victim_retries")

@@ -7,11 +7,11 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from storeproof.concurrency.awaitables import running_loop
-from storeproof.concurrency.loop import STOP_SECONDS, settle
+from storeproof.concurrency.loop import STOP_SECONDS, LoopThread, settle
 from storeproof.concurrency.threads import start_daemon
 
 Run = Callable[[Awaitable[Any]], Any]
@@ -20,11 +20,18 @@ _RUNNERS = ("anyio", "asyncio", "pytest_asyncio")
 
 @contextmanager
 def borrowing_loop(always: bool = False) -> Iterator[Run | None]:
-    """Gives a way to run on this thread's loop, if that has connections or workers, or `always`."""
+    """Gives a way to run on this thread's loop, if that has connections or workers.
+
+    With `always`, it gives that loop in any case, or else a new one.
+    """
     policy = vars(asyncio.events).get("_event_loop_policy")
     loop: Any = running_loop() or getattr(getattr(policy, "_local", None), "_loop", None)
     is_free = isinstance(loop, asyncio.BaseEventLoop) and not loop.is_closed()
     is_free = is_free and (loop is running_loop() or not loop.is_running())
+    if always and not is_free:
+        with closing(LoopThread()) as shared:
+            yield shared.run
+        return
     if not is_free or not (always or _is_in_use(loop)):
         yield None
         return

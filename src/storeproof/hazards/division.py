@@ -37,7 +37,8 @@ def divided(
             yield from end("COMMIT")  # Another thread shares the connection.
         if may_hold and not connection.has_transaction() and connection.can_hold_commit(operation):
             yield partial(connection.command, "BEGIN")
-            connection.held_for, connection.has_begun = operation, True
+            if connection.is_autocommit():
+                connection.held_for, connection.has_begun = operation, True
         try:
             yield from send(operation)
         except Exception:

@@ -45,7 +45,7 @@ class Step:
 
     @property
     def tables(self) -> frozenset[str]:
-        """Only good enough to be shown."""
+        """It may miss some, and hold names that are no table's."""
         return names_in(self.text, self.connection.family)[1] if self.connection else frozenset()
 
     @property

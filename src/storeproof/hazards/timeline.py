@@ -18,10 +18,11 @@ Redact = Callable[[str], str]
 
 WIDTH = 120
 NARROWEST = 28
-MAX_UNFOLDED_EVENTS = 14
+MAX_UNFOLDED_EVENTS = 20
+MAX_LINES_IN_COLUMNS = 40
 MAX_ENTRIES = 120
 MAX_TEXT = 240
-MAX_VALUES = 100
+MAX_VALUES = 120
 MAX_FRAMES = 5
 
 
@@ -80,12 +81,12 @@ def _entry(event: Event, redact: Redact, is_conflict: bool) -> Entry:
 def _conflicts(events: Sequence[Event]) -> set[int]:
     """Steps of two actors on one table, of which one writes or locks it, and their commits."""
     steps = [(at, event.actor, event.step) for at, event in enumerate(events) if event.step]
-    used = {(actor, table, s.may_write) for _, actor, s in steps for table in s.tables}
+    used = {(actor, table, _strength(s)) for _, actor, s in steps for table in s.tables}
     found, has_conflict = set(), set()
     for at, actor, step in steps:
         if any(
-            other != actor and table in step.tables and (writes or step.may_write)
-            for other, table, writes in used
+            other != actor and table in step.tables and strength + _strength(step) >= 2
+            for other, table, strength in used
         ):
             found.add(at)
             has_conflict.update([step.connection] * step.may_write)
@@ -95,35 +96,49 @@ def _conflicts(events: Sequence[Event]) -> set[int]:
     return found
 
 
+def _strength(step: Step) -> int:
+    """A write conflicts with any use of its table, and a lock with another lock."""
+    return {"write": 2, "lock": 1}.get(step.statement.effect if step.statement else "", 0)
+
+
 def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
+    shown = _folded(events, entries(events, redact))
     width = max(NARROWEST, (WIDTH - 5) // actors - 3)
 
-    def row(number: str, actor: int, text: str) -> str:
-        cells = [(text if column == actor else "").ljust(width) for column in range(actors)]
-        return f"{number:4} {' | '.join(cells)}".rstrip()
+    def in_column(actor: int, text: str) -> str:
+        return " | ".join((text if one == actor else "").ljust(width) for one in range(actors))
 
     heading = f"     {' | '.join(name.ljust(width) for name in NAMES[:actors])}".rstrip()
-    lines = [heading] if actors > 1 else []
-    shown = _folded(events, entries(events, redact))
+    lines = [heading] * (actors > 1) + _lines(shown, width, in_column)
+    if actors > 1 and len(lines) > MAX_LINES_IN_COLUMNS:
+        lines = _lines(shown, WIDTH - 15, lambda a, text: f"{'    ' * a}{NAMES[a]} | {text}")
+    if any(entry.is_conflict for _, entry in shown):
+        lines += [
+            "",
+            "* Conflicts with another actor: both use the table, and one writes or both lock.",
+        ]
+    for event in events:
+        if event.ending and event.ending.error:
+            lines += ["", redact(_traceback(NAMES[event.actor], event.ending.error))]
+    return "\n".join(lines)
+
+
+def _lines(
+    shown: list[tuple[int, Entry]], width: int, place: Callable[[int, str], str]
+) -> list[str]:
+    lines = []
     hidden = range(MAX_ENTRIES // 2, len(shown) - MAX_ENTRIES // 2)
     for index, (position, entry) in enumerate(shown):
         if index not in hidden:
             parts = [entry.text, entry.values and f"with {entry.values}"]
             parts += [entry.result and f"-> {entry.result}", entry.source and f"at {entry.source}"]
             number = f"{position:>3}{'*' * entry.is_conflict}"
-            texts = _packed([part for part in parts if part], width)
-            lines += [row("" if n else number, entry.actor, t) for n, t in enumerate(texts)]
+            for text in _packed([part for part in parts if part], width):
+                lines.append(f"{number:4} {place(entry.actor, text)}".rstrip())
+                number = ""
         elif index == hidden.start:
             lines.append(f"     ... {len(hidden)} more events ...")
-    if any(entry.is_conflict for _, entry in shown):
-        lines += [
-            "",
-            "* Conflicts with another actor: both use the table, and one writes or locks.",
-        ]
-    for event in events:
-        if event.ending and event.ending.error:
-            lines += ["", redact(_traceback(NAMES[event.actor], event.ending.error))]
-    return "\n".join(lines)
+    return lines
 
 
 def _packed(parts: list[str], width: int) -> list[str]:
@@ -135,7 +150,7 @@ def _packed(parts: list[str], width: int) -> list[str]:
         elif part.startswith("at "):
             lines.append(f"  {part}")
         else:
-            lines.append(f"  {part}" if len(part) + 2 <= width else f"  {part[: width - 5]}...")
+            lines += textwrap.wrap(part, width, initial_indent="  ", subsequent_indent="  ")
     return lines
 
 
@@ -154,10 +169,12 @@ def _folded(events: Sequence[Event], described: list[Entry]) -> list[tuple[int, 
             return event.actor, ""
         if not entry.is_conflict:
             return event.actor, "" if step.may_write and not has_conflicts else "quiet"
-        # A second read of the same tables, with no commit of another's since, shows nothing new.
+        # The same SQL again, with no commit of another's since, is unlikely to be the cause.
         commits = sum(other < at and events[other].actor != event.actor for other in busy)
-        key = event.actor, step.tables, commits, step.may_write and step.text
-        is_repeat = key in seen and step.kind == "statement"
+        key = event.actor, step.text, commits
+        following = events[at + 1].step if at + 1 < len(events) else None
+        is_last = following is None or following.text != step.text
+        is_repeat = key in seen and step.kind == "statement" and not is_last
         seen.add(key)
         return event.actor, "quiet" if is_repeat else ""
 

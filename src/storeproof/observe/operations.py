@@ -48,9 +48,9 @@ class Operation:
     rows: list[Any] | None = None
     """Set it to a list, to be given the first rows that the application fetches."""
     method = ""
-    """The name of the driver's method, if that takes the SQL and its values."""
+    """The name of the driver's method."""
     has_options = False
-    """Whether that method was given more than those two, in that order."""
+    """Whether that method was given more than the SQL and then its values."""
     is_step = False
     """Whether a driver that would only queue the operation must see it through."""
 
@@ -111,6 +111,7 @@ class TrackedConnection(ABC):
         """The write under autocommit whose commit a search is holding back."""
         self.needs_reconnect = False
         self.has_session_lock = False
+        self.has_locked_tables = False
         self.forget_transaction()
         if self.reports_transaction():
             # What it holds was not seen, and may be anything.
@@ -272,6 +273,8 @@ class TrackedConnection(ABC):
             self.move_to(statement.reach.switches[-1])
         elif statement.verb in ("ATTACH", "DETACH"):
             self.move_to(None)
+        elif statement.verb in ("LOCK", "UNLOCK"):
+            self.has_locked_tables = statement.verb == "LOCK"
 
     def _is_left_open(self, operation: Operation) -> bool:
         """For a driver that cannot tell."""

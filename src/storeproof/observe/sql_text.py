@@ -27,7 +27,7 @@ _TABLE = re.compile(
     r"\b(?:FROM|JOIN|INTO|(?<!FOR )(?<!DO )(?<!KEY )UPDATE)\s+(?:\w+\s*\.\s*)*(\w+)", re.I
 )
 _COLUMN = r"""[\w."`\[\]]+(?: AS [\w"`\[\]]+)?"""
-_VALUE = r"(?:\?|%s|%\(\w+\)s|[$:]\w+)(?:::[\w ]+)?"
+_VALUE = r"(?:\?|%s|%\(\w+\)s|[$:]\w+)(?:::[\w ]+(?:\(\d+\))?)?"
 _LONG_LISTS = [
     (
         rf"\b(SELECT (?:DISTINCT )?|RETURNING )(?={_COLUMN}, {_COLUMN}, |[\w.]+ AS )"
@@ -38,7 +38,6 @@ _LONG_LISTS = [
     (rf"(\bVALUES )(?:\({_VALUE}(?:, {_VALUE}){{3,}}\)(?:, )?)+", r"\1(...)"),
     (r"(\bVALUES \([^()]*\))(?:, \([^()]*\)){3,}", r"\1, ..."),
     (r"\b(SELECT [\w.]+) AS \w+(?= FROM )", r"\1"),
-    (r"(%\(\w+\)s|\$\d+)::[A-Z]+\b", r"\1"),
 ]
 _PLACEHOLDER = re.compile(r"_(?:string|name)_(\d+)_")
 

@@ -158,7 +158,11 @@ def _described(
     if (described := describe(connection, target, *args, **kwargs)) is None:
         return None
     kind, sql = described
-    return Operation(kind, connection, sql, None, target, lambda _: method(target, *args, **kwargs))
+    operation = Operation(
+        kind, connection, sql, None, target, lambda _: method(target, *args, **kwargs)
+    )
+    operation.method = method.__name__
+    return operation
 
 
 def watch_fetches(cursor: object, rows: list[Any] | None) -> None:

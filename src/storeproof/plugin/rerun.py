@@ -145,8 +145,8 @@ def _show_progress(item: pytest.Item, test: _Test, seconds: float) -> None:
     if hasattr(item.config, "workerinput"):
         print(f"\n{line}", file=sys.stderr, flush=True)  # An xdist worker has no terminal.
     elif terminal := item.config.pluginmanager.get_plugin("terminalreporter"):
-        terminal.write_line(line)
-        terminal.flush()
+        is_mid_line = item.config.get_terminal_writer().width_of_current_line
+        terminal.write(f"\n{line}\n" if is_mid_line else f"{line}\n", flush=True)
 
 
 def _redactor(config: pytest.Config) -> Redact:

@@ -43,7 +43,7 @@ def test_caught_lost_update(provider_db, interleave):
 
 @everywhere
 def test_ok_writers_that_wait(provider_db, interleave):
-    first, second = interleave(add, add, preemptions=None)
+    first, second = interleave(add, add, preemptions=None, reduce=False)
     assert balances(provider_db)[0] == first.ok + second.ok == 2
 
 
@@ -158,7 +158,7 @@ def test_ok_a_python_lock(provider_db, interleave, kind):
     assert balances(provider_db)[0] == 2
 
 
-def test_ok_a_wait_that_can_only_be_guessed(provider_db, interleave):
+def test_refused_no_overlap__a_wait_that_can_only_be_guessed(provider_db, interleave):
     def add(db):
         with own_work(), closing(sqlite3.connect(db.dsn, timeout=60)) as connection, connection:
             connection.execute("UPDATE accounts SET n = n + 1 WHERE id = 1")

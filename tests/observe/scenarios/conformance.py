@@ -72,7 +72,7 @@ def test_lost_update(provider_db, interleave):
 
 
 def test_fixed(provider_db, interleave):
-    attempts = interleave(add, add, preemptions=None)
+    attempts = interleave(add, add, preemptions=None, reduce=False)
     assert [attempt.error for attempt in attempts] == [None, None]
     assert counts(provider_db)[0] == 2
 

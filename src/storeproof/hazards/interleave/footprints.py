@@ -54,6 +54,8 @@ class Footprints:
 
     def of(self, actor: int, step: Step) -> Footprint:
         connection = step.connection
+        # `db.step` and proxies mean shared memory, which the code around any step may touch.
+        self.is_reliable &= connection is not None
         if connection is None or step.statement is None or step.is_elsewhere:
             return OPAQUE
         owner, held = (self._open.pop(connection, None) if step.was_open else None) or (actor, None)
@@ -82,6 +84,7 @@ class Footprints:
         words = step.words
         names = EVERY_TABLE if catalog.is_one_table else frozenset(words & catalog.tables.keys())
         is_known = bool(names) and not any(word in catalog.opaque for word in words)
+        is_known &= catalog.is_one_table or step.tables <= names
         if not (is_known and step.is_query) or statement.calls_functions or ";" in statement.text:
             return OPAQUE, OPAQUE
         if statement.effect == "read":

@@ -83,7 +83,7 @@ class OrderSearch:
         if len(actors) != self._count:
             raise not_deterministic(f"It gave {self._count} actors, and then {len(actors)}.")
         handles = environment.handles(self._count)
-        if self._catalog is None:
+        if self._catalog is None and self._orders.reduce:
             self._catalog = Catalog()
             with own_work(), suppress(Exception):  # Without it, nothing is known to commute.
                 self._catalog = environment.namespace.locks.catalog()

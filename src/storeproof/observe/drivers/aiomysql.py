@@ -16,8 +16,9 @@ class Connection(pymysql.Connection):
     async def run(self, sql: str) -> Any:
         await self.raw.query(sql)
 
-    def command(self, sql: str) -> Any:
-        return self.raw.query(sql)
+    async def command(self, sql: str) -> Any:
+        with self.keeping_result():
+            await self.raw.query(sql)
 
 
 def install(aiomysql: Any) -> None:

@@ -58,7 +58,9 @@ async def _execute(raw: Any, function: Callable[..., Any], *args: Any, **kwargs:
         return function(operation.sql, *[operation.params] * (len(args) > 1), **kwargs)
 
     params = args[1] if len(args) > 1 else None
-    return await send_async(Operation("statement", connection, args[0], params, raw, call))
+    operation = Operation("statement", connection, args[0], params, raw, call)
+    operation.method = name
+    return await send_async(operation)
 
 
 def install(aiosqlite: Any) -> None:

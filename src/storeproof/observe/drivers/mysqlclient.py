@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from storeproof.observe.drivers import pymysql
+from storeproof.observe.operations import Operation
 from storeproof.observe.taps import Tap
 
 
@@ -15,6 +16,10 @@ class Connection(pymysql.Connection):
         self.raw.query(b"SELECT DATABASE()")
         [[self.raw.storeproof_database]] = self.raw.store_result().fetch_row()
         return self.raw.storeproof_database
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """A COMMIT would clear the connection's `insert_id`."""
+        return operation.statement.verb != "INSERT" and super().can_hold_commit(operation)
 
     def host(self) -> str:
         """From text such as `127.0.0.1 via TCP/IP`."""

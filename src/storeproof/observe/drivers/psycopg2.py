@@ -8,6 +8,7 @@ from storeproof.observe.operations import Operation, TrackedConnection
 from storeproof.observe.taps import Tap
 
 _IDLE, _UNKNOWN = 0, 4
+_DRIVER_HAS_BEGUN = 2
 
 
 class Connection(TrackedConnection):
@@ -31,6 +32,10 @@ class Connection(TrackedConnection):
         return super().text_of(
             sql.as_string(self.raw) if hasattr(sql, "as_string") else sql, target
         )
+
+    def is_autocommit(self) -> bool:
+        """Inside `with connection`, the first statement begins a transaction even so."""
+        return bool(self.raw.autocommit) and self.raw.status != _DRIVER_HAS_BEGUN
 
     def can_hold_commit(self, operation: Operation) -> bool:
         """Under autocommit, each row of a batch has a commit of its own."""

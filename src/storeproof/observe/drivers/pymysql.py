@@ -1,5 +1,7 @@
 """PyMySQL, and what the other MySQL drivers share with it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from storeproof.observe.locations import Location
@@ -45,9 +47,21 @@ class Connection(TrackedConnection):
         return int(self.raw.thread_id())
 
     def can_hold_commit(self, operation: Operation) -> bool:
-        """An unbuffered cursor has yet to read its rows."""
+        """An unbuffered cursor has yet to read its rows, and BEGIN would undo LOCK TABLES."""
         is_unbuffered = any("SS" in base.__name__ for base in type(operation.target).__mro__)
-        return operation.method == "execute" and not is_unbuffered and self.is_autocommit()
+        is_plain = operation.method == "execute" and not (is_unbuffered or self.has_locked_tables)
+        return is_plain and self.is_autocommit()
+
+    def command(self, sql: str) -> Any:
+        with self.keeping_result():
+            self.raw.query(sql)
+
+    @contextmanager
+    def keeping_result(self) -> Iterator[None]:
+        """For the connection's `insert_id` and `affected_rows`."""
+        kept = {k: v for k, v in vars(self.raw).items() if k in ("_result", "_affected_rows")}
+        yield
+        vars(self.raw).update(kept)
 
     def can_divide(self, operation: Operation) -> bool:
         """The driver makes one statement of a batch of inserts, which fails as a whole."""

@@ -11,7 +11,7 @@ _CALLS = f"""SELECT objid FROM pg_depend WHERE refobjid >= {_FIRST_USER_OID}
     AND refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)"""
 _NAMES = f"""
 WITH calls AS ({_CALLS})
-SELECT lower(relname), relkind = 'r' AND c.oid >= {_FIRST_USER_OID}
+SELECT relname, relkind = 'r' AND c.oid >= {_FIRST_USER_OID}
     AND NOT (relhasrules OR relrowsecurity OR relhassubclass)
     AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid)
     AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
@@ -21,11 +21,11 @@ SELECT lower(relname), relkind = 'r' AND c.oid >= {_FIRST_USER_OID}
         WHERE (conrelid = c.oid OR contypid <> 0) AND oid IN (TABLE calls))
 FROM pg_class c WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S')
     AND relnamespace <> 'information_schema'::regnamespace
-UNION ALL SELECT lower(proname), false FROM pg_proc WHERE oid >= {_FIRST_USER_OID}
+UNION ALL SELECT proname, false FROM pg_proc WHERE oid >= {_FIRST_USER_OID}
     OR (provolatile = 'v' AND proname !~ '^(random|gen_random_uuid|clock_timestamp|system)$')
 UNION ALL SELECT 'information_schema', false"""
 _LINKS = """
-SELECT lower(a.relname), lower(b.relname), cascades FROM (
+SELECT a.relname, b.relname, cascades FROM (
     SELECT confrelid, conrelid, confupdtype NOT IN ('a', 'r') OR confdeltype NOT IN ('a', 'r')
     FROM pg_constraint WHERE contype = 'f'
     UNION ALL SELECT refobjid, adrelid, false FROM pg_attrdef d JOIN pg_depend ON objid = d.oid
@@ -35,11 +35,12 @@ JOIN pg_class a ON a.oid = parent JOIN pg_class b ON b.oid = child"""
 
 
 def read_catalog(admin: AdminConnection) -> Catalog:
-    names = admin.run(_NAMES)
+    names = [(name.lower(), is_plain) for name, is_plain in admin.run(_NAMES)]
     opaque = {name for name, is_plain in names if not is_plain}
     linked: dict[str, set[str]] = defaultdict(set)
     cascades: dict[str, set[str]] = defaultdict(set)
     for parent, child, is_cascade in admin.run(_LINKS):
+        parent, child = parent.lower(), child.lower()
         linked[parent].add(child)
         linked[child].add(parent)
         cascades[parent].update([child] * is_cascade)
