@@ -46,8 +46,13 @@ def post(provider_db):
 
 
 @on("sqlite", "postgres", "mariadb")
-@pytest.mark.parametrize("how", ["with", "bare", "httpx"])
-def test_caught_in_an_async_route(provider_db, interleave, post, how):
+def test_caught_in_an_async_route(provider_db, interleave, post):
+    interleave(*post("/add"))
+    assert balances(provider_db)[0] == 2
+
+
+@pytest.mark.parametrize("how", ["bare", "httpx"])
+def test_caught_with_a_loop_for_each_request(provider_db, interleave, post, how):
     interleave(*post("/add", how))
     assert balances(provider_db)[0] == 2
 

@@ -65,6 +65,7 @@ class Orders:
         self._root = _Node()
         self._queue: list[tuple[float, int, _Node]] = [(0, 0, self._root)]
         self._skipped: list[_Node] = []
+        self._has_news = False
         self._ages = count(1)
         self._touched: dict[int, Footprint] = defaultdict(Footprint)
         """By each actor, in any order so far."""
@@ -81,10 +82,11 @@ class Orders:
             elif not node.reached:
                 self._push(node, later=0.5)
         # Later orders may have shown more of what the actors touch.
-        skipped, self._skipped = self._skipped, []
-        for node in skipped:
-            if not node.reached:
-                (self._skipped.append if self._is_redundant(node) else self._push)(node)
+        if self._has_news or not self.reduce:
+            skipped, self._skipped, self._has_news = self._skipped, [], False
+            for node in skipped:
+                if not node.reached:
+                    (self._skipped.append if self._is_redundant(node) else self._push)(node)
         return bool(self._queue)
 
     @property
@@ -97,7 +99,7 @@ class Orders:
         return [node.actor for node in _path(heapq.heappop(self._queue)[2])]
 
     def record(self, turns: Sequence[Turn]) -> None:
-        node, unsure = self._root, False
+        node, unsure, self._has_news = self._root, False, True
         for position, turn in enumerate(turns):
             unsure |= turn.after_wait or (node.turn is not None and node.turn.after_wait)
             if node.reached and (node.turn is None or node.turn.shape != turn.shape):
