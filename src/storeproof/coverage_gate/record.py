@@ -82,6 +82,8 @@ class Enrolment(msgspec.Struct):
     unobserved: str = ""
     implementations: list[str] = []
     """The classes that `create` built in tests that passed."""
+    existing: bool = False
+    """A module of an existing suite, run in a process for each provider."""
 
     @property
     def key(self) -> Key:

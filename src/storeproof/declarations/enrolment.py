@@ -42,9 +42,9 @@ class ClauseSpec:
     source: tuple[str, int] = ("", 0)
 
     @classmethod
-    def of(cls, name: str, function: object, owner: type | None) -> "ClauseSpec":
+    def of(cls, name: str, function: object, owner: type | None, data: bool = True) -> "ClauseSpec":
         label = label_of(function) or Label()
-        hashes = fingerprint(function, owner), data_fingerprint(function, owner)
+        hashes = fingerprint(function, owner), data_fingerprint(function, owner) if data else ""
         written = function_of(function)
         source = (
             (written.__code__.co_filename, written.__code__.co_firstlineno) if written else ("", 0)

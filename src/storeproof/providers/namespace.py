@@ -55,6 +55,11 @@ class Namespace:
         populate()
         self.needs_build = False
 
+    def keep(self) -> None:
+        """Makes the present state the one that `reset` restores."""
+        self._is_used = False
+        self.build(lambda: None)
+
     def reset(self) -> list[str]:
         """Restores the built state or sets `needs_build`, and describes each leak that it ended."""
         self.needs_build = self.provider.has_storage

@@ -36,7 +36,7 @@ def start_providers(
     throwaway = [launch for launch in launches if launch.starts_server]
     with ExitStack() as started:
         if throwaway:
-            _interrupt_on_termination(started)
+            interrupt_on_termination(started)
             started.callback(_stop, throwaway)
         for launch in throwaway:
             say(f"starting {launch.entry.name} ({launch.entry.settings.value})")
@@ -165,7 +165,7 @@ def _stop(launches: list[_Launch]) -> None:
         stopped.result()
 
 
-def _interrupt_on_termination(cleanup: ExitStack) -> None:
+def interrupt_on_termination(cleanup: ExitStack) -> None:
     process = os.getpid()
 
     def interrupt(number: int, _: object) -> None:
