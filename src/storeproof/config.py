@@ -10,6 +10,17 @@ from storeproof import pyproject
 from storeproof.problems import StoreproofError, choices
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+PLACEHOLDERS = (
+    "url",
+    "async_url",
+    "dsn",
+    "host",
+    "port",
+    "user",
+    "password",
+    "database",
+    "provider",
+)
 T = TypeVar("T", bound=msgspec.Struct)
 
 
@@ -24,6 +35,29 @@ class ProviderConfig(msgspec.Struct, frozen=True):
     dedicated: bool = False
 
 
+class AppConfig(msgspec.Struct, frozen=True):
+    env: dict[Annotated[str, msgspec.Meta(pattern=r"^[^=\0]+$")], str] = {}
+    django: Text | None = None
+    hook: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:[\w.]+$")] | None = None
+    reset: bool = False
+
+    @property
+    def advice(self) -> str:
+        """For an application that did not use the database that it was lent."""
+        given = [name for name, text in self.env.items() if "{" in text]
+        if given:
+            return (
+                f"The application did not take its address from {', '.join(given)}, which `env` in "
+                "[tool.storeproof.app] sets. Name the variable that it reads, and see that no .env "
+                "file or conftest overrides it. An address written in code needs `hook`."
+            )
+        return (
+            "Give the application its address in [tool.storeproof.app]: with `env` for a variable, "
+            'as in env = { DATABASE_URL = "{url}" }, with `hook` for an address written in code, '
+            "or with `django` for a settings module."
+        )
+
+
 class Config(msgspec.Struct, frozen=True):
     providers: Annotated[list[Text], msgspec.Meta(min_length=1)] | None = None
     require: list[Text] = []
@@ -34,6 +68,7 @@ class Config(msgspec.Struct, frozen=True):
     baseline: Text | None = None
     schema: Text | None = None
     provider: dict[str, ProviderConfig] = {}
+    app: AppConfig = AppConfig()
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -63,10 +98,26 @@ def load_project(start: Path) -> Project:
     if isinstance(table, dict) and isinstance(table.get("provider"), dict):
         for name, settings in table["provider"].items():
             _convert(settings, ProviderConfig, f"[tool.storeproof.provider.{name}]")
+    if isinstance(table, dict) and "app" in table:
+        _check_placeholders(_convert(table["app"], AppConfig, "[tool.storeproof.app]"))
     return Project(path.parent, _convert(table, Config, "[tool.storeproof]"), configured=True)
 
 
+def _check_placeholders(app: AppConfig) -> None:
+    for name, text in app.env.items():
+        try:
+            text.format(**dict.fromkeys(PLACEHOLDERS, ""))
+        except (LookupError, ValueError, AttributeError) as error:
+            cause = f"`env` in [tool.storeproof.app] has a wrong placeholder in {name}."
+            cure = choices(f"{{{error.args[0]}}}", (f"{{{one}}}" for one in PLACEHOLDERS))
+            raise StoreproofError("bad-config", cause, f"{cure} Write a brace twice.") from None
+
+
 _EXAMPLES = {
+    "env": '{ DATABASE_URL = "{url}", DEBUG = "0" }',
+    "django": '"mysite.settings"',
+    "hook": '"storeproof_hook:use_database"',
+    "reset": "true",
     "providers": '["memory", "sqlite", "postgres"]',
     "require": '["postgres"]',
     "scan": '["myapp.stores"]',

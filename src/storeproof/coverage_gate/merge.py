@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.record import (
     BEST_FIRST,
+    NOT_SELECTED,
     Clause,
     Enrolment,
     Key,
+    Outcome,
     ProviderState,
     Record,
     Result,
@@ -68,6 +70,49 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
     )
 
 
+class Part(NamedTuple):
+    """One process of `storeproof run`."""
+
+    providers: list[str]
+    record: Record
+
+
+def join(parts: list[Part]) -> Record:
+    """One unjudged record. Each process speaks for its own providers, and expects all the rest."""
+    finished = [part for part in parts if part.record.verdict != "unfinished"]
+    owners = {name: part.record for part in finished for name in part.providers}
+    record = merge((part.providers[0], part.record) for part in finished)
+    record.mode = parts[0].record.mode
+    record.errors += [e for part in parts if part not in finished for e in part.record.errors]
+    own = {
+        (result.key, result.clause, name): result
+        for name, owner in owners.items()
+        for result in owner.results
+        if result.provider == name
+    }
+    for index, result in enumerate(record.results):
+        if owner := owners.get(result.provider):
+            why = owner.uncollected.get(result.module, "it is not defined on this provider")
+            outcome: Outcome = "not_run" if owner.errors or why == NOT_SELECTED else "unsupported"
+            absent = replace(result, outcome=outcome, reason=why.removeprefix("Skipped: "))
+            record.results[index] = own.get((result.key, result.clause, result.provider), absent)
+    for file, why in list(record.uncollected.items()):
+        if why.startswith("Skipped") and not record.errors:
+            _add_skipped_file(record, file, [part.providers[0] for part in finished])
+    return record
+
+
+def _add_skipped_file(record: Record, file: str, providers: list[str]) -> None:
+    """A module that skips itself everywhere has no tests to show, so it is a gap as a whole."""
+    name, clause = file.rpartition("/")[2], "(the whole file)"
+    suite, why = name.removesuffix(".py"), record.uncollected.pop(file).removeprefix("Skipped: ")
+    clauses = {clause: Clause("", data="")}
+    record.enrolments.append(
+        Enrolment(suite, name, file, providers, clauses, plain=True, existing=True)
+    )
+    record.results += [Result(suite, name, clause, p, "unsupported", why, file) for p in providers]
+
+
 def _contradictions(job: str, record: Record) -> Iterator[Problem]:
     expected = {(e.key, p): set(e.clauses) for e in record.enrolments for p in e.providers}
     known = {provider.name for provider in record.providers}
@@ -90,6 +135,9 @@ def _enrolments(records: Mapping[str, Record], problems: list[Problem]) -> list[
         for enrolment in record.enrolments:
             first, kept = merged.setdefault(enrolment.key, (job, enrolment))
             ids = kept.clauses.keys() | enrolment.clauses.keys()
+            if kept.existing and enrolment.existing:
+                # Its modules are imported once per provider, and may define other tests on each.
+                ids = set()
             if differ := [
                 id for id in ids if _differ(kept.clauses.get(id), enrolment.clauses.get(id))
             ]:

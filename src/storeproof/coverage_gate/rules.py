@@ -1,23 +1,36 @@
 """The gate: a pure function from a record to its verdict."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import Baseline, regressions
 from storeproof.coverage_gate.evidence import weigh_evidence
-from storeproof.coverage_gate.record import NOT_SELECTED, Key, Outcome, Record, Result, Verdict
+from storeproof.coverage_gate.record import (
+    NOT_SELECTED,
+    Key,
+    Mode,
+    Outcome,
+    Record,
+    Result,
+    Verdict,
+)
 from storeproof.problems import Problem, abbreviate, problem
 
 FAILED = "clause-failed"
 _SHARD = "A job that runs only some of the tests needs --storeproof-gate=shard."
 
 
+def default_mode(environ: Mapping[str, str]) -> Mode:
+    in_ci = environ.get("CI", "").strip().lower() not in ("", "0", "false", "no")
+    return "strict" if in_ci else "local"
+
+
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     """The record with its problems and verdict. `baseline` may be the reason there is none."""
     record = replace(record, results=weigh_evidence(record.results, record.enrolments))
-    always = [*record.errors, *_disagreements(record), *_failures(record)]
+    always = [*record.errors, *_disagreements(record), *_failures(record), *_unreached(record)]
     if isinstance(baseline, Problem) and baseline.code == "bad-baseline":
         always.append(baseline)
     strict = [] if record.mode == "shard" else list(_strict_problems(record, baseline))
@@ -30,7 +43,7 @@ def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
 
 
 def always_fails(found: Problem, record: Record) -> bool:
-    codes = (FAILED, "disagreement", "bad-baseline", "cannot-write")
+    codes = (FAILED, "disagreement", "bad-baseline", "cannot-write", "nothing-reached")
     return found.code in codes or found in record.errors
 
 
@@ -56,6 +69,28 @@ def _failures(record: Record) -> Iterator[Problem]:
         listed = abbreviate(f"{r.enrolment} {r.clause} on {r.provider}" for r in failed)
         cure = "Fix the implementation, or declare a KnownFailure with its reason."
         yield problem(FAILED, f"{_count(len(failed))} failed: {listed}.", cure)
+
+
+def _unreached(record: Record) -> Iterator[Problem]:
+    """A run of only some tests may have picked those that need no database."""
+    existing = {enrolment.key for enrolment in record.enrolments if enrolment.existing}
+    vouched = {enrolment.key for enrolment in record.enrolments if enrolment.unobserved}
+    for provider in record.providers if existing else ():
+        results = [r for r in record.results if r.provider == provider.name and r.key in existing]
+        outcomes = {result.outcome for result in results}
+        if outcomes.isdisjoint(["no_database", "unproven", "unsupported"]) or "failed" in outcomes:
+            continue
+        if any(r.evidence in ("statement", "change") or r.key in vouched for r in results):
+            continue
+        went = next((f" Statements went to {r.elsewhere}." for r in results if r.elsewhere), "")
+        if went or not ("not_run" in outcomes or NOT_SELECTED in record.uncollected.values()):
+            yield problem(
+                "nothing-reached",
+                f"No test reached the database of {provider.name}.{went}",
+                "In [tool.storeproof.app], give the application its address with `env`, `django` "
+                "or `hook`, and see that no conftest or .env file overrides it. If the tests all "
+                "skip there, take it out of `providers`.",
+            )
 
 
 _GAPS: dict[Outcome, tuple[str, str, str]] = {

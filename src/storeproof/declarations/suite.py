@@ -155,6 +155,8 @@ class Suite(Generic[Store]):
         return opener
 
     @pytest.fixture
-    def db(self, _storeproof: Any) -> Database:
+    def db(self, request: pytest.FixtureRequest, _storeproof: Any) -> Database:
+        """Also does what pytest-django's `db` does, for the fixtures that ask for that one."""
+        _storeproof.enable_django(request)
         database: Database = _storeproof.db
         return database

@@ -16,7 +16,7 @@ from storeproof.plugin.fixtures import *  # noqa: F403
 from storeproof.plugin.hazard_fixtures import *  # noqa: F403
 from storeproof.plugin.hooks import HOOKS, Hooks
 from storeproof.plugin.paths import Paths
-from storeproof.plugin.run import AT_START, AtStart, Run
+from storeproof.plugin.run import APP, AT_START, AtStart, Run
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,6 +33,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=[],
         metavar="NAME",
         help="A provider that this run must cover, in any mode. May be repeated.",
+    )
+    group.addoption(
+        "--storeproof-provider",
+        metavar="NAME",
+        help="Runs every test on this SQL provider, as one process of `storeproof run` does.",
     )
     group.addoption(
         "--storeproof-out",
@@ -59,6 +64,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         install()  # Before the application can bind a driver's method to a name of its own.
     if "PYTEST_XDIST_WORKER" not in os.environ:
         paths.set_aside_old_report()
+    options = early_config.known_args_namespace
+    if options.storeproof_provider and not (options.help or options.version):
+        from storeproof.plugin.app import start_app
+
+        early_config.stash[APP] = start_app(early_config, paths, options.storeproof_provider)
+
+
+@pytest.hookimpl(specname="pytest_load_initial_conftests")
+def pytest_load_initial_conftests_after_others(early_config: pytest.Config) -> None:
+    """A plugin such as pytest-env may have set the same variables since."""
+    if APP in early_config.stash:
+        early_config.stash[APP].set_environment()
 
 
 @pytest.hookimpl(trylast=True)

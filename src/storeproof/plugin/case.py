@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,18 +18,21 @@ from storeproof.concurrency.loop import STOP_SECONDS
 from storeproof.concurrency.threads import Worker
 from storeproof.coverage_gate.agreement import canonical
 from storeproof.declarations.handles import Handles
+from storeproof.plugin.pytest_private import fixture_definitions
+from storeproof.plugin.run import APP
 from storeproof.problems import LeakWarning
 from storeproof.providers.database import Database
 
 if TYPE_CHECKING:
     from storeproof.observe.evidence import Watch
+    from storeproof.plugin.app_tests import AppTests
     from storeproof.plugin.target import Target
     from storeproof.providers.namespace_cache import NamespaceCache
 
 
 class CaseStorage:
     def __init__(
-        self, request: pytest.FixtureRequest, target: Target, cache: NamespaceCache
+        self, request: pytest.FixtureRequest, target: Target, cache: NamespaceCache | AppTests
     ) -> None:
         self.target = target
         self.watch: Watch | None = None
@@ -102,6 +106,16 @@ class CaseStorage:
         """None if `create` gave several actors one object: they cannot share a thread."""
         workers = [worker for worker, _, opened in self._workers if opened is handle]
         return workers[0] if len(workers) == 1 else None
+
+    def enable_django(self, request: pytest.FixtureRequest) -> None:
+        """Not for a suite that alone asks for `db`: Django's test database may be out of reach."""
+        conf = sys.modules.get("django.conf")
+        node = request.node
+        if conf and conf.settings.configured and fixture_definitions(node, "_django_db_helper"):
+            used = (d for name in node.fixturenames for d in fixture_definitions(node, name)[-1:])
+            askers = [one.argname for one in used if "db" in one.argnames]
+            if APP in request.config.stash or not all(hasattr(node.cls, name) for name in askers):
+                request.getfixturevalue("_django_db_helper")
 
     def agree(self, value: object) -> None:
         self.agreed.append(canonical(value))

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,13 +24,15 @@ from storeproof.declarations.scan import scan
 from storeproof.declarations.source import forget_sources
 from storeproof.declarations.suite import DEFINED
 from storeproof.plugin import validation
-from storeproof.plugin.markers import Markers
+from storeproof.plugin.markers import Markers, name_of
 from storeproof.plugin.out_of_scope import OutOfScope
 from storeproof.plugin.rewriting import rewrite_asserts
 from storeproof.plugin.run import Run
-from storeproof.plugin.target import EXPECTED, Target, parameters, target_of
+from storeproof.plugin.target import EXPECTED, TARGET, Target, parameters, target_of
 from storeproof.plugin.uncollected import skipped_files, unselected_files
 from storeproof.problems import Problem, problem
+
+OTHER_PROCESS = "pytest did not run on this provider"
 
 
 class Collection:
@@ -39,6 +41,7 @@ class Collection:
         self._project, self._registry = run.resolved
         self._enrolled: dict[SuiteClass, EnrolmentSpec] = {}
         self._plain: list[EnrolmentSpec] = []
+        self._existing: dict[tuple[Path, str], EnrolmentSpec] = {}
         self._items: list[pytest.Item] = []
         self._errors: list[Problem] = []
         self._markers = Markers(self._project, self._registry)
@@ -63,8 +66,10 @@ class Collection:
             if name not in spec.tests:
                 spec.add_test(name, metafunc.function, metafunc.cls)
             self._errors += validation.shadowed_hazards(metafunc, suite_of(metafunc.cls))
+        elif self._run.app:
+            return
         else:
-            name = definition.getmodpath()
+            name = name_of(definition)
             spec = self._markers.declare(definition, self._relative(definition.path))
             self._plain.append(spec)
         targets = [Target(spec, name, self._registry.entries[p]) for p in spec.providers]
@@ -76,6 +81,8 @@ class Collection:
     def made(self, items: list[pytest.Item]) -> None:
         """Sees every item, before a node id, --lf or any hook can take one away."""
         for item in items:
+            if EXPECTED in item.stash:
+                continue
             if target := target_of(item):
                 case = getattr(item, "callspec").id[len(target.entry.name) + 1 :]  # noqa: B009
                 item.stash[EXPECTED] = target.expected(case)
@@ -84,18 +91,59 @@ class Collection:
                 if not target.spec.plain:
                     self._errors += validation.parametrised_away(item)
 
+    def adopt(self, items: Iterable[object], provider: str) -> None:
+        """Makes tests of ours of an existing suite's, with their ids unchanged."""
+        for item in items:
+            if isinstance(item, pytest.Function) and not target_of(item):
+                at = item.path, name_of(item)
+                if at not in self._existing:
+                    module = self._relative(item.path)
+                    self._existing[at] = self._markers.declare(item, module, existing=True)
+                    self._plain.append(self._existing[at])
+                target = Target(self._existing[at], at[1], self._registry.entries[provider])
+                item.stash[TARGET] = target
+                case = item.callspec.id if hasattr(item, "callspec") else ""
+                item.stash[EXPECTED] = target.expected(case)
+                self._items.append(item)
+
+    def route(self, selected: list[pytest.Item]) -> None:
+        """Takes out the tests that are for other providers, once every hook has marked them."""
+        self._collect_skipped_classes()
+        self.made(selected)
+        wanted: dict[int, set[str]] = defaultdict(set)
+        dropped, app = set(), self._run.app
+        for item in self._items:
+            target = target_of(item)
+            assert target is not None
+            if target.spec.plain:
+                providers = self._markers.route(item, target.spec)
+                wanted[id(target.spec)].update(providers)
+                if target.entry.name not in providers:
+                    dropped.add(item)
+            elif app and target.entry.name not in (app.name, *app.handoff.also):
+                item.stash[EXPECTED].absence = OTHER_PROCESS
+        for spec in self._plain:
+            spec.providers = [p for p in spec.providers if p in wanted.get(id(spec), [p])]
+        self._items = [item for item in self._items if item not in dropped]
+        dropped.update(i for i in self._items if i.stash[EXPECTED].absence == OTHER_PROCESS)
+        if dropped:
+            self._run.config.hook.pytest_deselected(items=[i for i in selected if i in dropped])
+            selected[:] = [item for item in selected if item not in dropped]
+
     def plan(self, session: pytest.Session) -> Plan:
         self._collect_skipped_classes()
-        self.made([item for item in session.items if EXPECTED not in item.stash])
+        self.made(session.items)
         plan = Plan()
         config = self._project.config
         plan.implementations, plan.omissions = scan(config.scan, config.exempt, self._contracts)
         plan.omissions += self._out_of_scope.problems()
         self._errors += self._uncollected_classes()
-        self._errors += validation.unparametrised(session.items, self._run.shadowed)
+        if self._run.app:
+            self._errors += self._run.app.refusals_so_far()
+        else:
+            self._errors += validation.unparametrised(session.items, self._run.shadowed)
         self._errors += validation.asserts_disabled()
         for item in self._items:
-            self._markers.reread(item)
             item.stash[EXPECTED].out_of_scope = self._out_of_scope.reason(
                 item.path, item.iter_markers()
             )
@@ -174,6 +222,7 @@ class Collection:
                     whole.contract,
                     whole.plain,
                     unobserved,
+                    existing=whole.plain and self._run.app is not None,
                 )
             )
         return enrolments
@@ -190,6 +239,8 @@ class Collection:
                     if (spec.key, name, provider) not in made:
                         missing = Target(spec, name, self._registry.entries[provider]).expected()
                         missing.absence = "pytest did not collect it"
+                        if self._run.app and provider != self._run.app.name:
+                            missing.absence = OTHER_PROCESS
                         missing.out_of_scope = self._out_of_scope.reason(spec.key.module)
                         expected.append(missing)
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)

@@ -17,13 +17,13 @@ from storeproof.plugin.outcomes import read_phase
 from storeproof.plugin.redaction import Redact
 from storeproof.plugin.run import Run
 from storeproof.plugin.settings import write_or_stop
-from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch, post
+from storeproof.plugin.xdist_channel import PROVIDERS, fetch, post
 from storeproof.problems import Problem, problem
 from storeproof.providers.allowed import allowed_databases
-from storeproof.providers.base import PREFIX
+from storeproof.providers.handoff import sweep, updates_for
 from storeproof.providers.startup import start_providers
 from storeproof.report.commit import head_of
-from storeproof.report.files import publish, read_baseline
+from storeproof.report.files import publish, read_baseline, write
 
 GATE = "storeproof::coverage_gate"
 
@@ -47,9 +47,11 @@ class Controller:
         if self._started:
             return
         self._started = True
-        found = start_providers(
-            self.entries.values(), self._cleanup, terminal.printer(self._run.config)
-        )
+        if self._run.app:
+            found = list(self._run.app.entries.values())
+        else:
+            say = terminal.printer(self._run.config)
+            found = start_providers(self.entries.values(), self._cleanup, say)
         self.entries = {entry.name: entry for entry in found}
         self._run.redaction.redact.add(found)
         self._cleanup.callback(self._sweep)
@@ -58,19 +60,13 @@ class Controller:
     def join(self, worker: str) -> None:
         self.tally.expect(fetch(self._run.channel, worker, Plan))
         self.start()
-        updates = {}
-        for name, entry in self.entries.items():
-            value, given = entry.settings.value, self._registry.entries[name].settings.value
-            updates[name] = ProviderUpdate(
-                entry.problem, None if value == given else value, entry.before_run
-            )
-        post(self._run.channel, PROVIDERS, updates)
+        post(self._run.channel, PROVIDERS, updates_for(self.entries.values(), self._registry))
 
     def pytest_runtest_logstart(self) -> None:
         """Counts the gate in the progress figure."""
         if self._collected is None:
             self._collected = self._run.session.testscollected
-        self._run.session.testscollected = self._collected + 1
+        self._run.session.testscollected = self._collected + (not self._run.is_part)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if refusal := getattr(report, "storeproof_refusal", None):
@@ -108,13 +104,18 @@ class Controller:
         record = self._judge()
         if not orderly:
             record.verdict = "unfinished"
-        summary = self._run.environ.get("GITHUB_STEP_SUMMARY")
+        summary = None if self._run.is_part else self._run.environ.get("GITHUB_STEP_SUMMARY")
         self._record = record = publish(self._run.paths.out, record, summary)
-        if type(error) is not KeyboardInterrupt:
+        if self._run.is_part:
+            if 0 < (self._run.config.option.maxfail or 0) <= session.testsfailed:
+                write(self._run.paths.out / "stopped", b"")
+        elif type(error) is not KeyboardInterrupt:
             self._report_gate(session, record, began)
 
     def _judge(self) -> Record:
         plan, results = self.tally.close()
+        if self._run.app:
+            self._errors += self._run.app.refusals_so_far()
         config = self._project.config
         named = {name for enrolment in plan.enrolments for name in enrolment.providers}
         shown = [
@@ -162,6 +163,10 @@ class Controller:
             omissions=[Problem(p.code, redact(p.message)) for p in plan.omissions],
         )
         record = encodable(record)
+        if self._run.is_part:
+            # Evidence is weighed once, when every provider's results are in.
+            judged = judge(msgspec.structs.replace(record, mode="shard"))
+            return msgspec.structs.replace(record, verdict=judged.verdict)
         # What the command line requires is required of this very run, in any mode.
         if self._run.required:
             record.errors += uncovered(judge(record), self._run.required)
@@ -194,6 +199,8 @@ class Controller:
             session.testscollected = 0
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._run.is_part:
+            return
         record = self._record or Record(verdict="unfinished", mode=self._run.mode)
         terminal.show(terminalreporter, record, self._run.paths.out)
 
@@ -219,17 +226,9 @@ class Controller:
 
     def _sweep(self) -> None:
         """Removes what a worker that died could not."""
-        if not any(one.code in ("worker-died", "unfinished") for one in self._errors):
-            return
-        for entry in self.entries.values():
-            if entry.status == "ready":
-                try:
-                    provider = entry.provider_class()(entry.settings)
-                    for namespace in provider.leftovers():
-                        if namespace.lower().startswith(f"{PREFIX}{self._run.id}_"):
-                            provider.drop_for_worker(namespace)
-                except Exception:
-                    terminal.warn_left_behind(entry.name)
+        if any(one.code in ("worker-died", "unfinished") for one in self._errors):
+            for name in sweep((e for e in self.entries.values() if e.server), self._run.id):
+                terminal.warn_left_behind(name)
 
 
 def _redact_case_names(result: Result, redact: Redact) -> None:

@@ -1,9 +1,9 @@
 """The side of a run that executes tests: an xdist worker, or the only process."""
 
+import re
 import secrets
-from collections.abc import Callable, Generator
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 import msgspec
@@ -18,16 +18,18 @@ from storeproof.observe.dispatch import intercepting
 from storeproof.observe.evidence import Watch
 from storeproof.observe.guard import Guard
 from storeproof.plugin import outcomes
+from storeproof.plugin.app_tests import AppTests
 from storeproof.plugin.case import CaseStorage
-from storeproof.plugin.guarding import Guarding
+from storeproof.plugin.guarding import GUARD_REFUSAL, Guarding
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
-from storeproof.plugin.xdist_channel import PROVIDERS, ProviderUpdate, fetch
+from storeproof.plugin.xdist_channel import PROVIDERS, fetch
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
 from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.base import PREFIX
+from storeproof.providers.handoff import ProviderUpdate, updated
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.namespace_cache import NamespaceCache
 from storeproof.providers.redact import Redactor
@@ -49,9 +51,15 @@ class Execution:
         self._caches: dict[str, NamespaceCache] = {}
         project = run.resolved[0]
         allowed = allowed_databases(project.config.allow, project.root)
-        self.guard = Guard(KnownDatabases(list(allowed), run.started_at))
+        self.guard = (
+            run.app.guard if run.app else Guard(KnownDatabases(list(allowed), run.started_at))
+        )
         run.config.pluginmanager.register(Guarding(run.config, self.guard), "storeproof-guarding")
+        self._app_tests = run.app and AppTests(run.config, run.app, self._body)
+        if self._app_tests:
+            run.config.pluginmanager.register(self._app_tests, "storeproof-app-tests")
         self._watching = ExitStack()
+        self._in_body: pytest.Item | None = None
         self._clean: dict[tuple[Namespace, object], object | None] = {}
         self._cells_with_statements: set[tuple[Key, str]] = set()
         """Cells that have been seen to send statements."""
@@ -60,16 +68,12 @@ class Execution:
     @cached_property
     def entries(self) -> dict[str, ConfiguredProvider]:
         """As the controller found them. Not known until the first test starts."""
+        if self._run.app:
+            return dict(self._run.app.entries)
         if not self._run.is_worker:
             return dict(self._started())
-        entries = dict(self._run.resolved[1].entries)
-        for name, update in fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate]).items():
-            entry = entries[name]
-            if update.value:
-                settings = replace(entry.settings, value=update.value, dedicated=True)
-                entry = replace(entry, settings=settings)
-            entry = replace(entry, before_run=update.before_run)
-            entries[name] = entry.failed(update.problem) if update.problem else entry
+        updates = fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate])
+        entries = updated(self._run.resolved[1], updates)
         # A worker learns the password of a server that this run started only here.
         self.redact.add(entries.values())
         return entries
@@ -90,6 +94,23 @@ class Execution:
             item.addfinalizer(lambda: _close(item))
         return (yield)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None]:
+        __tracebackhide__ = True
+        try:
+            return (yield)
+        except pytest.fail.Exception as error:
+            if not re.match(r"ScopeMismatch: .* fixture provider_db with", str(error)):
+                raise
+            mismatch = str(error)
+        cause = "A fixture of a wider scope asks for provider_db, which is made anew for each test."
+        cure = (
+            "Either give the fixture function scope, and move slow set-up into `schema`, which "
+            "runs once. Or keep its scope, have it read the address that `env` in "
+            "[tool.storeproof.app] sets, and use `storeproof run`."
+        )
+        pytest.fail(f"{problem('wider-scope', cause, cure)}\n\n{mismatch}", pytrace=False)
+
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
         """A fixture of a wider scope is torn down after the reset."""
         if fixturedef.scope != "function":
@@ -98,18 +119,22 @@ class Execution:
 
     def begin(self, request: pytest.FixtureRequest) -> CaseStorage:
         __tracebackhide__ = True
-        target = getattr(request, "param", None)
+        target = getattr(request, "param", None) or target_of(request.node)
         if not isinstance(target, Target):
             refusal = request.node.stash[REFUSED] = problem(
                 "bad-declaration",
                 f"{request.node.nodeid} cannot be run once per provider.",
-                "Ask for provider_db as an argument, not through getfixturevalue, "
-                "and not in a unittest.TestCase.",
+                "Ask for provider_db as an argument, not through getfixturevalue. "
+                "For a unittest.TestCase, use `storeproof run`.",
             )
             pytest.fail(str(refusal), pytrace=False)
         name = target.entry.name
         if self.entries[name].status != "ready":
             pytest.skip(f"{name}: {self.entries[name].reason}")
+        if self._app_tests and self._app_tests.lends_to(request.node, target):
+            self._app_tests.begin(request.node)
+            storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._app_tests)
+            return storage
         if failure := self._bad_schemas.get((name, target.spec.schema)):
             pytest.fail(f"The schema could not be built on {name}: {failure}", pytrace=False)
         try:
@@ -168,25 +193,39 @@ class Execution:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        storage = pyfuncitem.stash.get(STORAGE, None)
-        if storage is None:
+        with self._body(pyfuncitem):
             return (yield)
+
+    @contextmanager
+    def _body(self, item: pytest.Function) -> Iterator[None]:
+        __tracebackhide__ = True
+        storage = item.stash.get(STORAGE, None)
+        # pytest also takes an async TestCase method through pytest_pyfunc_call.
+        if storage is None or item is self._in_body:
+            yield
+            return
         watch, cell = storage.watch, (storage.target.spec.key, storage.target.entry.name)
         if watch:
             # Only what the body does counts, so set-up that may have written needs a new look.
             touched = watch.drivers or watch.changed or cell not in self._cells_with_statements
             clean = self._clean[storage.namespace, storage.target.spec.schema]
-            watch = self._watch(storage, pyfuncitem.function)
+            watch = self._watch(storage, item.function)
             watch.before = watch.digest() if touched else clean
-        pyfuncitem.stash[BODY] = None
+        elif self._app_tests and self._app_tests.lends_to(item, storage.target):
+            watch = self._watch(storage, item.function)
+            self._app_tests.begin_body(watch)
+        item.stash[BODY], self._in_body = None, item
         try:
             with raising_assertions():
-                return (yield)
+                yield
         except BaseException as error:
-            pyfuncitem.stash[BODY] = error
+            item.stash[BODY] = error
             raise
         finally:
+            self._in_body = None
             self._stop_watching()
+            if self._app_tests:
+                self._app_tests.end_body()
             if watch and watch.drivers:
                 self._cells_with_statements.add(cell)
             elif watch and self.entries[cell[1]].status == "ready":
@@ -220,10 +259,14 @@ class Execution:
         error = call.excinfo.value if call.excinfo else None
         if call.when == "call":
             error = error or item.stash.get(BODY, None)
-        if call.when == "call" and error is None and BODY not in item.stash:
+        if self._run.app and target.spec.plain and outcomes.read_own_outcome(phase, report):
+            pass
+        elif call.when == "call" and error is None and BODY not in item.stash:
             phase.outcome, phase.reason = "not_run", "a plugin or hook kept its body from running"
         elif error is not None or call.when == "call":
             outcomes.decide(phase, item, report, error, lambda e: self._is_harness_fault(name, e))
+            if self._run.app and target.spec.plain and not target.known_failures(expected.case):
+                phase.known_failures = []  # pytest's own `strict` says whether an xfail may pass.
         if call.when == "call" and STORAGE in item.stash:
             self._add_findings(phase, item.stash[STORAGE])
         if call.when == "teardown":
@@ -234,6 +277,8 @@ class Execution:
                 del item.stash[BODY]
         if isinstance(error, StoreproofError) and error.problem.code == "foreign-database":
             phase.refusal = Problem(error.problem.code, self.redact(error.problem.message))
+        elif refusal := item.stash.get(GUARD_REFUSAL, None):
+            phase.refusal = Problem(refusal.code, self.redact(refusal.message))
         if why := self.entries[name].problem:
             phase.provider_error = name, why
         return phase
@@ -257,10 +302,12 @@ class Execution:
         if watch and (storage.namespace.provider.sql or watch.before is not None):
             phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
             phase.drivers = sorted(watch.drivers)
+            lent = self._run.app.namespaces if self._run.app else []
             for other in watch.other_namespaces:
-                if (
-                    isinstance(other, Namespace)
-                    and other.provider is not storage.namespace.provider
+                if other in lent and storage.namespace in lent:
+                    phase.evidence = "statement"
+                elif isinstance(other, Namespace) and (
+                    other.provider.settings.name != storage.target.entry.name
                 ):
                     phase.evidence = "none"
                     phase.elsewhere = f"the database of provider {other.provider.settings.name}"

@@ -11,7 +11,9 @@ from storeproof.observe.dispatch import intercepting
 from storeproof.observe.drivers import install
 from storeproof.observe.guard import Guard
 from storeproof.plugin.target import target_of
-from storeproof.problems import LeakWarning
+from storeproof.problems import LeakWarning, Problem, StoreproofError
+
+GUARD_REFUSAL: pytest.StashKey[Problem] = pytest.StashKey()
 
 
 class Guarding:
@@ -78,8 +80,14 @@ class Guarding:
         if not target_of(item):
             yield
             return
-        with calling(Caller(item.nodeid)), self._guard.guarding():
-            yield
+        try:
+            with calling(Caller(item.nodeid)), self._guard.guarding():
+                yield
+        except StoreproofError as error:
+            # For a TestCase, pytest reports the test's own outcome in place of this error.
+            if error.problem.code == "foreign-database":
+                item.stash[GUARD_REFUSAL] = error.problem
+            raise
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

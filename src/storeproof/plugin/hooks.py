@@ -84,6 +84,11 @@ class Hooks:
 
             self.run.redaction.redact.add(resolve(Config(), self.run.environ).entries.values())
 
+        if self.run.app:
+            if not self.run.is_dry_run:
+                _ = self.execution  # Its fixture must be there before collection.
+            self.run.app.build()
+
     def _may_log_a_password(self) -> bool:
         """Live logs show while modules are imported, before any test has asked for a database."""
         live = self.run.config.pluginmanager.has_plugin("logging-plugin") and (
@@ -98,12 +103,14 @@ class Hooks:
             for paths in self.run.paths, self.run.at_start.paths:
                 paths.restore_old_report()
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         self.run.opened.add(collector)
+        if self.run.app and report.passed:
+            self.collection.adopt(report.result, self.run.app.name)
         if not report.passed:
             self.run.failed_collectors.append((collector, report))
         return report
@@ -138,6 +145,12 @@ class Hooks:
         elif "provider_db" in metafunc.fixturenames:
             self.run.shadowed.append(metafunc.definition)
         return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield
+        if self._loaded("collection"):
+            self.collection.route(items)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:

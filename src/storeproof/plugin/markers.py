@@ -8,10 +8,9 @@ import pytest
 
 from storeproof.config import Project
 from storeproof.coverage_gate.record import Key
-from storeproof.declarations.enrolment import EnrolmentSpec
+from storeproof.declarations.enrolment import ClauseSpec, EnrolmentSpec
 from storeproof.declarations.suite import SQL
 from storeproof.integrations.alembic import alembic
-from storeproof.plugin.target import target_of
 from storeproof.problems import choices
 from storeproof.providers.registry import Registry
 
@@ -30,7 +29,8 @@ class Markers:
         self._registry = registry
         self._read: dict[int, dict[str, Any]] = {}
 
-    def declare(self, test: pytest.Function, module: str) -> EnrolmentSpec:
+    def declare(self, test: pytest.Function, module: str, existing: bool = False) -> EnrolmentSpec:
+        """A test of an `existing` suite has the application's database, with its schema."""
         given = _arguments(test)
         suite = str(given.get("suite") or test.path.stem)
         spec = EnrolmentSpec(Key(suite, test.path.name, module), plain=True)
@@ -41,33 +41,55 @@ class Markers:
         if any(mark.args for mark in test.iter_markers("storeproof")):
             cause = "has a storeproof marker with a positional argument."
             spec.refuse("bad-declaration", cause, 'Name it, as in suite="Accounts".')
-        fallback = {} if "schema" in given else {"schema": self._default_schema}
+        fallback = {} if "schema" in given or existing else {"schema": self._default_schema}
         spec.read(DEFAULTS | fallback | given, self._registry)
-        spec.add_test(test.getmodpath(), test.function, test.cls)
+        if existing:
+            # Its data may well hold the database's address, which differs from run to run.
+            spec.tests[name_of(test)] = ClauseSpec.of(name_of(test), test.function, test.cls, False)
+        else:
+            spec.add_test(name_of(test), test.function, test.cls)
         return spec
 
-    def reread(self, item: pytest.Item) -> None:
-        """Refuses a marker that came after the test was crossed with its providers."""
-        target = target_of(item)
-        if target and target.spec.plain:
-            if self._read[id(target.spec)] != _arguments(item):
-                cause = "gets a storeproof marker from a hook or a parameter, which is too late."
-                cure = "Mark the test or its module, or set `schema` in [tool.storeproof]."
-                target.spec.refuse("bad-declaration", cause, cure)
+    def route(self, item: pytest.Item, spec: EnrolmentSpec) -> list[str]:
+        """The test's providers. A marker from a hook or a parameter may take some away."""
+        was, now = dict(self._read[id(spec)]), _arguments(item)
+        if was == now:
+            return spec.providers
+        wanted = spec.provider_names(now.pop("providers", SQL), self._registry)
+        was.pop("providers", None)
+        if was != now or not wanted or not set(spec.providers).issuperset(wanted):
+            cause = "gets a storeproof marker from a hook or a parameter, which is too late."
+            cure = (
+                "Such a marker can only narrow `providers`. For anything else, mark the test or "
+                "its module, or set `schema` in [tool.storeproof]."
+            )
+            spec.refuse("bad-declaration", cause, cure)
+            return spec.providers
+        return wanted
 
     @cached_property
     def _default_schema(self) -> object:
-        name = self._project.config.schema
-        if name is None or ":" not in name:
-            return name and alembic(self._project.root / name)
-        try:
-            return resolve_name(name)
-        except (ImportError, AttributeError, ValueError) as error:
-            pytest.fail(
-                f"bad-config: `schema` in [tool.storeproof] cannot be imported: {error}.\n"
-                '  Write it as "package.module:name", or give the path of alembic.ini.',
-                pytrace=False,
-            )
+        return configured_schema(self._project)
+
+
+def configured_schema(project: Project) -> object:
+    name = project.config.schema
+    if name is None or ":" not in name:
+        return name and alembic(project.root / name)
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        pytest.fail(
+            f"bad-config: `schema` in [tool.storeproof] cannot be imported: {error}.\n"
+            '  Write it as "package.module:name", or give the path of alembic.ini.',
+            pytrace=False,
+        )
+
+
+def name_of(test: pytest.Function) -> str:
+    """With its classes, and without its parameters."""
+    classes = [node.name for node in test.listchain() if isinstance(node, pytest.Class)]
+    return ".".join([*classes, test.originalname])
 
 
 def _arguments(node: pytest.Item) -> dict[str, Any]:

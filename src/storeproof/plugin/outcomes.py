@@ -61,6 +61,18 @@ def decide(
             _fail(report, item, target)
 
 
+def read_own_outcome(phase: PhaseResult, report: pytest.TestReport) -> bool:
+    """An existing suite's skips and xfails are gaps, however it declares them."""
+    if report.skipped and hasattr(report, "wasxfail"):
+        reason = report.wasxfail.removeprefix("reason: ")
+        phase.outcome, phase.reason = "known_failure", reason or "expected to fail"
+    elif report.skipped and isinstance(report.longrepr, tuple):
+        phase.outcome, phase.reason = "unsupported", report.longrepr[2].removeprefix("Skipped: ")
+    elif report.failed and isinstance(report.longrepr, str):
+        phase.outcome, phase.reason = "failed", report.longrepr.strip().partition("\n")[0]
+    return phase.outcome is not None
+
+
 def _fail(report: pytest.TestReport, item: pytest.Item, target: Target) -> None:
     if vars(report).pop("wasxfail", None) is not None:
         report.outcome = "failed"

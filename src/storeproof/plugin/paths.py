@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from contextlib import suppress
 from functools import cached_property
 from glob import escape, glob
 from pathlib import Path
@@ -69,8 +70,17 @@ class Paths:
     @property
     def asked_for(self) -> bool:
         """Whether a gate is due even if no test of Storeproof's turns up."""
-        options = ("storeproof_require", "storeproof_gate")
-        return self.configured or any(getattr(self._option, name, None) for name in options)
+        options = ("storeproof_require", "storeproof_gate", "storeproof_provider")
+        if any(getattr(self._option, name, None) for name in options):
+            return True
+        return self.configured and not self._has_app
+
+    @cached_property
+    def _has_app(self) -> bool:
+        """Plain pytest leaves such a project's own tests as they were."""
+        with suppress(OSError, ValueError, TypeError):
+            return bool(self.table and "app" in pyproject.read_tools(self.table)["storeproof"])
+        return False
 
     def set_aside_old_report(self) -> None:
         """So that a crash, however early, cannot leave an older, green record standing."""

@@ -3,8 +3,10 @@
 import ast
 import builtins
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, ModuleType
 from typing import Any, Literal
+from unittest import TestCase
 
 import pytest
 from _pytest.assertion import rewrite
@@ -32,6 +34,38 @@ def tear_down(
 def tear_down_the_rest(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport:
     """For a search that ends where another iteration was expected."""
     return _report(item, "teardown", lambda: item.session._setupstate.teardown_exact(nextitem))
+
+
+def tear_down_every_fixture(item: pytest.Item) -> None:
+    item.session._setupstate.teardown_exact(None)
+
+
+@contextmanager
+def around_test_method(
+    item: pytest.Item, around: Callable[[], AbstractContextManager[None]]
+) -> Iterator[None]:
+    """For a TestCase, whose set-up, method and clean-up are all in pytest's call phase."""
+    __tracebackhide__ = True
+    case: Any = getattr(item, "instance", None)
+    if not isinstance(case, TestCase):
+        yield
+    elif not type(case).run.__module__.startswith("unittest"):
+        # Another framework may call the method its own way.
+        with around():
+            yield
+    else:
+        call = getattr(case, "_callTestMethod")  # noqa: B009
+
+        def call_test_method(method: object) -> None:
+            __tracebackhide__ = True
+            with around():
+                call(method)
+
+        vars(case)["_callTestMethod"] = call_test_method
+        try:
+            yield
+        finally:
+            del vars(case)["_callTestMethod"]
 
 
 def failure(item: pytest.Item, error: BaseException) -> pytest.TestReport:

@@ -16,6 +16,7 @@ from storeproof.plugin.paths import Paths
 if TYPE_CHECKING:
     from storeproof.config import Project
     from storeproof.coverage_gate.record import Mode
+    from storeproof.plugin.app import App
     from storeproof.plugin.redaction import Redaction
     from storeproof.providers.registry import Registry
 
@@ -30,6 +31,7 @@ class AtStart(NamedTuple):
 
 
 AT_START: pytest.StashKey[AtStart] = pytest.StashKey()
+APP: pytest.StashKey[App] = pytest.StashKey()
 
 
 class Run:
@@ -50,6 +52,15 @@ class Run:
             }
         self.id: str = given["id"] if given else os.urandom(4).hex()
         self.started_at: float = given["started_at"] if given else self.at_start.time
+        self.app = config.stash.get(APP, None)
+        """Present under --storeproof-provider."""
+        if self.app:
+            self.id, self.started_at = self.app.handoff.id, self.app.handoff.started_at
+        elif config.option.storeproof_provider and not self.paths.is_dry_run:
+            raise pytest.UsageError(
+                "--storeproof-provider came too late to set the address: a conftest loads "
+                "Storeproof. Let pytest load it, or pass -p storeproof."
+            )
         self.is_dry_run = self.paths.is_dry_run
         self.modules: dict[Path, pytest.Module] = {}
         self.classes: list[pytest.Class] = []
@@ -57,14 +68,21 @@ class Run:
         self.failed_collectors: list[tuple[pytest.Collector, pytest.CollectReport]] = []
         """Collectors that were skipped, or that failed."""
         self.shadowed: list[pytest.Function] = []
+        self._folder = os.urandom(4).hex() if self.app else self.id
         self._channel = os.fsdecode(given["channel"]) if given else None
         self.session: pytest.Session
 
     @property
     def mode(self) -> Mode:
-        in_ci = self.environ.get("CI", "").strip().lower() not in ("", "0", "false", "no")
-        mode: Mode = self.config.option.storeproof_gate or ("strict" if in_ci else "local")
+        from storeproof.coverage_gate.rules import default_mode
+
+        mode: Mode = self.config.option.storeproof_gate or default_mode(self.environ)
         return mode
+
+    @property
+    def is_part(self) -> bool:
+        """Whether `storeproof run` started this process, and is to judge its record."""
+        return self.app is not None and self.app.handoff.is_part
 
     @property
     def required(self) -> list[str]:
@@ -75,7 +93,7 @@ class Run:
     @property
     def channel(self) -> Path:
         """The folder through which the xdist controller and its workers exchange messages."""
-        self._channel = self._channel or f"{tempfile.gettempdir()}/storeproof-run-{self.id}"
+        self._channel = self._channel or f"{tempfile.gettempdir()}/storeproof-run-{self._folder}"
         return Path(self._channel)
 
     @cached_property
@@ -86,7 +104,7 @@ class Run:
         project, registry = resolve_settings(
             self.paths.project, self.required, self.environ, self.mode, out
         )
-        self.redaction.redact.add(registry.entries.values())
+        self.redaction.redact.add((self.app or registry).entries.values())
         return project, registry
 
     @cached_property

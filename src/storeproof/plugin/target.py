@@ -13,6 +13,8 @@ from storeproof.declarations.suite import KnownFailure, names
 from storeproof.providers.registry import ConfiguredProvider
 
 EXPECTED: pytest.StashKey[Expected] = pytest.StashKey()
+TARGET: "pytest.StashKey[Target]" = pytest.StashKey()
+"""For a test that has no parameter to carry it, since its whole process is on one provider."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +57,8 @@ class Target:
 
 def target_of(item: object) -> Target | None:
     target = item.callspec.params.get("_storeproof") if hasattr(item, "callspec") else None
+    if target is None and isinstance(item, pytest.Function):
+        return item.stash.get(TARGET, None)
     return target if isinstance(target, Target) else None
 
 

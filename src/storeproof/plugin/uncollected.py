@@ -21,7 +21,7 @@ def skipped_files(run: Run) -> Iterator[tuple[Path, pytest.CollectReport]]:
     for collector, report in run.failed_collectors:
         path = collector.path
         for file in _test_files(path, run.config) if path.is_dir() else [path]:
-            if _has_our_tests(file, collector):
+            if run.app or _has_our_tests(file, collector):
                 yield file, report
 
 
@@ -46,7 +46,9 @@ def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
     for root in roots:
         for file in _test_files(root, config) if root.is_dir() else [root]:
             nearest = next((folders[f] for f in file.parents if f in folders), session)
-            if file.resolve() not in collected and _has_our_tests(file, nearest):
+            if file.resolve() not in collected and (
+                _has_tests(file) if run.app else _has_our_tests(file, nearest)
+            ):
                 yield file
 
 
@@ -69,6 +71,11 @@ def _nodes(file: Path) -> Iterator[ast.AST]:
         return ast.walk(ast.parse(file.read_bytes()))
     except (OSError, SyntaxError, ValueError, RecursionError):
         return iter(())
+
+
+def _has_tests(file: Path) -> bool:
+    kinds = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
+    return any(isinstance(n, kinds) and "test" in n.name.lower() for n in _nodes(file))
 
 
 def _has_our_tests(file: Path, scope: pytest.Collector) -> bool:

@@ -98,7 +98,8 @@ def unparametrised(
     }
     if refused:
         cause = f"{abbreviate(refused)}: pytest cannot run a unittest.TestCase once per provider."
-        yield problem("unittest", cause, "Remove TestCase from the bases, and use plain asserts.")
+        cure = "Use `storeproof run`, which starts a process for each. Or remove TestCase."
+        yield problem("unittest", cause, cure)
 
 
 def _has_own_marker(item: pytest.Item) -> bool:

@@ -9,19 +9,10 @@ from typing import TypeVar
 
 import msgspec
 
-from storeproof.observe.access import ServerObjects
-from storeproof.problems import Problem
 from storeproof.report.files import write
 
 T = TypeVar("T")
 PROVIDERS = "providers"
-
-
-class ProviderUpdate(msgspec.Struct):
-    problem: Problem | None = None
-    value: str | None = None
-    """Only for a server that we started, so that an operator's password is never written down."""
-    before_run: ServerObjects | None = None
 
 
 def post(channel: Path, name: str, content: object) -> None:

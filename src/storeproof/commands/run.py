@@ -1,0 +1,120 @@
+"""`storeproof run`"""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import pytest
+from msgspec.structs import replace
+
+from storeproof.commands.processes import Processes
+from storeproof.config import Project, load_project
+from storeproof.coverage_gate.merge import Part, join
+from storeproof.coverage_gate.record import Record
+from storeproof.coverage_gate.rules import always_fails, default_mode, judge, uncovered
+from storeproof.problems import Problem, StoreproofError, problem
+from storeproof.report import files
+from storeproof.report.matrix import VERDICTS, render_text
+
+_ONLY_LISTS = {"--collect-only", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("arguments", metavar="[PYTEST ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--storeproof-provider", "only", multiple=True, help="Run only on this provider.")
+@click.option("--storeproof-require", "require", multiple=True, help="It must be covered.")
+@click.option(
+    "--storeproof-out", "out", type=click.Path(path_type=Path), help="The report's folder."
+)
+def run(
+    arguments: tuple[str, ...], only: tuple[str, ...], require: tuple[str, ...], out: Path | None
+) -> None:
+    """Run the project's own tests once on each SQL provider, and judge them as one run."""
+    project = load_project(Path.cwd())
+    out = out.expanduser() if out else project.root / files.DEFAULT_OUT
+    arguments = (*(f"--storeproof-require={names}" for names in require), *arguments)
+    only_lists = not _ONLY_LISTS.isdisjoint(arguments)
+    if not only_lists:
+        files.write_report(out, Record(verdict="unfinished"))
+    with ExitStack() as cleanup:
+        processes = Processes(project, _names(only), cleanup, _say)
+        _require_a_provider(processes, _names(only))
+        if only_lists:
+            raise SystemExit(processes.pytest(processes.names[0], arguments))
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
+        parts = _run_each(processes, arguments, folder)
+    record = _judge(parts, project, _names(require))
+    record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
+    _show(record, out)
+    raise SystemExit(0 if record.green else 1)
+
+
+def _say(line: str) -> None:
+    click.secho(f"storeproof: {line}", bold=True)
+
+
+def _names(given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in given for name in names.split(",")]
+
+
+def _require_a_provider(processes: Processes, asked: list[str]) -> None:
+    missing = [name for name in asked if name not in processes.names]
+    if missing or not processes.names:
+        names = missing or processes.registry.sql_names()
+        reasons = "; ".join(processes.entries[name].reason.rstrip(".") for name in names)
+        cause = f"There is nothing to run on: {reasons or '`providers` names no SQL provider'}."
+        cure = "See what each provider needs with `storeproof providers`."
+        raise StoreproofError("provider-not-covered", cause, cure)
+
+
+def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) -> list[Part]:
+    parts = []
+    for index, name in enumerate(processes.names):
+        _say(f"{name} ({index + 1} of {len(processes.names)}): {processes.entries[name].server}")
+        code = processes.pytest(name, [f"--storeproof-out={folder / name}", *arguments])
+        record = files.read_record(folder / name)
+        if isinstance(record, Problem):
+            record = Record(verdict="unfinished", mode=default_mode(os.environ))
+        if record.verdict == "unfinished":
+            cause = f"pytest never reached its end on {name}; its exit code was {code}."
+            record.errors = [problem("unfinished", cause, "Read its output above.")]
+        elif code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and record.green:
+            cause = f"pytest's exit code was {code} on {name}, though no test of the matrix failed."
+            record.errors.append(problem("pytest-failed", cause, "Read its output above."))
+        parts.append(Part([name, *([] if index else processes.others)], record))
+        # The process leaves this file when -x or --maxfail has stopped it.
+        stopped = (folder / name / "stopped").exists()
+        if stopped or code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.USAGE_ERROR):
+            break
+    return parts
+
+
+def _judge(parts: list[Part], project: Project, require: list[str]) -> Record:
+    record = join(parts)
+    # What pytest's options require, wherever they were given, is required in any mode.
+    required = {*require, *set(record.require) - set(project.config.require)}
+    record.errors += uncovered(judge(record), required)
+    record = judge(record, files.read_baseline(project.baseline))
+    is_unfinished = any(part.record.verdict == "unfinished" for part in parts)
+    return replace(record, verdict="unfinished") if is_unfinished else record
+
+
+def _show(record: Record, out: Path) -> None:
+    click.echo()
+    if record.results:
+        click.echo(render_text(record) + "\n")
+    mode = record.mode
+    for found in record.problems:
+        if always_fails(found, record) or (mode == "strict" and record.verdict == "fail"):
+            click.echo(str(found))
+    if mode != "strict":
+        others = {p.code: p for p in reversed(record.problems) if not always_fails(p, record)}
+        for code, found in reversed(others.items()):
+            click.echo(f"{code}: {found.cause}")
+    matrix = os.path.relpath(out / "matrix.md")
+    line = f"verdict: {record.verdict} ({mode} run): {VERDICTS[record.verdict]}. See {matrix}"
+    click.secho(
+        line, bold=True, fg={"pass": "green", "partial": "yellow"}.get(record.verdict, "red")
+    )

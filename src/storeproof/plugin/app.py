@@ -1,0 +1,207 @@
+"""`--storeproof-provider`: lends the application its databases before anything imports it."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from pkgutil import resolve_name
+from unittest.mock import patch
+
+import msgspec
+import pytest
+from sqlalchemy import make_url
+
+from storeproof import realtime
+from storeproof.integrations.django_databases import DjangoDatabases
+from storeproof.observe.access import KnownDatabases
+from storeproof.observe.callers import is_connection_set_up
+from storeproof.observe.dispatch import Send, intercepting, own_work
+from storeproof.observe.guard import Guard
+from storeproof.observe.locations import DEFAULT_PORTS
+from storeproof.observe.operations import Operation, Sending
+from storeproof.plugin.markers import configured_schema
+from storeproof.plugin.paths import Paths
+from storeproof.plugin.settings import resolve_settings
+from storeproof.problems import Problem, StoreproofError, choices, problem, summarize
+from storeproof.providers import handoff
+from storeproof.providers.allowed import allowed_databases
+from storeproof.providers.base import PREFIX
+from storeproof.providers.database import Database
+from storeproof.providers.namespace import Namespace
+from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.redact import Redactor
+from storeproof.providers.schema import apply_schema
+from storeproof.providers.startup import explain, interrupt_on_termination, start_providers
+
+
+class App:
+    """The databases of one process. Their addresses stay the same until it ends."""
+
+    def __init__(self, config: pytest.Config, paths: Paths, name: str) -> None:
+        self.name = name
+        self.namespaces: list[Namespace] = []
+        self.is_built = False
+        self._cleanup = ExitStack()
+        config.add_cleanup(self._cleanup.close)
+        interrupt_on_termination(self._cleanup)
+        self.project, registry = resolve_settings(
+            paths.project, [], dict(os.environ), "local", None
+        )
+        sql = [entry.name for entry in registry.entries.values() if entry.sql]
+        if name not in sql:
+            cause = f"--storeproof-provider names {name!r}, which is no SQL provider."
+            raise StoreproofError("bad-config", cause, choices(name, sql))
+        if given := os.environ.get(handoff.VARIABLE):
+            self.handoff = msgspec.json.decode(given, type=handoff.Handoff)
+        else:
+            started_at = realtime.timestamp()
+            found = start_providers([registry.entries[name]], self._cleanup, print)
+            updates = handoff.updates_for(found, registry)
+            self.handoff = handoff.Handoff(secrets.token_hex(4), started_at, "", updates)
+            self._set(self.handoff.environ())
+        self.entries = handoff.updated(registry, self.handoff.providers)
+        self.entry = self.entries[name]
+        self._check(config, paths)
+        allowed = allowed_databases(self.project.config.allow, self.project.root)
+        self.guard = Guard(KnownDatabases(list(allowed), self.handoff.started_at))
+        self.guard.advice = self.project.config.app.advice
+        self.namespace = self.lend()
+        self.django = DjangoDatabases(self.namespace, self.lend, self._cleanup)
+        self.set_environment()
+        # An `atexit` function may drop tables too, so a process of our own is guarded to its end.
+        self._guarding = ExitStack()
+        self._guarding.enter_context(intercepting("guard", self.guard))
+        if not self.handoff.is_part:
+            self._cleanup.callback(self._guarding.close)
+        self.guard.is_on = True
+        self._importing = ExitStack()
+        self._cleanup.callback(self.refusals_so_far)
+        self._importing.enter_context(self.guard.guarding())
+        self._importing.enter_context(intercepting("evidence", self._build_on_first_use))
+        self._call_hook()
+
+    def _check(self, config: pytest.Config, paths: Paths) -> None:
+        if self.entry.status != "ready":
+            cause = f"{self.name} cannot be used: {self.entry.reason}."
+            why = self.entry.problem or problem("provider-not-covered", cause, "Choose another.")
+            raise pytest.UsageError(str(why))
+        if self.handoff.root and paths.table and not paths.project.samefile(self.handoff.root):
+            cause = f"These tests are configured by {paths.table}, which is not this folder's."
+            raise StoreproofError("bad-config", cause, f"Run it in {paths.project}.")
+        if self.entry.settings.disposable and vars(config.known_args_namespace).get("numprocesses"):
+            cause = f"{self.name} is disposable, so it has no database for a second process."
+            raise StoreproofError("in-use", cause, "Run without -n.")
+        if self.project.config.app.django and not config.pluginmanager.has_plugin("django"):
+            if "pytest_django.plugin" not in sys.modules:
+                cause = "`django` is set in [tool.storeproof.app], but pytest-django is not loaded."
+                raise StoreproofError("missing-driver", cause, "pip install pytest-django")
+
+    def lend(self) -> Namespace:
+        entry = self.entry
+        if self.namespaces and entry.settings.disposable:
+            cause = f"{self.name} is disposable, so it has one database, and the tests need more."
+            raise StoreproofError("in-use", cause, "Use a login that may create databases.")
+        cache = NamespaceCache(
+            entry.provider_class()(entry.settings),
+            lambda: f"{PREFIX}{self.handoff.id}_{secrets.token_hex(4)}",
+            self.guard,
+            entry.before_run,
+        )
+        self._cleanup.callback(cache.close)
+        try:
+            self.namespaces.append(cache.take(None))
+        except Exception as error:
+            why = explain(entry, error)
+            raise StoreproofError(why.code, why.cause, why.cure) from None
+        return self.namespaces[-1]
+
+    def set_environment(self) -> None:
+        settings, address = self.project.config.app, _Address(self.namespace)
+        self._set({name: text.format_map(address) for name, text in settings.env.items()})
+        if settings.django:
+            self._set({"DJANGO_SETTINGS_MODULE": settings.django})
+        if (settings.django or settings.hook) and str(self.project.root) not in sys.path:
+            sys.path.insert(0, str(self.project.root))
+
+    def _set(self, variables: dict[str, str]) -> None:
+        if not self.handoff.is_part:
+            self._cleanup.enter_context(patch.dict(os.environ))
+        os.environ.update(variables)
+
+    def _call_hook(self) -> None:
+        if name := self.project.config.app.hook:
+            self._run(lambda: resolve_name(name)(Database(self.namespace)), f"`hook` {name}")
+
+    def build(self) -> None:
+        """Comes after the first conftests, which may set what the application needs to import."""
+        was_built, self.is_built = self.is_built, True
+        if not was_built and self.project.config.schema:
+            self._run(self._apply_schema, "`schema`")
+
+    def _apply_schema(self) -> None:
+        apply_schema(configured_schema(self.project), self.namespace, self.guard)
+
+    def _build_on_first_use(self, send: Send, operation: Operation) -> Sending:
+        """For an application that queries as a conftest imports it."""
+        if not self.is_built and operation.kind == "statement":
+            if operation.statement.uses_tables and not is_connection_set_up():
+                if self.guard.databases.of_connection(operation.connection).namespace:
+                    self.build()
+        return send(operation)
+
+    def rebuild(self) -> None:
+        """After a test whose work the reset could not undo."""
+        for namespace in self.namespaces:
+            with own_work():
+                namespace.build(self._apply_schema if namespace is self.namespace else lambda: None)
+
+    def refusals_so_far(self) -> list[Problem]:
+        """Of import and collection, even if the application swallowed them."""
+        try:
+            self._importing.close()
+        except StoreproofError as error:
+            return [error.problem]
+        return []
+
+    def _run(self, work: Callable[[], object], what: str) -> None:
+        try:
+            work()
+        except (Exception, pytest.fail.Exception) as error:
+            text = str(error) if isinstance(error, StoreproofError) else summarize(error)
+            frames = pytest.ExceptionInfo.from_exception(error).traceback
+            ours = [f for f in frames if Path(f.path).is_relative_to(self.project.root)]
+            ours = [frame for frame in ours if "site-packages" not in str(frame.path)]
+            place = f" at {ours[-1].path}:{ours[-1].lineno + 1}" if ours else ""
+            message = f"bad-config: {what} failed on {self.name}{place}: {text}"
+            raise pytest.UsageError(Redactor(self.entries.values())(message)) from None
+
+
+class _Address(dict[str, str]):
+    """The placeholders of `env`. An async URL is made only on demand: it needs a driver."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        url = make_url(namespace.url)
+        port = url.port or DEFAULT_PORTS.get(url.get_backend_name().replace("mariadb", "mysql"))
+        super().__init__(
+            host=url.host or str(url.query.get("host", "")),
+            port=str(port or ""),
+            user=url.username or "",
+            password=url.password or "",
+            database=url.database or "",
+            provider=namespace.provider.settings.name,
+        )
+        self._namespace = namespace
+
+    def __missing__(self, name: str) -> str:
+        return str(getattr(self._namespace, name))
+
+
+def start_app(config: pytest.Config, paths: Paths, name: str) -> App:
+    try:
+        return App(config, paths, name)
+    except StoreproofError as error:
+        raise pytest.UsageError(str(error)) from None
