@@ -65,3 +65,38 @@ def test_a_pyproject_that_cannot_take_the_table_is_left_alone(project, text):
     assert (done.exit_code, file.read_text()) == (1, text)
     assert "bad-config" in done.output
     assert not (project.path / "tests").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {"manage.py": "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'site.settings')"},
+            {"app": {"django": "site.settings"}},
+        ),
+        (
+            {"alembic.ini": "", "db.py": "create_async_engine(os.environ['SHOP_DATABASE_URL'])"},
+            {"schema": "alembic.ini", "app": {"env": {"SHOP_DATABASE_URL": "{async_url}"}}},
+        ),
+        (
+            {"db.py": "import sqlalchemy\nclass S(BaseSettings):\n    database_url: str"},
+            {"app": {"env": {"DATABASE_URL": "{url}"}}},
+        ),
+        (
+            {"db.py": "psycopg.connect(os.getenv('DATABASE_URL'))"},
+            {"app": {"env": {"DATABASE_URL": "{dsn}"}}},
+        ),
+    ],
+)
+def test_a_project_with_tests_is_set_up_for_storeproof_run(project, files, expected):
+    for name, text in {"shop/tests.py": "", **files}.items():
+        project.write(name, text)
+
+    init()
+
+    table = tomllib.loads((project.path / "pyproject.toml").read_text())["tool"]["storeproof"]
+    workflow = (project.path / ".github/workflows/storeproof.yml").read_text()
+    assert table == {"require": ["sqlite"], **expected}
+    assert "storeproof run --storeproof-require postgres" in workflow
+    assert ("pytest-django" in workflow) == ("manage.py" in files)
+    assert not (project.path / "tests").exists()

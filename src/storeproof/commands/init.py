@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from storeproof.commands.recognise import recognise
 from storeproof.config import load_project
 from storeproof.problems import StoreproofError
 
@@ -20,12 +21,27 @@ VARIABLE = "STOREPROOF_GIT_URL"
 
 @click.command()
 def init() -> None:
-    """Write a first suite, the configuration and a CI workflow. No file is overwritten."""
+    """Write the configuration, a CI workflow and a first suite. No file is overwritten.
+
+    A project whose tests have a database already is set up for `storeproof run`.
+    """
     try:
-        settings = _configure()
-        _create(_test_folder(settings) / "test_storeproof.py", _template("suite.py.txt"))
+        app = recognise()
+        table = app.config if app else _template("config.toml")
+        settings = _configure(table)
+        if app is None:
+            _create(_test_folder(settings) / "test_storeproof.py", _template("suite.py.txt"))
+        elif "app" in settings["tool"]["storeproof"]:
+            click.echo(f"Found {app.found}.")
+        else:
+            added = table[table.index("[tool.storeproof.app]") :]
+            click.echo(f"Found {app.found}. For `storeproof run`, add:\n\n{added}")
+        is_run = "app" in settings["tool"]["storeproof"]
         source = _source()
-        if _create(WORKFLOW, _workflow(settings, source)) and source is None:
+        if (
+            _create(WORKFLOW, _workflow(settings, source, is_run, bool(app and app.is_django)))
+            and source is None
+        ):
             click.echo(
                 f"  It installs Storeproof from the repository variable {VARIABLE}: set that on "
                 "GitHub, to git+https://... and a commit."
@@ -35,7 +51,8 @@ def init() -> None:
         raise StoreproofError(
             "cannot-write", cause, "Put that right, and run this again."
         ) from None
-    click.echo("Next: pytest, or with PostgreSQL too: STOREPROOF_POSTGRES=local pytest")
+    command = "storeproof run" if is_run else "pytest"
+    click.echo(f"Next: {command}, or with PostgreSQL too: STOREPROOF_POSTGRES=local {command}")
 
 
 def _template(name: str) -> str:
@@ -53,17 +70,17 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _configure() -> dict[str, Any]:
+def _configure(table: str) -> dict[str, Any]:
     """Only ever appends, so that every comment and blank line stays where it is."""
     if not PYPROJECT.exists():
-        _create(PYPROJECT, _template("config.toml"))
-        return {}
+        _create(PYPROJECT, table)
+        return tomllib.loads(table)
     configured = load_project(Path.cwd()).configured
     old = PYPROJECT.read_bytes().decode("utf-8-sig")
     if configured:
         click.echo(f"Kept [tool.storeproof] in {PYPROJECT}, which was there already.")
         return tomllib.loads(old)
-    added = ("\n" if old.endswith("\n") else "\n\n") + _template("config.toml")
+    added = ("\n" if old.endswith("\n") else "\n\n") + table
     added = added.replace("\n", "\r\n") if "\r\n" in old else added
     try:
         settings = tomllib.loads(old + added)
@@ -93,11 +110,13 @@ def _source() -> str | None:
     return None
 
 
-def _workflow(settings: dict[str, Any], source: str | None) -> str:
+def _workflow(settings: dict[str, Any], source: str | None, is_run: bool, is_django: bool) -> str:
     project = " ." if "project" in settings else ""
     project += " -r requirements.txt" if Path("requirements.txt").is_file() else ""
+    project += " pytest-django" if is_django else ""
     return (
         _template("workflow.yml")
+        .replace("python -m pytest", "storeproof run" if is_run else "python -m pytest")
         .replace("@PYTHON@", f"{sys.version_info.major}.{sys.version_info.minor}")
         .replace("@PROJECT@", project)
         .replace("@SOURCE@", json.dumps(source) if source else f"${{{{ vars.{VARIABLE} }}}}")

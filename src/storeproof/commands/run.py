@@ -18,7 +18,15 @@ from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report import files
 from storeproof.report.matrix import VERDICTS, render_text
 
-_ONLY_LISTS = {"--collect-only", "--co", "--fixtures", "--fixtures-per-test", "--markers"}
+_ONLY_LISTS = {
+    "--collect-only",
+    "--co",
+    "--fixtures",
+    "--fixtures-per-test",
+    "--markers",
+    "-h",
+    "--version",
+}
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})

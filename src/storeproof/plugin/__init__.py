@@ -78,6 +78,15 @@ def pytest_load_initial_conftests_after_others(early_config: pytest.Config) -> N
         early_config.stash[APP].set_environment()
 
 
+@pytest.hookimpl(tryfirst=True, specname="pytest_configure")
+def pytest_configure_before_others(config: pytest.Config) -> None:
+    """Or the last provider's JUnit file would hide the failures of the others."""
+    app = config.stash.get(APP, None)
+    if app and app.handoff.is_part and config.getoption("xmlpath", None):
+        stem, suffix = os.path.splitext(config.option.xmlpath)
+        config.option.xmlpath = f"{stem}-{app.name}{suffix}"
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(

@@ -69,6 +69,10 @@ class App:
         allowed = allowed_databases(self.project.config.allow, self.project.root)
         self.guard = Guard(KnownDatabases(list(allowed), self.handoff.started_at))
         self.guard.advice = self.project.config.app.advice
+        if config.getini("python_files") == ["test_*.py", "*_test.py"]:
+            # Django and unittest run these, and pytest would leave them out without a word.
+            for pattern in "tests.py", "tests_*.py":
+                config.addinivalue_line("python_files", pattern)
         self.namespace = self.lend()
         self.django = DjangoDatabases(self.namespace, self.lend, self._cleanup)
         self.set_environment()

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 
 from storeproof.integrations.django_databases import is_django_test, is_in_test_transaction
-from storeproof.observe.dispatch import own_work
+from storeproof.observe.dispatch import connections, own_work
 from storeproof.observe.evidence import Watch
 from storeproof.plugin import pytest_private
 from storeproof.plugin.target import Target, target_of
@@ -55,6 +55,8 @@ class AppTests:
         """A subprocess or an unknown driver shows only in the content, which is slow to compare."""
         self._watch = watch
         self._children[:] = [child for child in self._children if child.poll() is None]
+        if not self._has_seen_driver:
+            self._has_seen_driver = any(map(self._app.namespace.is_reached_by, connections()))
         if self._children or not self._has_seen_driver:
             watch.before = watch.digest()
 

@@ -121,7 +121,10 @@ class Controller:
         shown = [
             entry
             for name, entry in self.entries.items()
-            if entry.listed or entry.is_set or name in named or name in config.require
+            if (entry.listed and (entry.sql or not self._run.app))
+            or entry.is_set
+            or name in named
+            or name in config.require
         ]
         errors = [*self._registry.problems, *(e.problem for e in shown if e.problem)]
         baseline = read_baseline(self._project.baseline)
