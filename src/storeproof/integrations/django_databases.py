@@ -175,6 +175,13 @@ def is_django_test(item: Any) -> bool:
     return bool(fixtures or item.get_closest_marker("django_db"))
 
 
+def is_transactional(item: Any) -> bool:
+    """Whether a pytest function has asked pytest-django for real commits."""
+    mark = item.get_closest_marker("django_db")
+    is_marked = mark and (mark.kwargs.get("transaction") or any(mark.args[:1]))
+    return bool(is_marked or {"transactional_db", "live_server"}.intersection(item.fixturenames))
+
+
 def is_in_test_transaction() -> bool:
     if "django.test.testcases" not in sys.modules:
         return False

@@ -10,7 +10,11 @@ from unittest.mock import patch
 
 import pytest
 
-from storeproof.integrations.django_databases import is_django_test, is_in_test_transaction
+from storeproof.integrations.django_databases import (
+    is_django_test,
+    is_in_test_transaction,
+    is_transactional,
+)
 from storeproof.observe.dispatch import connections, own_work
 from storeproof.observe.evidence import Watch
 from storeproof.plugin import pytest_private
@@ -69,7 +73,7 @@ class AppTests:
         if target.entry.name != self._app.name:
             return False
         if not target.spec.plain:
-            return target.spec.schema is None and is_django_test(item)
+            return target.spec.schema is None and is_transactional(item)
         asks = "_storeproof" in getattr(item, "fixturenames", ())
         return target.spec.schema is None or not asks
 

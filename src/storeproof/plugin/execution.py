@@ -302,9 +302,10 @@ class Execution:
         if watch and (storage.namespace.provider.sql or watch.before is not None):
             phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
             phase.drivers = sorted(watch.drivers)
-            lent = self._run.app.namespaces if self._run.app else []
+            app = self._run.app
+            lent = app.namespaces if app and app.name == storage.target.entry.name else []
             for other in watch.other_namespaces:
-                if other in lent and storage.namespace in lent:
+                if other in lent:
                     phase.evidence = "statement"
                 elif isinstance(other, Namespace) and (
                     other.provider.settings.name != storage.target.entry.name
