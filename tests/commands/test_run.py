@@ -10,7 +10,9 @@ import time
 from contextlib import closing
 
 import pytest
+from sqlalchemy import make_url
 
+from storeproof.integrations.django_databases import database_settings
 from storeproof.providers.base import Settings
 from storeproof.providers.postgres.provider import Postgres
 from tests.support.project import REPOSITORY
@@ -248,6 +250,25 @@ def test_x_stops_before_the_next_provider(project, postgres):
     assert outcomes(run, "test_it") == {"sqlite": "failed", "postgres": "not_run"}
 
 
+def test_a_schema_that_fails_on_one_provider_does_not_stop_the_next(project, postgres):
+    project.env(STOREPROOF_POSTGRES=postgres)
+    write_suite(project, f"def test_it(): {COUNT}")
+    project.write("build.py", "def tables(db): assert db.provider == 'postgres'")
+    project.configure('schema = "build:tables"', *APP)
+
+    run = project.storeproof("run")
+
+    assert (run.exit, run.verdict) == (1, "unfinished")
+    assert "`schema` failed on sqlite at" in run.output
+    assert outcomes(run, "test_it") == {"sqlite": "not_run", "postgres": "passed"}
+
+
+def test_selecting_nothing_exits_as_pytest_does(project):
+    write_suite(project, f"def test_it(): {COUNT}")
+
+    assert project.storeproof("run", "-k", "typo").exit == pytest.ExitCode.NO_TESTS_COLLECTED
+
+
 @pytest.mark.parametrize("end", ["os._exit(0)", "import missing", "interrupt"])
 def test_an_early_end_leaves_no_database_and_no_green_record(project, postgres, end):
     project.env(STOREPROOF_POSTGRES=postgres)
@@ -341,3 +362,26 @@ def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb
     assert run.codes == {"clause-failed"}
     assert len(run.results(outcome="passed")) == 3 * 8
     assert list(project.path.rglob("*.db")) == []
+
+
+@pytest.mark.parametrize(
+    ("url", "engine", "name", "options"),
+    [
+        (
+            "postgresql://u:p@h/lent?sslmode=disable",
+            "postgis",
+            "lent",
+            {"sslmode", "isolation_level"},
+        ),
+        ("mssql+pyodbc://u:p@h/lent?driver=D", "mssql", "lent", {"driver", "extra_params"}),
+        ("oracle+oracledb://u:p@h/?service_name=lent", "oracle", "SERVICE_NAME=lent", set()),
+    ],
+)
+def test_djangos_settings_keep_nothing_of_the_projects_own_address(url, engine, name, options):
+    own = {"service": "live", "hostaddr": "live", "isolation_level": 4}
+    old = {"ENGINE": "django.contrib.gis.db.backends.postgis", "OPTIONS": own}
+
+    new = database_settings(make_url(url), old)
+
+    assert new["ENGINE"].endswith(engine) and name in new["NAME"]
+    assert (set(new["OPTIONS"]), new["USER"], new["PASSWORD"]) == (options, "u", "p")

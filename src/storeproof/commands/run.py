@@ -56,6 +56,8 @@ def run(
     record = _judge(parts, project, _names(require))
     record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     _show(record, out)
+    if record.green and all(r.outcome in ("not_run", "unavailable") for r in record.results):
+        raise SystemExit(pytest.ExitCode.NO_TESTS_COLLECTED.value)
     raise SystemExit(0 if record.green else 1)
 
 
@@ -93,8 +95,7 @@ def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) ->
             record.errors.append(problem("pytest-failed", cause, "Read its output above."))
         parts.append(Part([name, *([] if index else processes.others)], record))
         # The process leaves this file when -x or --maxfail has stopped it.
-        stopped = (folder / name / "stopped").exists()
-        if stopped or code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.USAGE_ERROR):
+        if (folder / name / "stopped").exists():
             break
     return parts
 
