@@ -4,6 +4,10 @@ import ast
 import re
 import runpy
 
+import storeproof
+from storeproof import authoring
+from storeproof.cli import main
+from storeproof.config import AppConfig, Config, ProviderConfig
 from tests.support.project import REPOSITORY
 
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("*.md"))]
@@ -22,15 +26,32 @@ def test_every_python_block_passes(project):
     assert [file for file in files if f"PASSED {file}::" not in run.output] == []
 
 
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
-    broken = [
-        (page.name, target)
-        for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-        if not (page.parent / target).exists()
-    ]
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append((page.name, file, anchor))
 
     assert broken == []
+
+
+def test_the_references_are_complete():
+    reference, api = ((REPOSITORY / "docs" / f).read_text() for f in ("reference.md", "api.md"))
+    keys = [key for shape in (Config, AppConfig, ProviderConfig) for key in shape.__struct_fields__]
+    commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
+    options = [o for c in commands.values() for p in c.params for o in p.opts if o[:2] == "--"]
+
+    assert [name for name in [*keys, *commands, *options] if f"`{name}" not in reference] == []
+    assert [name for name in storeproof.__all__ + authoring.__all__ if f"`{name}" not in api] == []
 
 
 def test_the_clause_lists_are_those_of_the_suites():

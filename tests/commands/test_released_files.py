@@ -57,9 +57,12 @@ def test_the_record_opens_whole_and_passes_either_baseline(words):
         run = words.storeproof("check", RELEASED / "record.json")
 
         assert (run.exit, run.verdict) == (0, "pass")
-        assert run.record["providers"] == stored["providers"]
-        for old, new in zip(stored["results"], run.record["results"], strict=True):
-            assert old.items() <= new.items()
+        for part in "providers", "results":
+            for old, new in zip(stored[part], run.record[part], strict=True):
+                assert old.items() <= new.items()
+        assert stored["results"][0]["enrolment"] in (
+            words.path / "storeproof-report/matrix.html"
+        ).read_text("utf-8")
         words.pytest()
         assert words.storeproof("baseline").exit == 0
 

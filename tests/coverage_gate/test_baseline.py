@@ -1,6 +1,6 @@
 import pytest
 
-from storeproof.coverage_gate.baseline import pin, regressions
+from storeproof.coverage_gate.baseline import changes, pin, regressions
 from storeproof.coverage_gate.record import Clause, ProviderState
 from tests.coverage_gate.records import KEY, record, result
 
@@ -8,7 +8,7 @@ ON_POSTGRES = result(provider="postgres")
 
 
 def falls(before, now, ignored=()):
-    return [problem.code for problem in regressions(now, pin(before), set(ignored))]
+    return [problem.code for problem in regressions(changes(now, pin(before), set(ignored)))]
 
 
 @pytest.mark.parametrize(

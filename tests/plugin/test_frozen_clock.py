@@ -41,5 +41,6 @@ def test_a_frozen_clock_hangs_nothing(project, postgres, freeze):
     run = project.pytest()
 
     assert "left a transaction open" in run.output
-    assert "2 passed" in run.output
+    assert run.outcomes(clause="test_waits_for_a_lock") == {"no_database"}
+    assert run.outcomes(clause="test_leaks") == {"passed"}
     assert "deadline: After 0.2 seconds" in run.results(outcome="failed")[0]["reason"]

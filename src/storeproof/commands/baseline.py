@@ -6,7 +6,7 @@ import click
 
 from storeproof.commands.check import read_merged
 from storeproof.config import load_project
-from storeproof.coverage_gate.baseline import Baseline, encode, pin, regressions
+from storeproof.coverage_gate.baseline import Baseline, changes, encode, pin, regressions
 from storeproof.coverage_gate.rules import always_fails, judge
 from storeproof.problems import Problem, StoreproofError
 from storeproof.report import files
@@ -40,7 +40,7 @@ def baseline(folders: tuple[Path, ...]) -> None:
     files.write(project.baseline, encode(accepted))
     if isinstance(earlier, Baseline):
         unset = {provider.name for provider in record.providers if provider.status == "unset"}
-        for change in regressions(record, earlier, ignored=unset):
+        for change in regressions(changes(record, earlier, ignored=unset)):
             click.echo(f"accepted {change.code}: {change.cause}")
     cells = sum(len(pinned.providers) for pinned in accepted.enrolments)
     click.echo(f"Wrote {project.config.baseline}, with {cells} cells. Commit it.")

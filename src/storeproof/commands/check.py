@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from storeproof.commands.show import show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.merge import merge
 from storeproof.coverage_gate.record import ProviderState, Record
@@ -14,7 +15,6 @@ from storeproof.coverage_gate.rules import judge
 from storeproof.problems import problem
 from storeproof.report import files
 from storeproof.report.commit import head_of
-from storeproof.report.matrix import VERDICTS, render_text
 
 
 @click.command()
@@ -36,10 +36,7 @@ def check(folders: tuple[Path, ...], out: Path | None) -> None:
     if (out / "record.json").resolve() in [files.record_in(f).resolve() for f in folders]:
         out /= "merged"
     record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
-    click.echo(render_text(record) + "\n")
-    for found in record.problems:
-        click.echo(str(found))
-    click.echo(f"verdict: {record.verdict}: {VERDICTS[record.verdict]}. See {out / 'matrix.md'}")
+    show(record, out)
     raise SystemExit(0 if record.verdict == "pass" else 1)
 
 

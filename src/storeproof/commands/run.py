@@ -10,13 +10,13 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.commands.processes import Processes
+from storeproof.commands.show import show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.merge import Part, join
-from storeproof.coverage_gate.record import Record
-from storeproof.coverage_gate.rules import always_fails, default_mode, judge, uncovered
+from storeproof.coverage_gate.record import NO_SCHEMA, Record
+from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report import files
-from storeproof.report.matrix import VERDICTS, render_text
 
 _ONLY_LISTS = {
     "--collect-only",
@@ -55,7 +55,8 @@ def run(
         parts = _run_each(processes, arguments, folder)
     record = _judge(parts, project, _names(require))
     record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
-    _show(record, out)
+    click.echo()
+    show(record, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
     if record.green and all(r.outcome in ("not_run", "unavailable") for r in record.results):
         raise SystemExit(pytest.ExitCode.NO_TESTS_COLLECTED.value)
     raise SystemExit(0 if record.green else 1)
@@ -87,7 +88,10 @@ def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) ->
         record = files.read_record(folder / name)
         if isinstance(record, Problem):
             record = Record(verdict="unfinished", mode=default_mode(os.environ))
-        if record.verdict == "unfinished":
+        # The process leaves this file when it has stopped for that reason.
+        if (failure := folder / name / SCHEMA_FAILED).exists():
+            record.errors = [Problem(SCHEMA_FAILED, failure.read_text(encoding="utf-8"))]
+        elif record.verdict == "unfinished":
             cause = f"pytest never reached its end on {name}; its exit code was {code}."
             record.errors = [problem("unfinished", cause, "Read its output above.")]
         elif code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and record.green:
@@ -102,28 +106,14 @@ def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) ->
 
 def _judge(parts: list[Part], project: Project, require: list[str]) -> Record:
     record = join(parts)
+    no_schema = [p for p in parts if any(e.code == SCHEMA_FAILED for e in p.record.errors)]
+    stopped = {part.providers[0] for part in no_schema if part.record.verdict == "unfinished"}
+    for result in record.results:
+        if result.provider in stopped and result.outcome == "not_run":
+            result.reason = NO_SCHEMA
     # What pytest's options require, wherever they were given, is required in any mode.
     required = {*require, *set(record.require) - set(project.config.require)}
     record.errors += uncovered(judge(record), required)
     record = judge(record, files.read_baseline(project.baseline))
-    is_unfinished = any(part.record.verdict == "unfinished" for part in parts)
+    is_unfinished = any(p.record.verdict == "unfinished" and p not in no_schema for p in parts)
     return replace(record, verdict="unfinished") if is_unfinished else record
-
-
-def _show(record: Record, out: Path) -> None:
-    click.echo()
-    if record.results:
-        click.echo(render_text(record) + "\n")
-    mode = record.mode
-    for found in record.problems:
-        if always_fails(found, record) or (mode == "strict" and record.verdict == "fail"):
-            click.echo(str(found))
-    if mode != "strict":
-        others = {p.code: p for p in reversed(record.problems) if not always_fails(p, record)}
-        for code, found in reversed(others.items()):
-            click.echo(f"{code}: {found.cause}")
-    matrix = os.path.relpath(out / "matrix.md")
-    line = f"verdict: {record.verdict} ({mode} run): {VERDICTS[record.verdict]}. See {matrix}"
-    click.secho(
-        line, bold=True, fg={"pass": "green", "partial": "yellow"}.get(record.verdict, "red")
-    )

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from storeproof.coverage_gate.record import Clause, Key, Record, Result
+from storeproof.coverage_gate.record import Change, Clause, Key, Record, Result
 from storeproof.problems import Problem, abbreviate, problem
 
 BASELINE_FORMAT = 2
@@ -102,7 +102,8 @@ def _pin_cell(clauses: list[str], results: dict[str, Result]) -> Cell:
     return cell
 
 
-def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterator[Problem]:
+def changes(record: Record, baseline: Baseline, ignored: set[str]) -> list[Change]:
+    """The worst first. Nothing is said to be lost on a provider that is `ignored`."""
     now = {pinned.key: key for key, pinned in _matches(record, baseline).items()}
     enrolments = {enrolment.key: enrolment for enrolment in record.enrolments}
     cells = _cells(record)
@@ -131,14 +132,40 @@ def regressions(record: Record, baseline: Baseline, ignored: set[str]) -> Iterat
                 kept = (id for id in pinned.clauses if id in enrolment.clauses)
                 where = f"{pinned.enrolment} on {name}"
                 gaps += (f"{where}: {gap}" for gap in _new_gaps(kept, cell, results))
+    return [
+        *(Change("lost", what) for what in lost),
+        *(Change("weaker", what) for what in gaps),
+        *(Change("edited", what) for what in edited),
+        *(Change("gained", what) for what in _gains(_matches(record, baseline), cells)),
+    ]
+
+
+def _gains(pins: dict[Key, Pinned], cells: dict[tuple[Key, str], dict[str, Result]]) -> list[str]:
+    where: dict[tuple[Key, str], list[str]] = defaultdict(list)
+    for (key, provider), results in cells.items():
+        pinned = pins.get(key)
+        cell = pinned.providers.get(provider) if pinned else None
+        passed = [id for id, result in results.items() if result.outcome == "passed"]
+        if pinned and cell is not None:
+            passed = [id for id in passed if id not in pinned.clauses or id in cell.gaps]
+        if passed:
+            where[key, abbreviate(passed)].append(provider)
+    return [f"{key.enrolment} on {', '.join(on)}: {ids}" for (key, ids), on in where.items()]
+
+
+def regressions(found: list[Change]) -> Iterator[Problem]:
+    lost, gaps, edited = (
+        [change.what for change in found if change.kind == kind]
+        for kind in ("lost", "weaker", "edited")
+    )
     if lost:
-        cause = f"The baseline has cells that this run lacks: {abbreviate(lost)}."
+        cause = f"The baseline has coverage that this run lacks: {abbreviate(lost)}."
         yield problem("lost-cell", cause, f"Run them, with their variables set. {ACCEPT}")
     if gaps:
         cause = f"Coverage is below the baseline: {abbreviate(gaps)}."
         yield problem("new-gap", cause, f"Restore it. {ACCEPT}")
     if edited:
-        cause = f"Clauses differ from the baseline: {abbreviate(edited)}."
+        cause = f"Tests differ from the baseline: {abbreviate(edited)}."
         yield problem("edited-clause", cause, f"Check that none got weaker. {ACCEPT}")
 
 

@@ -248,6 +248,7 @@ def _add_cases(one: Result, other: Result) -> Result:
         one if one.so_far == so_far else other,
         outcome=worst([so_far, "not_run"]),
         waiting=sorted(set(one.waiting or ()) & set(other.waiting or ())),
+        counts=None,
         evidence=strongest([one.evidence, other.evidence]),
         silent=tuple(sorted({*one.silent, *other.silent})),
         agreed=(one.agreed or {}) | (other.agreed or {}) or None,

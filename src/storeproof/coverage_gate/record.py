@@ -36,6 +36,8 @@ def strongest(evidence: Iterable[Evidence]) -> Evidence:
     return max(evidence, key=WEAKEST_FIRST.index, default="exempt")
 
 
+NO_SCHEMA = "the schema could not be built"
+"""How the reason starts for a test that did not run because of that."""
 NOT_SELECTED = "not selected"
 """Why a file is among the `uncollected`, when the run's paths or options left it out."""
 
@@ -164,6 +166,13 @@ class Implementation(msgspec.Struct, frozen=True, order=True):
     suite: str
 
 
+class Change(msgspec.Struct, frozen=True):
+    """One difference from the baseline."""
+
+    kind: Literal["lost", "weaker", "edited", "gained"]
+    what: str
+
+
 class Record(msgspec.Struct, kw_only=True):
     format: int = RECORD_FORMAT
     verdict: Verdict
@@ -187,6 +196,8 @@ class Record(msgspec.Struct, kw_only=True):
     """Met while running; each fails any run."""
     omissions: list[Problem] = []
     """Met while running; each fails a strict run."""
+    changes: list[Change] | None = None
+    """None if the run was judged without a baseline."""
 
     @property
     def green(self) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from storeproof.coverage_gate.baseline import Baseline, regressions
+from storeproof.coverage_gate.baseline import Baseline, changes, regressions
 from storeproof.coverage_gate.evidence import weigh_evidence
 from storeproof.coverage_gate.record import (
+    NO_SCHEMA,
     NOT_SELECTED,
     Key,
     Mode,
@@ -19,6 +20,7 @@ from storeproof.coverage_gate.record import (
 from storeproof.problems import Problem, abbreviate, problem
 
 FAILED = "clause-failed"
+SCHEMA_FAILED = "schema-failed"
 _SHARD = "A job that runs only some of the tests needs --storeproof-gate=shard."
 
 
@@ -30,7 +32,10 @@ def default_mode(environ: Mapping[str, str]) -> Mode:
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     """The record with its problems and verdict. `baseline` may be the reason there is none."""
     record = replace(record, results=weigh_evidence(record.results, record.enrolments))
-    always = [*record.errors, *_disagreements(record), *_failures(record), *_unreached(record)]
+    record.changes = None
+    if isinstance(baseline, Baseline) and record.mode != "shard":
+        record.changes = changes(record, baseline, _broken(record))
+    always = [*_errors(record), *_disagreements(record), *_failures(record), *_unreached(record)]
     if isinstance(baseline, Problem) and baseline.code == "bad-baseline":
         always.append(baseline)
     strict = [] if record.mode == "shard" else list(_strict_problems(record, baseline))
@@ -48,10 +53,9 @@ def always_fails(found: Problem, record: Record) -> bool:
 
 
 def _strict_problems(record: Record, baseline: Baseline | Problem | None) -> Iterator[Problem]:
-    # A provider in error is one problem already, and not one more for each thing that it missed.
-    broken = {provider.name for provider in record.providers if provider.status == "error"}
+    broken = _broken(record)
     yield from record.omissions
-    yield from uncovered(record, [provider.name for provider in record.providers])
+    yield from uncovered(record, {provider.name for provider in record.providers} - broken)
     yield from _nothing_ran(record, broken)
     yield from _gaps(record, "not_run", broken)
     yield from _uncollected(record)
@@ -59,8 +63,23 @@ def _strict_problems(record: Record, baseline: Baseline | Problem | None) -> Ite
     yield from _unenrolled(record, broken)
     if isinstance(baseline, Problem):
         yield baseline
-    elif baseline is not None:
-        yield from regressions(record, baseline, broken)
+    yield from regressions(record.changes or [])
+
+
+def _broken(record: Record) -> set[str]:
+    """These providers have a problem already, and need no more for each thing that they missed."""
+    broken = {provider.name for provider in record.providers if provider.status == "error"}
+    if any(error.code == SCHEMA_FAILED for error in record.errors):
+        broken |= {r.provider for r in record.results if r.reason.startswith(NO_SCHEMA)}
+    return broken
+
+
+def _errors(record: Record) -> list[Problem]:
+    """A schema fails in each worker and on each provider, and one traceback is enough."""
+    errors: dict[object, Problem] = {}
+    for error in record.errors:
+        errors.setdefault(error.cause if error.code == SCHEMA_FAILED else error, error)
+    return list(errors.values())
 
 
 def _failures(record: Record) -> Iterator[Problem]:
@@ -68,7 +87,9 @@ def _failures(record: Record) -> Iterator[Problem]:
     if failed:
         listed = abbreviate(f"{r.enrolment} {r.clause} on {r.provider}" for r in failed)
         cure = "Fix the implementation, or declare a KnownFailure with its reason."
-        yield problem(FAILED, f"{_count(len(failed))} failed: {listed}.", cure)
+        if _are_plain(failed, record):
+            cure = "Fix the code, or mark the test xfail with its reason."
+        yield problem(FAILED, f"{_count(failed, record)} failed: {listed}.", cure)
 
 
 def _unreached(record: Record) -> Iterator[Problem]:
@@ -118,7 +139,9 @@ def _gaps(record: Record, outcome: Outcome, broken: set[str]) -> Iterator[Proble
     for reason, results in by_reason.items():
         cells = dict.fromkeys(f"{result.enrolment} on {result.provider}" for result in results)
         clauses = abbreviate(dict.fromkeys(result.clause for result in results), 3)
-        cause = f"{_count(len(results))} {what} ({reason}): {clauses}, of {abbreviate(cells, 3)}."
+        cause = (
+            f"{_count(results, record)} {what} ({reason}): {clauses}, of {abbreviate(cells, 3)}."
+        )
         yield problem(code, cause, cure)
 
 
@@ -163,7 +186,7 @@ def _nothing_ran(record: Record, broken: set[str]) -> Iterator[Problem]:
         cause = "This project uses Storeproof, but no test of it ran."
         yield problem("nothing-ran", cause, f"{cure} {shard}")
     elif not broken and all(r.outcome not in ("passed", "failed") for r in record.results):
-        cause = "No clause passed on any provider."
+        cause = "No test passed on any provider."
         cure = "Enrol the implementation on a provider that is available here."
         if any(result.outcome == "no_database" for result in record.results):
             cause = "No test used its database."
@@ -216,5 +239,15 @@ def _disagreements(record: Record) -> Iterator[Problem]:
                 yield problem("disagreement", f"Providers disagree on {test}: {values}.", cure)
 
 
-def _count(clauses: int) -> str:
-    return f"{clauses} clause{'' if clauses == 1 else 's'}"
+def _are_plain(results: list[Result], record: Record) -> bool:
+    plain = {enrolment.key for enrolment in record.enrolments if enrolment.plain}
+    return all(result.key in plain for result in results)
+
+
+def _count(results: list[Result], record: Record) -> str:
+    """Plain tests are counted as pytest counts them."""
+    noun, count = "clause", len(results)
+    if _are_plain(results, record):
+        cases = ((r.counts or {}).get(r.outcome, max(r.cases, 1)) for r in results)
+        noun, count = "test", sum(cases)
+    return f"{count} {noun}{'' if count == 1 else 's'}"

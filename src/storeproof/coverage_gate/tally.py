@@ -76,7 +76,7 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     timeline: Timeline | None = None
     seconds: float = 0.0
     refusal: Problem | None = None
-    """What the guard refused."""
+    """What the guard refused, or a schema that failed."""
     provider_error: tuple[str, Problem] | None = None
     """A provider that is unusable, and why."""
 

@@ -56,7 +56,7 @@ def entries(events: Sequence[Event], redact: Redact) -> list[Entry]:
 
 def _entry(event: Event, redact: Redact, is_conflict: bool) -> Entry:
     def clip(text: str, limit: int | None = MAX_VALUES) -> str:
-        # Scrubbed first: a password that has been cut or wrapped could no longer be found.
+        # Redacted first: a password that has been cut or wrapped could no longer be found.
         text = re.sub(r"\s+", " ", redact(text)).strip()
         text = "".join(
             c if c.isprintable() else ascii(c)[1:-1] for c in text[: limit and limit + 1]

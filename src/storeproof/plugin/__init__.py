@@ -42,7 +42,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--storeproof-out",
         metavar="DIR",
-        help="Where record.json and matrix.md go (default: storeproof-report).",
+        help="Where the record and the matrix go (default: storeproof-report).",
     )
     group.addoption(
         "--storeproof-replay",

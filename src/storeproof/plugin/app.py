@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import NoReturn
 from unittest.mock import patch
 
 import msgspec
@@ -25,6 +26,7 @@ from storeproof.observe.locations import DEFAULT_PORTS
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.markers import configured_schema
 from storeproof.plugin.paths import Paths
+from storeproof.plugin.schema_failure import schema_failure
 from storeproof.plugin.settings import resolve_settings
 from storeproof.problems import Problem, StoreproofError, choices, problem, summarize
 from storeproof.providers import handoff
@@ -36,12 +38,14 @@ from storeproof.providers.namespace_cache import NamespaceCache
 from storeproof.providers.redact import Redactor
 from storeproof.providers.schema import apply_schema
 from storeproof.providers.startup import explain, interrupt_on_termination, start_providers
+from storeproof.report.files import write
 
 
 class App:
     """The databases of one process. Their addresses stay the same until it ends."""
 
     def __init__(self, config: pytest.Config, paths: Paths, name: str) -> None:
+        self._out = paths.out
         self.name = name
         self.namespaces: list[Namespace] = []
         self.is_built = False
@@ -144,7 +148,18 @@ class App:
         """Comes after the first conftests, which may set what the application needs to import."""
         was_built, self.is_built = self.is_built, True
         if not was_built and self.project.config.schema:
-            self._run(self._apply_schema, "`schema`")
+            schema = self._run(lambda: configured_schema(self.project), "`schema`")
+            try:
+                apply_schema(schema, self.namespace, self.guard)
+            except (Exception, pytest.fail.Exception) as error:
+                self._stop_for_schema(schema_failure(schema, self.name, error))
+
+    def _stop_for_schema(self, found: Problem) -> NoReturn:
+        found = Problem(found.code, Redactor(self.entries.values())(found.message))
+        if self.handoff.is_part:
+            # `storeproof run` shows the traceback, once for all providers.
+            write(self._out / found.code, found.message.encode())
+        raise pytest.UsageError(found.cause if self.handoff.is_part else str(found)) from None
 
     def _apply_schema(self) -> None:
         apply_schema(configured_schema(self.project), self.namespace, self.guard)
@@ -171,9 +186,9 @@ class App:
             return [error.problem]
         return []
 
-    def _run(self, work: Callable[[], object], what: str) -> None:
+    def _run(self, work: Callable[[], object], what: str) -> object:
         try:
-            work()
+            return work()
         except (Exception, pytest.fail.Exception) as error:
             text = str(error) if isinstance(error, StoreproofError) else summarize(error)
             frames = pytest.ExceptionInfo.from_exception(error).traceback

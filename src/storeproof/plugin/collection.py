@@ -26,6 +26,7 @@ from storeproof.declarations.suite import DEFINED
 from storeproof.plugin import validation
 from storeproof.plugin.markers import Markers, name_of
 from storeproof.plugin.out_of_scope import OutOfScope
+from storeproof.plugin.pytest_private import uncount_collected
 from storeproof.plugin.rewriting import rewrite_asserts
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, TARGET, Target, parameters, target_of
@@ -129,6 +130,15 @@ class Collection:
         if dropped:
             self._run.config.hook.pytest_deselected(items=[i for i in selected if i in dropped])
             selected[:] = [item for item in selected if item not in dropped]
+        # If no other test is left, the skips say why, and pytest's exit code stays 0.
+        if kept := [item for item in selected if not self._is_for_unset_provider(item)]:
+            uncount_collected(self._run.config, len(selected) - len(kept))
+            selected[:] = kept
+
+    def _is_for_unset_provider(self, item: pytest.Item) -> bool:
+        """It stays in the plan, so the record has it as unavailable."""
+        target, required = target_of(item), (*self._project.config.require, *self._run.required)
+        return bool(target and target.entry.status == "unset" and target.entry.name not in required)
 
     def plan(self, session: pytest.Session) -> Plan:
         self._collect_skipped_classes()

@@ -24,6 +24,7 @@ from storeproof.providers.handoff import sweep, updates_for
 from storeproof.providers.startup import start_providers
 from storeproof.report.commit import head_of
 from storeproof.report.files import publish, read_baseline, write
+from storeproof.report.text import fatal_problems
 
 GATE = "storeproof::coverage_gate"
 
@@ -177,7 +178,7 @@ class Controller:
 
     def _report_gate(self, session: pytest.Session, record: Record, began: float) -> None:
         """Sends the gate through pytest as one more test."""
-        fatal = terminal.fatal_problems(record)
+        fatal = fatal_problems(record)
         # Tests that pytest has shown as failed need no second failure to say so.
         if session.testsfailed and all(one.code == FAILED for one in fatal):
             fatal = []

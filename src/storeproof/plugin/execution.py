@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from storeproof.coverage_gate.agreement import agreed
-from storeproof.coverage_gate.record import Key
+from storeproof.coverage_gate.record import NO_SCHEMA, Key
 from storeproof.coverage_gate.tally import PhaseResult
 from storeproof.declarations.source import function_of
 from storeproof.observe.access import KnownDatabases
@@ -22,6 +22,7 @@ from storeproof.plugin.app_tests import AppTests
 from storeproof.plugin.case import CaseStorage
 from storeproof.plugin.guarding import GUARD_REFUSAL, Guarding
 from storeproof.plugin.run import Run
+from storeproof.plugin.schema_failure import schema_failure
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
@@ -40,6 +41,8 @@ STORAGE: pytest.StashKey[CaseStorage] = pytest.StashKey()
 CLOSING: pytest.StashKey[bool] = pytest.StashKey()
 """Present once the item has the finalizer that closes its case."""
 REFUSED: pytest.StashKey[Problem] = pytest.StashKey()
+BAD_SCHEMA: pytest.StashKey[tuple[Problem, str]] = pytest.StashKey()
+"""The problem, and the error in one line."""
 BODY: pytest.StashKey[BaseException | None] = pytest.StashKey()
 """How the test's own function ended, before any hook could soften it. Absent if it never ran."""
 
@@ -63,7 +66,7 @@ class Execution:
         self._clean: dict[tuple[Namespace, object], object | None] = {}
         self._cells_with_statements: set[tuple[Key, str]] = set()
         """Cells that have been seen to send statements."""
-        self._bad_schemas: dict[tuple[str, object], str] = {}
+        self._bad_schemas: dict[tuple[str, object], tuple[Problem, str]] = {}
 
     @cached_property
     def entries(self) -> dict[str, ConfiguredProvider]:
@@ -135,20 +138,30 @@ class Execution:
             self._app_tests.begin(request.node)
             storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._app_tests)
             return storage
-        if failure := self._bad_schemas.get((name, target.spec.schema)):
-            pytest.fail(f"The schema could not be built on {name}: {failure}", pytrace=False)
+        self._skip_if_schema_failed(request.node, target)
         try:
             storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._cache(name))
         except Exception as error:
             if self._is_provider_lost(name, error):
                 raise pytest.skip.Exception(f"{name}: {self.entries[name].reason}") from None
-            self._bad_schemas[name, target.spec.schema] = summarize(error)
+            found = schema_failure(target.spec.schema, name, error)
+            if isinstance(error, StoreproofError) and error.problem.code == "foreign-database":
+                found = error.problem
+            self._bad_schemas[name, target.spec.schema] = found, summarize(error)
+            self._skip_if_schema_failed(request.node, target)
             raise
         if storage.namespace.provider.has_storage:
             if (storage.namespace, target.spec.schema) not in self._clean:
                 self._clean[storage.namespace, target.spec.schema] = storage.namespace.digest()
             self._watch(storage, request.function)
         return storage
+
+    def _skip_if_schema_failed(self, item: pytest.Item, target: Target) -> None:
+        """The gate fails for it once, in every mode."""
+        __tracebackhide__ = True
+        if failure := self._bad_schemas.get((target.entry.name, target.spec.schema)):
+            item.stash[BAD_SCHEMA] = failure
+            pytest.skip(f"{NO_SCHEMA} on {target.entry.name}")
 
     def _watch(self, storage: CaseStorage, test: object) -> Watch:
         self._stop_watching()
@@ -279,6 +292,10 @@ class Execution:
             phase.refusal = Problem(error.problem.code, self.redact(error.problem.message))
         elif refusal := item.stash.get(GUARD_REFUSAL, None):
             phase.refusal = Problem(refusal.code, self.redact(refusal.message))
+        if call.when == "setup" and BAD_SCHEMA in item.stash:
+            found, summary = item.stash[BAD_SCHEMA]
+            phase.outcome, phase.reason = "not_run", f"{NO_SCHEMA}: {summary}"
+            phase.refusal = Problem(found.code, self.redact(found.message))
         if why := self.entries[name].problem:
             phase.provider_error = name, why
         return phase

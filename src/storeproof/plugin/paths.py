@@ -87,8 +87,9 @@ class Paths:
         if not self.is_dry_run and not self._set_aside and (self.out / "record.json").is_file():
             from storeproof.coverage_gate.record import Record
             from storeproof.plugin.settings import write_or_stop
+            from storeproof.report.files import REPORT_FILES
 
-            files = [self.out / "record.json", self.out / "matrix.md"]
+            files = [self.out / name for name in REPORT_FILES]
             self._set_aside = {file: file.read_bytes() for file in files if file.is_file()}
             write_or_stop(self.out, Record(verdict="unfinished"))
 

@@ -182,3 +182,10 @@ def _filtered(value: Any, change: Callable[[str], str], seen: set[int]) -> Any:
             if name not in ("style", "path", "filename"):
                 vars(value)[name] = _filtered(part, change, seen)
     return value
+
+
+def uncount_collected(config: pytest.Config, count: int) -> None:
+    """For items that are taken out without being called deselected."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and hasattr(reporter, "_numcollected"):
+        reporter._numcollected -= count

@@ -245,6 +245,8 @@ class _IterationHooks:
                 path = os.path.relpath(item.path, item.config.invocation_params.dir)
                 node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
                 replay = f"pytest {node} --storeproof-replay={search.token}"
+                if app := item.config.stash[HOOKS].run.app:
+                    replay += f" --storeproof-provider={app.name}"
             described = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
             events = [TimelineEvent(**asdict(entry)) for entry in described]
             names = list(NAMES[: account.actors])

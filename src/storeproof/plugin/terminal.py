@@ -1,19 +1,14 @@
 """What the plugin prints."""
 
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from textwrap import shorten
 
 import pytest
 
 from storeproof.coverage_gate.record import Record
-from storeproof.coverage_gate.rules import FAILED, always_fails
-from storeproof.problems import Problem
-from storeproof.report.matrix import VERDICTS, render_text
-
-COLOURS = {"pass": "green", "partial": "yellow", "fail": "red", "unfinished": "red"}
+from storeproof.report.model import Report
+from storeproof.report.text import COLOURS, render_text, verdict_line
 
 
 def printer(config: pytest.Config) -> Callable[[str], None]:
@@ -27,32 +22,14 @@ def warn_left_behind(provider: str) -> None:
     print(f"\nstoreproof: this run's databases are still on {provider}. {cure}", file=sys.stderr)
 
 
-def fatal_problems(record: Record) -> list[Problem]:
-    """The problems that make this run fail."""
-    if record.green:
-        return []
-    if record.mode == "strict" and record.verdict == "fail":
-        return record.problems
-    return [problem for problem in record.problems if always_fails(problem, record)]
-
-
 def show(reporter: pytest.TerminalReporter, record: Record, out: Path) -> None:
     reporter.write_sep("=", "storeproof")
-    if any(r.outcome not in ("not_run", "unavailable", "unsupported") for r in record.results):
-        reporter.write_line(render_text(record) + "\n")
-    fatal = fatal_problems(record)
+    report, option = Report(record), reporter.config.option
     # The gate's failure has shown these in full, unless tracebacks are off.
-    if reporter.config.option.tbstyle in ("no", "line"):
-        for problem in fatal:
-            reporter.write_line(str(problem))
-    others = {p.code: p for p in reversed(record.problems) if p not in fatal and p.code != FAILED}
-    for code, problem in reversed(others.items()):
-        reporter.write_line(shorten(f"{code}: {problem.cause}", 160))
-    meaning = VERDICTS[record.verdict]
-    if record.mode == "shard" and record.verdict == "partial":
-        meaning = "this is one shard, to be judged with the others by `storeproof check`"
-    matrix = out / "matrix.md"
-    if matrix.is_relative_to(start := reporter.config.invocation_params.dir):
-        matrix = Path(os.path.relpath(matrix, start))
-    line = f"verdict: {record.verdict} ({record.mode} run): {meaning}. See {matrix}"
-    reporter.write_line(line, bold=True, **{COLOURS[record.verdict]: True})
+    with_fatal = option.tbstyle in ("no", "line")
+    for line in render_text(report, verbose=option.verbose > 0, with_fatal=with_fatal):
+        reporter.write_line(line)
+    if out.is_relative_to(start := reporter.config.invocation_params.dir):
+        out = out.relative_to(start)
+    colour = {COLOURS[record.verdict]: True}
+    reporter.write_line(verdict_line(report, str(out)), bold=True, **colour)

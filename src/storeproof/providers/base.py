@@ -36,7 +36,7 @@ class Address:
     database: str | None = None
     user: str | None = None
     passwords: tuple[str, ...] = field(default=(), repr=False)
-    """Scrubbed from every report."""
+    """Redacted from every report."""
 
 
 @dataclass(frozen=True)

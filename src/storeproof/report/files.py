@@ -13,10 +13,12 @@ from msgspec.structs import replace
 from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
 from storeproof.problems import Problem, StoreproofError, problem
-from storeproof.report.matrix import render_markdown
+from storeproof.report.markdown import render_markdown
+from storeproof.report.model import Report
 
 T = TypeVar("T")
 DEFAULT_OUT = "storeproof-report"
+REPORT_FILES = ("record.json", "matrix.md", "matrix.html")
 MAX_MEGABYTES = 256
 IGNORE_ALL = "# Storeproof's reports\n*\n"
 
@@ -80,13 +82,18 @@ def write(path: Path, content: bytes) -> None:
 
 def write_report(folder: Path, record: Record) -> None:
     """If it cannot, it takes the older report away, which would pass for this one."""
-    files = folder / "record.json", folder / "matrix.md"
+    files, report = [folder / name for name in REPORT_FILES], Report(record)
     try:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             write(folder / ".gitignore", IGNORE_ALL.encode())
         write(files[0], msgspec.json.encode(record) + b"\n")
-        write(files[1], render_markdown(record).encode())
+        write(files[1], render_markdown(report).encode())
+        # Every run starts by writing an empty record, for which a page is not worth its time.
+        if record.results or record.problems or not _discard(files[2]):
+            from storeproof.report.html import render_html
+
+            write(files[2], render_html(report).encode())
     except StoreproofError as error:
         if stale := [str(file) for file in files if not _discard(file)]:
             cause, cure = error.problem.cause, error.problem.cure
@@ -126,7 +133,7 @@ def _append_summary(path: str | None, record: Record) -> None:
         return
     try:
         with open(path, "a", encoding="utf-8") as summary:
-            summary.write("\n" + render_markdown(record))
+            summary.write("\n" + render_markdown(Report(record)))
     except OSError as error:
         cause = f"GITHUB_STEP_SUMMARY names {path}, which cannot be written: {error.strerror}."
         raise StoreproofError("cannot-write", cause, "Correct the variable, or unset it.") from None

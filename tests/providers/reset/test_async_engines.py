@@ -70,11 +70,9 @@ def keep_connections_on_a_handles_loop(bench):
 
 
 @pytest.mark.parametrize("mode", PRODUCTS)
-@pytest.mark.parametrize(
-    "scenario", [use_from_many_loops, leak, keep_connections_on_a_handles_loop]
-)
-def test_the_usual_driver(bench, scenario):
-    scenario(bench)
+@pytest.mark.parametrize("usage", [use_from_many_loops, leak, keep_connections_on_a_handles_loop])
+def test_the_usual_driver(bench, usage):
+    usage(bench)
 
 
 def test_asyncpg():

@@ -12,6 +12,7 @@ from sqlalchemy import create_engine, event, text
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from storeproof.observe.dispatch import own_work
 from storeproof.providers.base import Settings
 from storeproof.providers.namespace_cache import NamespaceCache
 from storeproof.providers.postgres.provider import Postgres
@@ -125,6 +126,7 @@ def test_an_advisory_lock_does_not_outlive_its_test(bench):
 @pytest.mark.parametrize("mode", ["postgres-disposable"])
 def test_in_a_shared_database_only_writers_of_our_tables_are_ended(bench):
     with (
+        own_work(),  # Hides both from the stream, as those of other processes are.
         closing(bare(bench, application_name="a backup")) as reader,
         closing(bare(bench, application_name="the store")) as writer,
     ):

@@ -73,7 +73,7 @@ def test_every_form_of_the_url_is_recognised(provider, tmp_path, monkeypatch):
 
     for url in ["sqlite:///test.db", f"sqlite+aiosqlite:///{tmp_path}/link/test.db", uri]:
         assert provider.owns(name, provider.locate(make_url(url)))
-    for url in ["sqlite://", "sqlite:///:memory:", "sqlite:///other.db", "mysql:///test.db"]:
+    for url in ["sqlite://", "sqlite:///:memory:", "sqlite:///../../test.db", "mysql:///test.db"]:
         assert not provider.owns(name, provider.locate(make_url(url)))
     provider.drop(name)
 

@@ -6,7 +6,12 @@ from markdown_it import MarkdownIt
 
 from storeproof.coverage_gate.record import Clause, Enrolment, ProviderState, Record, Result
 from storeproof.coverage_gate.rules import judge
-from storeproof.report.matrix import render_markdown
+from storeproof.report import markdown
+from storeproof.report.model import Report
+
+
+def render_markdown(record):
+    return markdown.render_markdown(Report(record))
 
 
 def record_of(outcomes, reason="why"):
@@ -55,7 +60,7 @@ def test_a_huge_matrix_fits_a_comment_and_keeps_its_failures():
 
     assert len(matrix.encode()) < 65_536
     assert "| S | Test4999 | 1 FAILED |" in matrix
-    assert "| memory | not covered |" in matrix
+    assert "| memory | only failed |" in matrix
     assert "more; record.json has them all" in matrix
 
 

@@ -1,0 +1,75 @@
+"""Renders a report as one page that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+
+import msgspec
+from jinja2 import Environment, StrictUndefined
+
+from storeproof.coverage_gate.record import BEST_FIRST, Result
+from storeproof.report import tables
+from storeproof.report.model import TROUBLE, Report, Row, differs, in_words, word
+
+FIRST_ROWS = 200
+"""Of each table. A browser takes seconds to lay out many thousands."""
+
+
+def render_html(report: Report, findings: Sequence[object] = ()) -> str:
+    """`findings` are mutants that no test noticed."""
+    page = files(__package__) / "page"
+    style, script, template = (
+        (page / name).read_text(encoding="utf-8") for name in ("page.css", "page.js", "page.html")
+    )
+    differing = {id(one.row) for one in report.differences}
+    rows = sorted(report.rows, key=lambda row: (not row.has_trouble, id(row) not in differing))
+    data = {
+        "columns": report.columns,
+        "words": [*map(word, BEST_FIRST)],
+        "rows": [_tests(row, report.columns) for row in rows],
+        "first": FIRST_ROWS,
+    }
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.from_string(template).render(
+        report=report,
+        record=report.record,
+        rows=rows,
+        differing=[id(row) in differing for row in rows],
+        changes=tables.changes(report),
+        differences=tables.differences(report),
+        details=[tables.providers(report), *tables.details(report)],
+        findings=findings,
+        first=FIRST_ROWS,
+        in_words=in_words,
+        data=data,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _tests(row: Row, columns: list[str]) -> list[object]:
+    """As arrays, which page.js names: keys would be most of a large page."""
+    clauses = {(one.key, id): c for one in row.enrolments for id, c in one.clauses.items()}
+    tests: list[object] = []
+    for (key, name), results in row.tests.items():
+        clause = clauses.get((key, name))
+        about = [clause.promise, clause.source] if clause else ["", ""]
+        is_notable = differs(results.values()) or any(
+            r.outcome in TROUBLE for r in results.values()
+        )
+        ended = [_result(results[column]) if column in results else 0 for column in columns]
+        tests.append([name, *about, int(is_notable), ended])
+    return tests
+
+
+def _result(result: Result) -> list[object]:
+    notes = [result.reason]
+    if result.cases > 1:
+        notes.append(f"{result.cases} cases")
+    if result.orders:
+        notes.append(f"{result.orders} orders or points tried")
+    note = "; ".join(filter(None, [*notes, *result.limits]))
+    timeline = [msgspec.to_builtins(result.timeline)] if result.timeline else []
+    return [BEST_FIRST.index(result.outcome), result.seconds, note, *timeline]
