@@ -239,6 +239,11 @@ def _read_capabilities(cls: SuiteClass, spec: EnrolmentSpec, registry: Registry)
         named |= claimed
         for provider in spec.providers if on is None else spec.provider_names(on, registry):
             spec.supports[provider] = spec.supports.get(provider, frozenset()) | claimed
+    implied = {n for base in cls.__mro__ for n in names(vars(base).get("sql_capabilities", ()))}
+    named |= implied
+    for provider in spec.providers:
+        if registry.entries[provider].sql and not spec.unobserved:
+            spec.supports[provider] = spec.supports.get(provider, frozenset()) | implied
     for name in sorted(named - offered):
         cause = f"names {name}, which is not among the capabilities of {spec.key.suite}."
         spec.refuse("unknown-capability", cause, choices(name, offered))

@@ -110,6 +110,8 @@ class Suite(Generic[Store]):
 
     capabilities: ClassVar[Mapping[str, str]] = {}
     """The optional parts of the contract, each with what it means."""
+    sql_capabilities: ClassVar[Collection[str]] = ()
+    """Those that a cell on a SQL provider has with no claim, unless its store is `unobserved`."""
     hooks: ClassVar[Mapping[str, str | Collection[str]]] = {}
     """For a capability, the methods that an enrolment must define to claim it."""
     variants: ClassVar[Mapping[str, Mapping[str, str | Collection[str]]]] = {}

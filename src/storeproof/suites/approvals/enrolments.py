@@ -18,7 +18,6 @@ class TestMemoryApprovals(ApprovalSuite):
 class TestSqlApprovals(ApprovalSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database, **options: Any) -> SqlApprovalStore:
         return SqlApprovalStore(db.engine, **options)

@@ -16,7 +16,6 @@ class TestMemoryAudit(AuditSuite):
 class TestSqlAudit(AuditSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database) -> SqlAuditStore:
         return SqlAuditStore(db.engine)

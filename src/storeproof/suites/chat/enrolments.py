@@ -17,7 +17,6 @@ class TestMemoryChat(ChatSuite):
 class TestSqlChat(ChatSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database, clock: Now) -> SqlChat:
         return SqlChat(db.engine, clock)

@@ -20,7 +20,7 @@ class TestMemoryContinuations(ContinuationSuite):
 class TestSqlContinuations(ContinuationSuite):
     providers = SQL
     schema = metadata
-    supports = {"cipher", "raw", "interleave", "crash"}
+    supports = {"cipher", "raw"}
 
     def create(self, db: Database, **options: Any) -> SqlContinuationStore:
         return SqlContinuationStore(db.engine, **options)

@@ -20,7 +20,7 @@ class TestMemoryCredentials(CredentialSuite):
 class TestSqlCredentials(CredentialSuite):
     providers = SQL
     schema = metadata
-    supports = {"cipher", "raw", "interleave", "crash"}
+    supports = {"cipher", "raw"}
 
     def create(self, db: Database, **options: Any) -> SqlCredentialStore:
         return SqlCredentialStore(db.engine, **options)

@@ -45,7 +45,6 @@ class TestFileFence(FenceSuite):
 class TestSqlFence(FenceSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database, clock: Now) -> SqlFence:
         return SqlFence(db.engine, clock)

@@ -73,6 +73,7 @@ class JobSuite(
         "interleave": "takes steps that can be put in other orders",
         "processes": "is shared by several processes",
     }
+    sql_capabilities = ("interleave", "crash")
     hooks = {"tx": "transaction", "processes": "process_factory"}
 
     @pytest.fixture

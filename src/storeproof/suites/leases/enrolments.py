@@ -25,7 +25,6 @@ class TestFileLeases(LeaseSuite):
 class TestSqlLeases(LeaseSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database, clock: Now) -> SqlLeaseStore:
         return SqlLeaseStore(db.engine, clock)

@@ -16,3 +16,4 @@ class LeaseSuite(Calls, Races, Orders, Crashes, Model, ClockedSuite[LeaseStore])
         "interleave": "takes steps, whose order can be chosen",
         "crash": "takes steps, at which a caller can be killed",
     }
+    sql_capabilities = ("interleave", "crash")

@@ -17,7 +17,6 @@ class TestMemoryOutbox(OutboxSuite):
 class TestSqlOutbox(OutboxSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database, clock: Now) -> SqlOutbox:
         return SqlOutbox(db.engine, clock)

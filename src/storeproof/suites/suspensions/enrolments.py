@@ -20,7 +20,7 @@ class TestMemorySuspensions(SuspensionSuite):
 class TestSqlSuspensions(SuspensionSuite):
     providers = SQL
     schema = metadata
-    supports = {"cipher", "raw", "interleave", "crash"}
+    supports = {"cipher", "raw"}
 
     def create(self, db: Database, **options: Any) -> SqlSuspensionStore:
         return SqlSuspensionStore(db.engine, **options)

@@ -11,7 +11,7 @@ Run = Callable[..., Sequence[Attempt]]
 def in_steps(interleave: Interleave, faulty: Faulty) -> Run:
     """`interleave`, with each actor's call made a step, so that it needs no capability.
 
-    Where a store sends SQLAlchemy statements or calls `db.step`, the orders reach inside its calls.
+    Where a store's statements are seen, or it calls `db.step`, the orders reach inside its calls.
     """
 
     def stepping(actor: Actor) -> Actor:

@@ -24,7 +24,6 @@ class TestFileWorkflowState(WorkflowStateSuite):
 class TestSqlWorkflowState(WorkflowStateSuite):
     providers = SQL
     schema = metadata
-    supports = {"interleave", "crash"}
 
     def create(self, db: Database) -> SqlCheckpointStore:
         return SqlCheckpointStore(db.engine)

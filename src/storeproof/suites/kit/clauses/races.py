@@ -1,6 +1,6 @@
 """One test body, for a crowd on real threads and for a pair in every order of their steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -32,6 +32,7 @@ class Contests:
         "interleave": "has steps within a call, where rivals can take turns",
         "crash": "has steps within a call, where a crash can strike",
     }
+    sql_capabilities: ClassVar[Collection[str]] = ("interleave", "crash")
 
     @pytest.fixture
     def crowd(self, race: Race, db: Database) -> Contest:
