@@ -140,3 +140,22 @@ class TestNotListedAsLapsedAtTheDeadline(Planted):
         def lapsed(self, limit):
             late = self._clock() - TICK
             return [entry for entry in super().lapsed(limit) if entry.claim_expires_at <= late]
+
+
+class TestErrorCutAtNul(Planted):
+    caught_by = ["OUTBOX-01"]
+
+    class Store(MemoryOutbox):
+        def fail(self, id, attempt, error, retry=True):
+            return super().fail(id, attempt, error.partition("\0")[0], retry)
+
+
+class TestNulRefusedAfterTheMove(Planted):
+    caught_by = ["OUTBOX-01"]
+
+    class Store(MemoryOutbox):
+        def fail(self, id, attempt, error, retry=True):
+            failed = super().fail(id, attempt, error, retry)
+            if "\0" in error:
+                raise ValueError("error must not hold NUL")
+            return failed

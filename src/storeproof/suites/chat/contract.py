@@ -17,7 +17,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Message:
-    """Every text here and in a Part is free: it may be empty or long, and hold any character."""
+    """Every text here and in a Part is free: it may be empty or long, and hold any character.
+
+    A store may replace NUL, or refuse the batch.
+    """
 
     role: str
     text: str

@@ -1,6 +1,7 @@
 """The fence's suite."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from storeproof import Database, StoreproofError
 from storeproof.authoring import opened
 from storeproof.suites.fencing.clauses.calls import Calls
 from storeproof.suites.fencing.clauses.pausing import PausingClock
-from storeproof.suites.fencing.clauses.races import Races, Steps
+from storeproof.suites.fencing.clauses.races import OwnStores, Races, Steps
 from storeproof.suites.fencing.clauses.writes import Writes
 from storeproof.suites.fencing.contract import Fence
 from storeproof.suites.kit.clauses.base import ClockedSuite
@@ -35,14 +36,31 @@ class FenceSuite(Writes, Calls, Races, Steps, Contests, ClockedSuite[Fence]):
     def leases(
         self, db: Database, clock: Clock, open_store: Callable[..., Fence]
     ) -> Iterator[LeaseStore]:
-        yield from self._open("create_leases", "acquire", db, clock, open_store)
+        with self._open("create_leases", "acquire", db, clock, open_store) as store:
+            yield store
 
     @pytest.fixture
     def checkpoints(
         self, db: Database, clock: Clock, open_store: Callable[..., Fence]
     ) -> Iterator[CheckpointStore]:
-        yield from self._open("create_checkpoints", "load", db, clock, open_store)
+        with self._open("create_checkpoints", "load", db, clock, open_store) as store:
+            yield store
 
+    @pytest.fixture
+    def own_stores(self, db: Database, clock: Clock) -> OwnStores:
+        """For an actor, since a sqlite3 connection works only on the thread that opened it."""
+
+        @contextmanager
+        def opening(fence: Fence) -> Iterator[tuple[LeaseStore, CheckpointStore]]:
+            with (
+                self._open("create_leases", "acquire", db, clock, lambda **_: fence) as leases,
+                self._open("create_checkpoints", "load", db, clock, lambda **_: fence) as states,
+            ):
+                yield leases, states
+
+        return opening
+
+    @contextmanager
     def _open(
         self, hook: str, method: str, db: Database, clock: Clock, open_store: Callable[..., Fence]
     ) -> Iterator[Any]:

@@ -55,14 +55,15 @@ class Outbox(Protocol):
         """Moves any `min(limit, eligible)` of the pending, retryable and lapsed entries to sending.
 
         Adds 1 to `attempt`, sets the claim's fields to `by`, `now` and `now + ttl`, and sets
-        `error` to None. It does not pass over a lapsed entry that a rival is making retryable.
+        `error` to None. The result may be short, even empty, only while other calls are in
+        progress, as with `SKIP LOCKED`. A later claim then gets what it passed over.
         """
 
     def mark_sent(self, id: str, attempt: int) -> Entry:
         """From sending, lapsed or not, to sent. Sets `sent_at` to now."""
 
     def fail(self, id: str, attempt: int, error: str, retry: bool = True) -> Entry:
-        """From sending, lapsed or not, to retryable. Sets `error`, which may be any text.
+        """From sending, lapsed or not, to retryable. Sets `error`, which is free text.
 
         With `retry=False`, from sending or staged (whose attempt is 0) to dead.
         """

@@ -31,6 +31,7 @@ from storeproof.suites.kit.clauses.assertions import (
     expect_refusal,
     expect_write,
 )
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
 from storeproof.suites.kit.names import LOOKALIKES
@@ -175,6 +176,18 @@ class Decisions:
         for name, (id, version) in product(DECISIONS, [("id", 0), ("id", 1), ("unknown", 0)]):
             decision = call(name, id, version, "someone", "x" * 4097)
             expect_refusal(store, decision, ValueError, record)
+
+    @clause("APPROVAL-04")
+    def test_nul_in_a_comment_is_kept_replaced_or_refused(
+        self, store: ApprovalStore, clock: Clock
+    ) -> None:
+        prepared(store, clock, "id", "pending")
+
+        for denied in unless_refused(
+            lambda: store.deny("id", 0, "someone", WITH_NUL), lambda: store.get("id")
+        ):
+            check_rest_kept(denied.comment)
+            assert store.get("id") == denied
 
     @clause("APPROVAL-05")
     def test_a_wrong_version_is_a_conflict_whatever_the_status_and_time(

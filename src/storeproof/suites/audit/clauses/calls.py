@@ -13,6 +13,7 @@ from storeproof import clause
 from storeproof.suites.audit.clauses.builds import Builder, chain, fill
 from storeproof.suites.audit.contract import AuditStore, Event, verify
 from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.nul import WITH_NUL, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     MAPPINGS,
     NAMES,
@@ -199,6 +200,16 @@ class Calls:
 
         assert store.read("stream") == chain(*builders)
         assert store.head("stream") == chain(*builders)[-1]
+
+    @clause("AUDIT-06")
+    def test_nul_in_data_is_kept_or_refused(self, store: AuditStore) -> None:
+        """NUL in data is kept or refused, as replacing it would break the hash."""
+        builder = Builder("stream", "id", {WITH_NUL: WITH_NUL})
+
+        appended = unless_refused(partial(builder.append_to, store), partial(store.read, "stream"))
+
+        assert store.read("stream") == appended
+        assert appended in ([], chain(builder))
 
     @clause("AUDIT-07")
     def test_pages_are_exact_slices(self, store: AuditStore) -> None:

@@ -1,6 +1,7 @@
 """One caller at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -9,6 +10,7 @@ import pytest
 from storeproof import clause
 from storeproof.suites.chat.contract import ChatMemory, Message, Part
 from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     NAMES,
@@ -105,6 +107,17 @@ class Calls:
         stored = store.messages("id")
         assert stored == messages
         assert all(isinstance(part.data, bytes) for one in stored for part in one.parts or ())
+
+    @clause("CHAT-02")
+    def test_nul_in_a_text_is_kept_replaced_or_refused(self, store: ChatMemory) -> None:
+        message = Message(WITH_NUL, WITH_NUL, (Part(WITH_NUL, b"\0", WITH_NUL),))
+
+        appending = partial(store.append, "id", [*batch("plain"), message])
+        if unless_refused(appending, lambda: (store.messages("id"), store.conversations(AMPLE))):
+            plain, stored = store.messages("id")
+            (part,) = stored.parts or ()
+            check_rest_kept(stored.role, stored.text, part.kind, part.media_type)
+            assert ([plain], part.data) == (batch("plain"), b"\0")
 
     @clause("CHAT-03")
     def test_an_empty_batch_neither_creates_nor_promotes_a_conversation(

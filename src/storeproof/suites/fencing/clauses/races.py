@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from operator import methodcaller as call
 
@@ -23,6 +25,8 @@ from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStor
 
 LEAST_PATIENCE = 0.01
 
+OwnStores = Callable[[Fence], AbstractContextManager[tuple[LeaseStore, CheckpointStore]]]
+
 
 class Races:
     @clause("FENCE-05")
@@ -34,21 +38,19 @@ class Races:
         checkpoints: CheckpointStore,
         clock: PausingClock,
         race: Race,
+        own_stores: OwnStores,
         write: str,
     ) -> None:
-        def take_over(key: str) -> Checkpoint | None:
-            leases.acquire(key, "second", MINUTE)
-            return checkpoints.load(key)
-
         # A sound store holds the takeover up, so the pause has to end by itself. How long it lasts
         # decides only whether a fault is seen: no timing can fail a sound store.
-        patience = LEAST_PATIENCE + 2 * min(seconds(take_over, key) for key in "abc")
+        taking = partial(take_over, leases, checkpoints)
+        patience = LEAST_PATIENCE + 2 * min(seconds(taking, key) for key in "abc")
 
         def reaches(point: int) -> bool:
             key = f"paused at point {point}"
             lease = leases.acquire(key, "first", MINUTE)
             before, writing = prepare(checkpoints, key, write)
-            lapsed, taken = threading.Event(), threading.Event()
+            ready, lapsed, taken = (threading.Event() for _ in range(3))
 
             def lapse() -> None:
                 clock.now = lease.expires_at
@@ -59,6 +61,7 @@ class Races:
                 taken.wait(patience)
 
             def first(fence: Fence) -> object:
+                ready.wait()
                 try:
                     writer, clock.pause = fence.fenced(lease), pause
                     return writing(writer)
@@ -66,11 +69,14 @@ class Races:
                     pause.over, clock.pause = True, None
                     lapse()
 
-            def second(_: Fence) -> Checkpoint | None:
-                lapsed.wait()
+            def second(fence: Fence) -> Checkpoint | None:
                 try:
-                    return take_over(key)
+                    with own_stores(fence) as own:
+                        ready.set()
+                        lapsed.wait()
+                        return take_over(*own, key)
                 finally:
+                    ready.set()
                     taken.set()
 
             pause = Pause(point, meanwhile)
@@ -90,14 +96,15 @@ class Steps:
         checkpoints: CheckpointStore,
         clock: Clock,
         pair: Contest,
+        own_stores: OwnStores,
     ) -> None:
         lease = leases.acquire("key", "first", MINUTE)
         before, writing = prepare(checkpoints, "key", "save")
 
-        def second(_: Fence) -> Checkpoint | None:
-            clock.advance(MINUTE)
-            leases.acquire("key", "second", MINUTE)
-            return checkpoints.load("key")
+        def second(fence: Fence) -> Checkpoint | None:
+            with own_stores(fence) as own:
+                clock.advance(MINUTE)
+                return take_over(*own, "key")
 
         attempts = pair(lambda fence: writing(fence.fenced(lease)), second)
 
@@ -117,6 +124,11 @@ class Steps:
         assert stored and stored in (before, replace(edited, revision=2))
         assert leases.current("key") == lease
         assert store.fenced(lease).save(stored).revision == stored.revision + 1
+
+
+def take_over(leases: LeaseStore, checkpoints: CheckpointStore, key: str) -> Checkpoint | None:
+    leases.acquire(key, "second", MINUTE)
+    return checkpoints.load(key)
 
 
 def prepare(

@@ -1,6 +1,5 @@
 """The checkpoint store's own clauses, with every write made through a fence."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
@@ -33,19 +32,20 @@ class Holder:
     def __init__(self, leases: LeaseStore, checkpoints: CheckpointStore) -> None:
         self._leases = leases
         self._checkpoints = checkpoints
-        self._lock = threading.Lock()
         self._held = {
             bad: Lease(bad, "holder", "token", START, START + MINUTE) for bad in BAD_NAMES.values()
         }
+
+    def lease(self, key: str) -> Lease:
+        if key not in self._held:
+            self._held[key] = self._leases.acquire(key, "holder", MINUTE)
+        return self._held[key]
 
     def behind(self, fence: Fence) -> Any:
         """A checkpoint store whose `create`, `save` and `delete` go through this fence."""
 
         def writer(key: str) -> CheckpointWriter:
-            with self._lock:
-                if key not in self._held:
-                    self._held[key] = self._leases.acquire(key, "holder", MINUTE)
-            return fence.fenced(self._held[key])
+            return fence.fenced(self.lease(key))
 
         return SimpleNamespace(
             create=lambda key, *content: writer(key).create(key, *content),
@@ -79,6 +79,9 @@ class Writes:
         promise: Callable[..., None],
     ) -> None:
         holder = Holder(leases, checkpoints)
+        # On this thread, which opened the lease store.
+        for key in crowd.ids[:4]:
+            holder.lease(key)
 
         def through(actor: Callable[[CheckpointStore], object]) -> Callable[[Fence], object]:
             return lambda fence: actor(holder.behind(fence))

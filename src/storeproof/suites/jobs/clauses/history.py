@@ -39,6 +39,7 @@ from storeproof.suites.jobs.records import (
     State,
     Stopped,
 )
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK
 
 Logs = dict[UUID, list[Entry]]
@@ -153,6 +154,19 @@ class Logging:
             store.settle([report(job, Retry(EARLY, "once"))], NOW)
             store.settle([report(again, outcome) for again in reclaim(store)], NOW)
             assert details(store, job) == [None, None, "once", None, None]
+
+    @clause("JOB-LOG-06")
+    def test_nul_in_a_detail_is_kept_replaced_or_refused(
+        self, store: JobStore, given: Given
+    ) -> None:
+        job = given.running()
+
+        for applied in unless_refused(
+            lambda: store.settle([report(job, Fail(WITH_NUL))], NOW),
+            lambda: (store.get(job.id), store.history(job.id)),
+        ):
+            assert applied == [True]
+            check_rest_kept(details(store, job)[-1])
 
     @clause("JOB-LOG-07")
     @pytest.mark.parametrize("limits", [LIMITS, Limits()], ids=["small", "default"])

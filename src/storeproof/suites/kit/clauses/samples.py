@@ -13,7 +13,15 @@ from storeproof.suites.kit.names import BAD_NAMES, LOOKALIKES
 NAMES = [*LOOKALIKES, "a ", " a", "\uff5e"]
 """Valid and all different. The last sorts after an emoji in UTF-16, and before it by code point."""
 
-TEXTS = ["", " ", "null", "1\n2\r\n3\r", "\t'\"\\%s:x\0 ", "é e\u0301 日本 🔑\u2028", "é" * 40_000]
+TEXTS = [
+    "",
+    " ",
+    "null",
+    "1\n2\r\n3\r",
+    "\t'\"\\%s:x\x01 ",
+    "é e\u0301 日本 🔑\u2028",
+    "é" * 40_000,
+]
 BLOBS = [b"", b"\0", b" \0\0", b"null", b"\xff\xfe\r\n", bytes(range(256)), b"\x80" * 70_000]
 """As many as TEXTS. The last of each overflows a 64 KiB column."""
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from storeproof import clause
 from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     NAMES,
@@ -89,6 +90,16 @@ class Entries:
             store.find,
             unchanged=lambda: (store.get("id"), store.get("new id"), store.find("new key")),
         )
+
+    @clause("OUTBOX-01")
+    def test_nul_in_an_error_is_kept_replaced_or_refused(self, store: Outbox) -> None:
+        entry = sending(store, "id")
+
+        failing = partial(store.fail, "id", 1, WITH_NUL)
+        for failed in unless_refused(failing, partial(store.get, "id")):
+            check_rest_kept(failed.error)
+            expected = replace(entry, status=Status.RETRYABLE, error=failed.error)
+            assert [failed, *shown(store, entry)] == [expected] * 3
 
     @clause("OUTBOX-02")
     def test_a_repeated_id_or_event_key_is_a_conflict_with_distinct_reasons_and_no_orphan(

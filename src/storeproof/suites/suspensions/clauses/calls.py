@@ -16,6 +16,7 @@ from storeproof.suites.kit.clauses.assertions import (
     expect_write,
     near_misses,
 )
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.secrecy import (
     AWKWARD_SECRETS,
     check_unreachable,
@@ -96,6 +97,17 @@ class Calls:
             expect_write(store, call("claim", name, name), replace(record, claimed_by=name))
             expect(store, call("reveal", name, name), marked(name))
             expect(store, call("remove", name), replace(record, claimed_by=name))
+
+    @clause("SUSPEND-01")
+    def test_nul_in_a_label_is_kept_replaced_or_refused(self, store: SuspensionStore) -> None:
+        record = replace(described(), labels={WITH_NUL: WITH_NUL})
+
+        for created in unless_refused(
+            lambda: store.create(record, ENVELOPE), lambda: store.get("id")
+        ):
+            (label,) = created.labels.items()
+            check_rest_kept(*label)
+            assert store.get("id") == created
 
     @clause("SUSPEND-02")
     def test_create_refuses_a_bad_name_a_claim_or_a_digest_that_is_not_the_envelopes(

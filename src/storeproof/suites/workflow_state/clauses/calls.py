@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from storeproof import clause
 from storeproof.suites.kit.clauses.base import refused
+from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     MAPPINGS,
@@ -83,6 +84,20 @@ class Calls:
             store.purge,
             unchanged=lambda: store.load("key"),
         )
+
+    @clause("STATE-01")
+    def test_nul_in_a_text_is_kept_replaced_or_refused(self, store: CheckpointStore) -> None:
+        labels, handle = {WITH_NUL: WITH_NUL}, store.create("saved", b"", {})
+        writes = {
+            "created": partial(store.create, "created", b"", labels, WITH_NUL),
+            "saved": partial(store.save, replace(handle, labels=labels, recovery=WITH_NUL)),
+        }
+
+        for key, write in writes.items():
+            for written in unless_refused(write, partial(store.load, key)):
+                (label,) = written.labels.items()
+                check_rest_kept(written.recovery, *label)
+                assert store.load(key) == written
 
     @clause("STATE-02")
     def test_creating_an_existing_key_is_a_conflict_with_a_fixed_message(
