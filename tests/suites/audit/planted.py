@@ -143,3 +143,13 @@ class TestIdsUniqueAcrossStreams(Planted):
         def append(self, stream, build):
             self._ids |= {(stream, id) for _, id in self._ids}
             return super().append(stream, build)
+
+
+class TestIdCheckedAgainstTheLastThousand(Planted):
+    caught_by = ["AUDIT-04-FAR"]
+
+    class Store(MemoryAuditStore):
+        def append(self, stream, build):
+            for old in self._streams.get(stream, [])[-1001:-1000]:
+                self._ids.discard((stream, old.id))
+            return super().append(stream, build)

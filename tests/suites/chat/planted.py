@@ -136,3 +136,13 @@ class TestTheLiveListIsReturned(Planted):
     class Store(MemoryChat):
         def messages(self, id):
             return super().messages(id) and self._histories[id]
+
+
+class TestAConversationTakesThePlaceOfTheIndex(Planted):
+    caught_by = ["CHAT-06"]
+
+    class Store(MemoryChat):
+        def append(self, id, messages):
+            if id == "conversations":
+                self._appended_at.clear()
+            super().append(id, messages)

@@ -307,3 +307,17 @@ plant(
     ),
 )
 plant("DELTA-01", "ReplaysTheTargetsWrites", get_delta_channel_history=history_with_own_writes)
+
+
+def seek_past_the_last_key(self, query, wanted):
+    """As a cursor on an ordered key space does, when no key follows the one that it seeks."""
+    is_past = query.before and all(key < (query.thread, "", query.before) for key in self._records)
+    return iter(()) if is_past else Saver._find(self, query, wanted)
+
+
+def skip_the_writes_folder(self, query, wanted):
+    return (one for one in Saver._find(self, query, wanted) if one.key.namespace != "writes")
+
+
+plant("LIST-04", "CursorBeyondTheLastKeyFindsNothing", _find=seek_past_the_last_key)
+plant("ID-01", "ANamespaceIsTakenForTheWritesFolder", _find=skip_the_writes_folder)

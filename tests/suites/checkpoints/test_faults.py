@@ -8,7 +8,7 @@ from tests.support.faults import assert_caught, each_plant
 PLANTED = Path(__file__).with_name("planted.py")
 
 
-@each_plant(PLANTED, count=53)
+@each_plant(PLANTED, count=55)
 def test_the_planted_fault_is_caught(request, plant):
     assert_caught(request, plant)
 

@@ -209,3 +209,37 @@ class TestLapsedObserverCanStillAck(Planted):
             if reading := self._jobs.log._readings.get(observer):
                 now = min(now, reading.until - TICK)
             return super().ack_feed(observer, worker, position, now)
+
+
+class TestAlwaysForgetsAFutureDue(Planted):
+    caught_by = ["JOB-DEP-14"]
+
+    class Jobs(Jobs):
+        def requeue(self, job, due, now, detail=None):
+            is_released = job.always and job.state is State.BLOCKED
+            super().requeue(job, now if is_released else due, now, detail)
+
+
+class TestFilterLooksAtTheFirstThousand(Planted):
+    caught_by = ["JOB-READ-05-FAR"]
+
+    class Store(MemoryJobStore):
+        def find(self, **filters):
+            return [job for job in super().find(**filters) if job.seq <= 1000]
+
+
+class TestPurgeLeavesTheOutput(Planted):
+    caught_by = ["JOB-PURGE-07"]
+    supports = {"raw"}
+
+    class Jobs(Jobs):
+        def remove(self, id):
+            self.orphans = [*getattr(self, "orphans", []), self.outputs.get(id)]
+            super().remove(id)
+
+    def create(self, db, limits, history):
+        return db.shared.setdefault("store", super().create(db, limits, history))
+
+    def dump(self, db):
+        jobs = db.shared["store"]._jobs
+        return [*jobs.by_id, *jobs.outputs.values(), *getattr(jobs, "orphans", [])]

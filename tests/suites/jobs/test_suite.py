@@ -12,18 +12,18 @@ TOPICS = {
     "BEAT": 6,
     "EXP": 8,
     "CANCEL": 7,
-    "DEP": 13,
+    "DEP": 14,
     "TAG": 4,
     "SCHED": 5,
     "MINT": 7,
     "READ": 7,
-    "PURGE": 6,
+    "PURGE": 7,
     "LOG": 9,
     "FEED": 10,
     "TX": 6,
 }
 CORE = {f"JOB-{topic}-{n:02}" for topic, last in TOPICS.items() for n in range(1, last + 1)}
-CLAUSES = CORE | {"JOB-MODEL-01", "JOB-PROC-01", "JOB-QUEUE-10-ORDERS"}
+CLAUSES = CORE | {"JOB-MODEL-01", "JOB-PROC-01", "JOB-QUEUE-10-ORDERS", "JOB-READ-05-FAR"}
 OPTIONAL = {
     "tx": "TX-01 TX-02 TX-03 TX-04 TX-05",
     "atomic": "BATCH-06 BATCH-07",
@@ -31,6 +31,7 @@ OPTIONAL = {
     "crash": "ENQ-12 CLAIM-11 OUT-12 BATCH-07 EXP-08 CANCEL-07 MINT-07",
     "interleave": "CLAIM-12 QUEUE-12 QUEUE-13 OUT-13 BEAT-06 CANCEL-06 DEP-12 DEP-13 TAG-04 "
     "FEED-10 QUEUE-10-ORDERS",
+    "raw": "PURGE-07",
     "processes": "PROC-01",
 }
 NEEDS = {
@@ -42,7 +43,7 @@ NEEDS = {
 def test_the_suite_holds_exactly_these_clauses_with_these_needs():
     labels = [label_of(test) for test in DEFINED[JobSuite].values()]
 
-    assert len(CORE) == 145
+    assert len(CORE) == 147
     assert {(label.id, frozenset(label.needs)) for label in labels} == set(NEEDS.items())
 
 

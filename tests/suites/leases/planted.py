@@ -162,3 +162,16 @@ class TestNoLockAtAll(Planted):
         def __init__(self, clock):
             super().__init__(clock)
             self.lock = contextlib.nullcontext()
+
+
+class TestTokensComeRoundAgain(Planted):
+    caught_by = ["LEASE-04-FAR"]
+
+    class Store(MemoryLeaseStore):
+        issued = 0
+
+        def acquire(self, key, owner, ttl, progress=None):
+            lease = super().acquire(key, owner, ttl, progress)
+            self.issued += 1
+            self._leases[key] = replace(lease, token=str(self.issued % 256))
+            return self._leases[key]

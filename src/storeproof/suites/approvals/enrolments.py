@@ -18,6 +18,7 @@ class TestMemoryApprovals(ApprovalSuite):
 class TestSqlApprovals(ApprovalSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database, **options: Any) -> SqlApprovalStore:
         return SqlApprovalStore(db.engine, **options)

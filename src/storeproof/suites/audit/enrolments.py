@@ -16,6 +16,7 @@ class TestMemoryAudit(AuditSuite):
 class TestSqlAudit(AuditSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database) -> SqlAuditStore:
         return SqlAuditStore(db.engine)

@@ -17,6 +17,7 @@ class TestMemoryChat(ChatSuite):
 class TestSqlChat(ChatSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> SqlChat:
         return SqlChat(db.engine, clock)

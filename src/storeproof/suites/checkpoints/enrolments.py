@@ -24,6 +24,7 @@ class TestMemoryCheckpoints(CheckpointSuite):
 class TestSqlCheckpoints(CheckpointSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
     supports = set(CAPABILITIES)
     deadline = 60
 

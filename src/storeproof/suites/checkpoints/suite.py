@@ -22,6 +22,7 @@ from storeproof.suites.checkpoints.clauses.writes import Writes
 from storeproof.suites.checkpoints.contract import CAPABILITIES
 from storeproof.suites.checkpoints.deadlines import Blocked, Workers
 from storeproof.suites.checkpoints.driver import Driver
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 
 
 class CheckpointSuite(
@@ -35,6 +36,7 @@ class CheckpointSuite(
     Failures,
     Concurrency,
     Deltas,
+    LongHistories,
     Suite[BaseCheckpointSaver[Any]],
 ):
     """Enrol with `create(self, db)`, and claim `sync`, `async` or both in `supports`."""

@@ -1,5 +1,6 @@
 """What a saver returned, and what it should have, in forms that compare and print well."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
@@ -12,12 +13,15 @@ from storeproof.suites.checkpoints.drafts import ADDRESS, FIELDS, Draft, checkpo
 
 Writes = list[tuple[str, str, Any]]
 
-_NUMBERS = {checkpoint_id(number): number for number in range(256)}
+_NUMBERED = re.compile(checkpoint_id(0xFFFF).replace("ffff", "([0-9a-f]{4})"))
 
 
 def number(found: CheckpointTuple | None) -> int | str | None:
     """Its id, if no clause could have stored it."""
-    return _NUMBERS.get(found.checkpoint["id"], found.checkpoint["id"]) if found else None
+    if not found:
+        return None
+    match = _NUMBERED.fullmatch(str(found.checkpoint["id"]))
+    return int(match[1], 16) if match else found.checkpoint["id"]
 
 
 def numbers(listing: Iterable[CheckpointTuple]) -> list[Any]:

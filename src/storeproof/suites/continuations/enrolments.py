@@ -20,6 +20,7 @@ class TestMemoryContinuations(ContinuationSuite):
 class TestSqlContinuations(ContinuationSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
     supports = {"cipher", "raw"}
 
     def create(self, db: Database, **options: Any) -> SqlContinuationStore:

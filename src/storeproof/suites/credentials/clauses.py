@@ -30,11 +30,14 @@ from storeproof.suites.kit.clauses.secrecy import (
 )
 from storeproof.suites.kit.clock import MINUTE
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.names import LOOKALIKES
+from storeproof.suites.kit.names import LOOKALIKES, own_words
 from storeproof.suites.kit.secret import Secret
 
 TOKEN = marked()
 LONG_AGO = datetime(2001, 2, 3, 4, 5, 6, 789_012, tzinfo=UTC)
+
+WORDS = own_words("token sealed subject credentials credential")
+NAMES = [*LOOKALIKES, *WORDS]
 
 
 def issued(id: str = "id", token: Secret = TOKEN) -> Credential:
@@ -84,9 +87,20 @@ class Calls(Contests):
             for duplicate in first, rival:
                 expect_refusal(store, creating(duplicate), Conflict, first)
 
+    @clause("CRED-02-FAR")
+    def test_after_many_others_the_oldest_are_still_taken_and_readable(
+        self, store: CredentialStore, far: int
+    ) -> None:
+        oldest = [lapsed("lapsed"), issued("live")]
+        for credential in *oldest, *(issued(f"id {number}") for number in range(far)):
+            store.create(credential)
+
+        for first in oldest:
+            expect_refusal(store, creating(issued(first.id, marked("second"))), Conflict, first)
+
     @clause("CRED-03")
     def test_delete_removes_only_that_exact_id(self, store: CredentialStore) -> None:
-        credentials = [replace(issued(name, marked(name)), subject=name) for name in LOOKALIKES]
+        credentials = [replace(issued(name, marked(name)), subject=name) for name in NAMES]
         for credential in credentials:
             expect(store, creating(credential), credential)
 

@@ -20,6 +20,7 @@ class TestMemoryCredentials(CredentialSuite):
 class TestSqlCredentials(CredentialSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
     supports = {"cipher", "raw"}
 
     def create(self, db: Database, **options: Any) -> SqlCredentialStore:

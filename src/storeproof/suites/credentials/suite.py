@@ -5,12 +5,13 @@ import pytest
 from storeproof import Suite
 from storeproof.suites.credentials.clauses import Calls, issued
 from storeproof.suites.credentials.contract import Credential, CredentialStore
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.kit.clauses.sealing import Keeping, Sealing
 from storeproof.suites.kit.secret import Secret
 
 
-class CredentialSuite(Calls, Sealing, Suite[CredentialStore]):
+class CredentialSuite(Calls, Sealing, LongHistories, Suite[CredentialStore]):
     """Enrol with `create(self, db, cipher)`."""
 
     capabilities = {**Contests.capabilities, **Sealing.capabilities}

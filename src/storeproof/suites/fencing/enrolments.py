@@ -31,6 +31,7 @@ class TestMemoryFence(FenceSuite):
 
 class TestFileFence(FenceSuite):
     providers = ["files"]
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> FileFence:
         return FileFence(db.path, clock)
@@ -45,6 +46,7 @@ class TestFileFence(FenceSuite):
 class TestSqlFence(FenceSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> SqlFence:
         return SqlFence(db.engine, clock)

@@ -15,13 +15,14 @@ from storeproof.suites.fencing.clauses.races import OwnStores, Races, Steps
 from storeproof.suites.fencing.clauses.writes import Writes
 from storeproof.suites.fencing.contract import Fence
 from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.leases.contract import LeaseStore
 from storeproof.suites.workflow_state.contract import CheckpointStore
 
 
-class FenceSuite(Writes, Calls, Races, Steps, Contests, ClockedSuite[Fence]):
+class FenceSuite(Writes, Calls, Races, Steps, Contests, LongHistories, ClockedSuite[Fence]):
     """Enrol with `create(self, db, clock)`.
 
     `create_leases` and `create_checkpoints`, which are written like `create`, open the two stores

@@ -24,6 +24,7 @@ class TestMemoryJobs(JobSuite):
 class TestSqlJobs(JobSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
     supports = {"tx", "atomic", "feed", "processes"}
     # A quarter of the default's orders, so that each provider takes well under a minute.
     preemptions = 1

@@ -28,6 +28,7 @@ from storeproof.suites.jobs.clauses.schedules import Minting, Schedules
 from storeproof.suites.jobs.clauses.transactions import CallerTransactions
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import History
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 
 
 class JobSuite(
@@ -54,6 +55,7 @@ class JobSuite(
     Orders,
     Model,
     Processes,
+    LongHistories,
     Suite[JobStore],
 ):
     """Enrol with `create(self, db, limits, history)`. Two capabilities need a hook.
@@ -71,9 +73,10 @@ class JobSuite(
         "feed": "hands its history to observers",
         "crash": "takes steps at which a call can be aborted",
         "interleave": "takes steps that can be put in other orders",
+        "raw": "lets the suite read what it has really stored",
         "processes": "is shared by several processes",
     }
-    sql_capabilities = ("interleave", "crash")
+    sql_capabilities = ("interleave", "crash", "raw")
     hooks = {"tx": "transaction", "processes": "process_factory"}
 
     @pytest.fixture

@@ -40,3 +40,14 @@ LOOKALIKES = [
     *["x" * MAX_BYTES, "x" * (MAX_BYTES - 1) + "y", "é" * (MAX_BYTES // 2)],
 ]
 """Valid names that a collation, an escaping scheme or a short column would confuse."""
+
+
+def own_words(concepts: str) -> list[str]:
+    """Valid names that a store may also use in its keys or paths, alone or beside the name "a".
+
+    `concepts` are the contract's own words. The first few are the likeliest to name a part.
+    """
+    words = concepts.split()
+    joined = [f"a{mark}{word}" for mark, word in zip(":/:", words, strict=False)]
+    usual = "id key index meta lock seq all default null None a.lock a.tmp a.json"
+    return list(dict.fromkeys([*words, *joined, *usual.split()]))

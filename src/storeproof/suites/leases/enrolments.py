@@ -17,6 +17,7 @@ class TestMemoryLeases(LeaseSuite):
 
 class TestFileLeases(LeaseSuite):
     providers = ["files"]
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> FileLeaseStore:
         return FileLeaseStore(db.path, clock)
@@ -25,6 +26,7 @@ class TestFileLeases(LeaseSuite):
 class TestSqlLeases(LeaseSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> SqlLeaseStore:
         return SqlLeaseStore(db.engine, clock)

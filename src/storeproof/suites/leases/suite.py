@@ -1,6 +1,7 @@
 """The lease store's suite."""
 
 from storeproof.suites.kit.clauses.base import ClockedSuite
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.leases.clauses.calls import Calls
 from storeproof.suites.leases.clauses.crashes import Crashes
 from storeproof.suites.leases.clauses.model import Model
@@ -9,7 +10,7 @@ from storeproof.suites.leases.clauses.races import Races
 from storeproof.suites.leases.contract import LeaseStore
 
 
-class LeaseSuite(Calls, Races, Orders, Crashes, Model, ClockedSuite[LeaseStore]):
+class LeaseSuite(Calls, Races, Orders, Crashes, Model, LongHistories, ClockedSuite[LeaseStore]):
     """Enrol with `create(self, db, clock)`."""
 
     capabilities = {

@@ -17,6 +17,7 @@ class TestMemoryOutbox(OutboxSuite):
 class TestSqlOutbox(OutboxSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database, clock: Now) -> SqlOutbox:
         return SqlOutbox(db.engine, clock)

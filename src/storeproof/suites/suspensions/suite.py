@@ -3,6 +3,7 @@
 import pytest
 
 from storeproof import Suite
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.kit.clauses.races import Contests
 from storeproof.suites.kit.clauses.sealing import Keeping, SealingApart
 from storeproof.suites.kit.secret import Secret
@@ -12,7 +13,7 @@ from storeproof.suites.suspensions.clauses.samples import WORKER, described
 from storeproof.suites.suspensions.contract import Suspension, SuspensionStore
 
 
-class SuspensionSuite(Calls, Races, SealingApart, Suite[SuspensionStore]):
+class SuspensionSuite(Calls, Races, SealingApart, LongHistories, Suite[SuspensionStore]):
     """Enrol with `create(self, db, **options)`: always `cipher`, and sometimes `validate`."""
 
     capabilities = {**Contests.capabilities, **SealingApart.capabilities}

@@ -34,6 +34,7 @@ class TestMemoryTasks(TaskRepositorySuite):
 class TestSqlTasks(TaskRepositorySuite):
     providers = SQL
     schema = repository_sql.metadata
+    long_history = 130
 
     def create(self, db: Database) -> SqlTaskRepository:
         return SqlTaskRepository(db.engine)
@@ -41,6 +42,7 @@ class TestSqlTasks(TaskRepositorySuite):
 
 class TestDocumentTasks(TaskRepositorySuite):
     providers = ["sqlite"]
+    long_history = 130
 
     def schema(self, db: Database) -> None:
         create_tables(db.engine)
@@ -63,6 +65,7 @@ class TestMemoryGuestSessions(GuestSessionsSuite):
 class TestSqlGuestSessions(GuestSessionsSuite):
     providers = SQL
     schema = guests_sql.metadata
+    long_history = 130
     supports = {"raw"}
 
     def create(self, db: Database, ttl: timedelta) -> SqlGuestSessions:
@@ -90,6 +93,7 @@ class TestMemoryInvitationOutbox(InvitationOutboxSuite):
 class TestSqlInvitationOutbox(InvitationOutboxSuite):
     providers = SQL
     schema = outbox_sql.metadata
+    long_history = 130
     supports = {"raw"}
 
     def create(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from storeproof.suites.kit.clock import MINUTE, START
+from storeproof.suites.kit.names import own_words
 from storeproof.suites.user_tasks.checks import MAX_CHARS
 from storeproof.suites.user_tasks.hashes import hash_of
 from storeproof.suites.user_tasks.records import Actor, Event, Invitation, Task
@@ -21,6 +22,8 @@ NAMES = [
 
 U+FF5E sorts before an emoji by code point, and after it in UTF-16.
 """
+WORDS = ["a", *own_words("events tasks task origin callback token sessions due queue")]
+
 SPLITS = [("a", f"b{mark}c") for mark in ("", ":", "/", "|")]
 SPLITS += [(f"a{mark}b", "c") for mark in ("", ":", "/", "|")]
 """Distinct pairs of names that become one if they are joined carelessly."""

@@ -16,6 +16,7 @@ class TestMemoryWorkflowState(WorkflowStateSuite):
 
 class TestFileWorkflowState(WorkflowStateSuite):
     providers = ["files"]
+    long_history = 130
 
     def create(self, db: Database) -> FileCheckpointStore:
         return FileCheckpointStore(db.path)
@@ -24,6 +25,7 @@ class TestFileWorkflowState(WorkflowStateSuite):
 class TestSqlWorkflowState(WorkflowStateSuite):
     providers = SQL
     schema = metadata
+    long_history = 130
 
     def create(self, db: Database) -> SqlCheckpointStore:
         return SqlCheckpointStore(db.engine)

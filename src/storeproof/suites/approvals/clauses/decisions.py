@@ -10,6 +10,7 @@ import pytest
 from storeproof import clause
 from storeproof.suites.approvals.clauses.samples import (
     CLOSED,
+    CONSUMER,
     DIGEST,
     STATES,
     WRONG_DIGESTS,
@@ -34,9 +35,12 @@ from storeproof.suites.kit.clauses.assertions import (
 from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.names import LOOKALIKES
+from storeproof.suites.kit.names import LOOKALIKES, own_words
 
 DECISIONS: dict[str, Status] = {"approve": "approved", "deny": "denied"}
+
+WORDS = own_words("consumed version approvals approval pending approved denied")
+NAMES = [*LOOKALIKES, *WORDS]
 
 
 class Decisions:
@@ -64,7 +68,7 @@ class Decisions:
 
     @clause("APPROVAL-01")
     def test_names_are_kept_and_matched_exactly(self, store: ApprovalStore) -> None:
-        records = [replace(request(name), subject=name, requested_by=name) for name in LOOKALIKES]
+        records = [replace(request(name), subject=name, requested_by=name) for name in NAMES]
         for record in records:
             expect(store, creating(record), record)
 
@@ -76,6 +80,19 @@ class Decisions:
             spent = replace(spent, version=2, consumed_by=name, consumed_at=START)
             expect(store, call("consume", name, 1, DIGEST, name), Receipt(spent, False))
             assert store.get(name) == spent
+
+    @clause("APPROVAL-01-FAR")
+    def test_after_many_requests_the_oldest_are_still_taken_and_still_spent(
+        self, store: ApprovalStore, clock: Clock, far: int
+    ) -> None:
+        records = [prepared(store, clock, state, state) for state in STATES]
+        for number in range(far):
+            store.create(request(f"id {number}"))
+
+        for record in records:
+            expect_refusal(store, creating(request(record.id)), Conflict, record)
+        expect(store, call("consume", "consumed", 1, DIGEST, CONSUMER), Receipt(records[-1], True))
+        expect(store, call("consume", "consumed", 1, DIGEST, "another"), WrongState)
 
     @clause("APPROVAL-02")
     def test_create_refuses_all_but_a_well_formed_untouched_request(

@@ -34,6 +34,7 @@ class Step:
     version_off: int
     digest: str
     by: str
+    comment: str | None
 
 
 WALKS = Walks(
@@ -45,6 +46,7 @@ WALKS = Walks(
         "version_off": [*[0] * 8, -1, 1],
         "digest": [*[DIGEST] * 4, WRONG_DIGESTS[1]],
         "by": ["first", "first", "first", "second"],
+        "comment": [None, "", "why"],
     },
     histories=12,
 )
@@ -82,9 +84,9 @@ def play(steps: Iterator[Step], store: ApprovalStore, clock: Clock) -> None:
                 answer, after = consumption(record, version, step.digest, step.by, clock.now)
         else:
             version = (record.version if record else 0) + step.version_off
-            action = transitions(id, version)[step.call]
+            action = transitions(id, version, step.by, step.comment)[step.call]
             if record:
-                answer, after = transition(record, cast(Status, step.call), version, clock.now)
+                answer, after = transition(record, step, version, clock.now)
 
         expect(store, action, answer, f"at {clock.now}")
         expect_stored(store, id, after, action)
@@ -103,14 +105,16 @@ def onward(newest: list[Approval], now: datetime) -> str:
 
 
 def transition(
-    record: Approval, status: Status, version: int, now: datetime
+    record: Approval, step: Step, version: int, now: datetime
 ) -> tuple[object, Approval]:
     """The answer, and the record afterwards."""
+    status = cast(Status, step.call)
     open_to = ["approved", "denied"] if now < record.expires_at else ["timed_out"]
     if version != record.version:
         return Conflict, record
     if record.status == "pending" and status in open_to:
-        return closed(record, status, now), closed(record, status, now)
+        after = closed(record, status, now, step.by, step.comment)
+        return after, after
     return WrongState, record
 
 

@@ -24,18 +24,26 @@ def creating(approval: Approval) -> Call:
     return call("create", approval)
 
 
-def transitions(id: str, version: int) -> dict[str, Call]:
+def transitions(
+    id: str, version: int, by: str = "the decider", comment: str | None = "why"
+) -> dict[str, Call]:
     """By the status that each leads to."""
     return {
-        "approved": call("approve", id, version, "the decider", "why"),
-        "denied": call("deny", id, version, "the decider", "why"),
+        "approved": call("approve", id, version, by, comment),
+        "denied": call("deny", id, version, by, comment),
         "timed_out": call("time_out", id, version),
     }
 
 
-def closed(record: Approval, status: Status, now: datetime) -> Approval:
+def closed(
+    record: Approval,
+    status: Status,
+    now: datetime,
+    by: str | None = "the decider",
+    comment: str | None = "why",
+) -> Approval:
     """What one of `transitions` makes of a pending record."""
-    by, comment = (None, None) if status == "timed_out" else ("the decider", "why")
+    by, comment = (None, None) if status == "timed_out" else (by, comment)
     return replace(record, status=status, version=1, decided_by=by, decided_at=now, comment=comment)
 
 

@@ -24,8 +24,12 @@ from storeproof.suites.kit.clauses.samples import (
 )
 from storeproof.suites.kit.clock import START, TICK
 from storeproof.suites.kit.errors import Conflict
+from storeproof.suites.kit.names import own_words
 
 Open = Callable[[], AuditStore]
+
+WORDS = own_words("head ids events event stream streams audit hash")
+STREAMS = [*NAMES, *WORDS]
 
 
 class Calls:
@@ -58,10 +62,10 @@ class Calls:
     @clause("AUDIT-02")
     def test_each_stream_starts_at_one_and_cites_its_own_hashes(self, store: AuditStore) -> None:
         for id in "first", "second":
-            for stream in NAMES:
+            for stream in STREAMS:
                 Builder(stream, id).append_to(store)
 
-        for stream in NAMES:
+        for stream in STREAMS:
             first, second = store.read(stream)
             assert (first.seq, first.prev_hash) == (1, None)
             assert (second.seq, second.prev_hash) == (2, first.hash)
@@ -126,12 +130,26 @@ class Calls:
 
     @clause("AUDIT-04")
     def test_ids_match_exactly(self, store: AuditStore) -> None:
-        pairs = [("stream", id) for id in NAMES] + [("s:t", "u"), ("s", "t:u"), ("s:", "tu")]
+        pairs = [("stream", id) for id in STREAMS] + [("s:t", "u"), ("s", "t:u"), ("s:", "tu")]
 
         for stream, id in pairs:
             Builder(stream, id).append_to(store)
 
-        assert [event.id for event in store.read("stream")] == NAMES
+        assert [event.id for event in store.read("stream")] == STREAMS
+
+    @clause("AUDIT-04-FAR")
+    def test_a_long_stream_reads_whole_and_still_refuses_its_oldest_ids(
+        self, store: AuditStore, open_store: Open, far: int
+    ) -> None:
+        events = fill(store, "stream", far)
+
+        for handle in store, open_store():
+            for old in events[0], events[1], events[far // 2]:
+                with refused(Conflict, lambda: store.head("stream")):
+                    Builder("stream", old.id).append_to(handle)
+        assert store.read("stream") == events
+        assert store.read("stream", 1, far - 2) == events[1:-1]
+        assert store.read("stream", far - 1) == [store.head("stream")] == events[-1:]
 
     @clause("AUDIT-05")
     def test_whatever_build_raises_escapes_as_it_is_and_leaves_no_gap(
@@ -210,6 +228,16 @@ class Calls:
 
         assert store.read("stream") == appended
         assert appended in ([], chain(builder))
+
+    @clause("AUDIT-07")
+    def test_a_cursor_beyond_all_that_the_store_holds_gives_nothing(
+        self, store: AuditStore
+    ) -> None:
+        assert store.read("stream", 1) == []
+        fill(store, "stream", 2)
+
+        for after in 2, 3, 10**9:
+            assert store.read("stream", after) == store.read("stream", after, 1) == []
 
     @clause("AUDIT-07")
     def test_pages_are_exact_slices(self, store: AuditStore) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product, starmap
 from typing import Any
 
 import pytest
@@ -20,8 +20,12 @@ from storeproof.suites.kit.clauses.samples import (
     spoil,
 )
 from storeproof.suites.kit.clock import SECOND, TICK, Clock
+from storeproof.suites.kit.names import own_words
 
 AMPLE = 1000
+
+WORDS = own_words("messages parts conversations conversation chat history")
+IDS = [*NAMES, *WORDS]
 
 
 def batch(name: str, count: int = 1) -> list[Message]:
@@ -74,10 +78,10 @@ class Calls:
 
     @clause("CHAT-01")
     def test_ids_match_exactly_and_never_affect_each_other(self, store: ChatMemory) -> None:
-        for id in NAMES:
+        for id in IDS:
             store.append(id, batch(id))
 
-        for id in NAMES:
+        for id in IDS:
             assert store.messages(id) == batch(id)
             store.delete(id)
             assert store.messages(id) == []
@@ -92,6 +96,23 @@ class Calls:
             unchanged=lambda: store.conversations(AMPLE),
         )
 
+    @clause("CHAT-01-FAR")
+    def test_a_long_history_among_many_conversations_is_kept_listed_and_deleted_whole(
+        self, store: ChatMemory, clock: Clock, far: int
+    ) -> None:
+        ids = ["long", *(f"id {number}" for number in range(far))]
+        for id in ids:
+            store.append(id, batch(id, far if id == "long" else 1))
+            clock.advance(TICK)
+
+        assert store.conversations(far + 2) == ids[::-1]
+        assert store.conversations(2, far) == ["long"]
+        store.append("long", batch("last"))
+        assert store.messages("long") == batch("long", far) + batch("last")
+        store.delete("long")
+        store.append("long", batch("anew"))
+        assert store.messages("long") == batch("anew")
+
     @clause("CHAT-02")
     def test_messages_round_trip(self, store: ChatMemory) -> None:
         labels = [text[:300] for text in TEXTS]
@@ -101,6 +122,8 @@ class Calls:
         messages = [Message(role, "text") for role in ["system", "tool", "USER", "judge", *labels]]
         messages += [Message("user", text) for text in TEXTS]
         messages += [Message("user", "", some) for some in (None, (), tuple(parts), tuple(mixed))]
+        kinds = None, (), (parts[5],), (parts[0], parts[-1])
+        messages += starmap(Message, product(["", "user", "tool"], ["", "text"], kinds))
 
         store.append("id", messages)
 
@@ -200,12 +223,12 @@ class Calls:
     def test_pages_are_exact_slices_with_ties_in_order_of_id(
         self, store: ChatMemory, clock: Clock
     ) -> None:
-        for id in NAMES:
+        for id in IDS:
             store.append(id, batch("tied"))
         clock.advance(TICK)
         for id in "m2", "m10", "m3":
             store.append(id, batch("later", 2))
-        expected = ["m10", "m2", "m3", *sorted(NAMES)]
+        expected = ["m10", "m2", "m3", *sorted(IDS)]
 
         assert store.conversations(2) == expected[:2]
         for offset in 0, 1, 5, len(expected) - 1, len(expected), AMPLE:
@@ -221,6 +244,16 @@ class Calls:
                 with refused(ValueError, lambda: store.conversations(AMPLE)):
                     store.conversations(limit, offset)
             store.append(id, batch(id))
+
+    @clause("CHAT-06")
+    def test_an_offset_beyond_all_that_the_store_holds_gives_nothing(
+        self, store: ChatMemory
+    ) -> None:
+        assert store.conversations(1, 1) == []
+        store.append("id", batch("only"))
+
+        for offset in 1, 2, 10**9:
+            assert store.conversations(1, offset) == store.conversations(AMPLE, offset) == []
 
     @clause("CHAT-09")
     def test_a_batch_that_breaks_off_midway_leaves_no_trace(

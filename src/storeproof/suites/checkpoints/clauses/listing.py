@@ -1,15 +1,13 @@
 """Listing, without the metadata filter's own rules."""
 
 from collections import defaultdict
+from itertools import product
 from typing import Any
 
 from storeproof.suites.checkpoints.contract import documented, undocumented
 from storeproof.suites.checkpoints.drafts import CHILD, OTHER, THREAD, at
 from storeproof.suites.checkpoints.driver import Driver
 from storeproof.suites.checkpoints.views import address, assert_same, brief, number, numbers, whole
-
-LONG = 110
-"""More than a default limit or a page of 100."""
 
 
 class Listing:
@@ -32,11 +30,18 @@ class Listing:
             assert saver.listing(config) == [], config
 
     @undocumented("CKPT-LIST-01")
-    def test_a_long_history_lists_completely(self, saver: Driver) -> None:
-        for n in range(1, LONG + 1):
-            saver.add(n, {})
+    def test_a_long_history_lists_completely(self, saver: Driver, far: int) -> None:
+        oldest = newest = saver.add(
+            1, {"carried": ["from the first"]}, metadata={"source": "input"}
+        )
+        saver.write(oldest, [("items", "on the first")])
+        for n in range(2, far + 1):
+            newest = saver.add(n, {}, parent=newest)
 
-        assert numbers(saver.listing(at())) == list(range(LONG, 0, -1))
+        assert numbers(saver.listing(at())) == list(range(far, 0, -1))
+        assert numbers(saver.listing(at(), filter={"source": "input"}, limit=1)) == [1]
+        assert numbers(saver.listing(at(), before=at(number=3), limit=1)) == [2]
+        assert [brief(saver.read(oldest)), brief(saver.get(at()))] == [brief(oldest), brief(newest)]
 
     @undocumented("CKPT-LIST-02")
     def test_omitting_the_namespace_lists_them_all_descending_overall(self, saver: Driver) -> None:
@@ -76,6 +81,31 @@ class Listing:
         assert numbers(saver.listing(at(), filter=inputs, before=at(number=4), limit=2)) == [3, 1]
         assert numbers(saver.listing(at(), filter=inputs, limit=0)) == []
 
+    @documented("CKPT-LIST-03")
+    def test_filter_before_and_limit_hold_in_every_combination(self, saver: Driver) -> None:
+        for n in range(1, 7):
+            saver.add(n, {}, ns=CHILD, metadata={"source": "input" if n % 2 else "loop"})
+
+        for ns, odd, bound, limit in product([CHILD, None], [False, True], [None, 5], [None, 1]):
+            found = saver.listing(
+                at(THREAD, ns),
+                filter={"source": "input"} if odd else None,
+                before=at(THREAD, CHILD, bound) if bound else None,
+                limit=limit,
+            )
+            due = [n for n in range((bound or 7) - 1, 0, -1) if n % 2 or not odd]
+            assert numbers(found) == due[:limit], (ns, odd, bound, limit)
+
+    @documented("CKPT-LIST-04")
+    def test_before_may_be_beyond_all_that_the_saver_holds(self, saver: Driver) -> None:
+        assert saver.listing(at(), before=at(number=9)) == []
+        saver.chain([2, 3, 4])
+
+        for config, limit in product([at(), at(THREAD, None)], [None, 2]):
+            above = saver.listing(config, before=at(number=0xFFFF), limit=limit)
+            assert numbers(above) == [4, 3, 2][:limit], config
+            assert saver.listing(config, before=at(number=1), limit=limit) == [], config
+
     @documented("CKPT-LIST-04")
     def test_before_keeps_exactly_the_smaller_ids(self, saver: Driver) -> None:
         """`before` keeps exactly the smaller ids, whether or not its own is stored, so paging loses
@@ -106,8 +136,10 @@ class Listing:
     def test_a_none_config_covers_every_thread(self, saver: Driver) -> None:
         """A None config covers every thread, and honours the other arguments."""
         assert saver.listing(None) == []
+        saver.add(1, metadata={"kind": "odd"})
+        assert numbers(saver.listing(None, before=at(number=9))) == [1]
         root, child, other = (THREAD, ""), (THREAD, CHILD), (OTHER, "")
-        for (thread, ns), stored in {root: [1, 4, 7], child: [2, 5], other: [1, 3, 6]}.items():
+        for (thread, ns), stored in {root: [4, 7], child: [2, 5], other: [1, 3, 6]}.items():
             for n in stored:
                 saver.add(n, thread=thread, ns=ns, metadata={"kind": "odd" if n % 2 else "even"})
 

@@ -14,9 +14,12 @@ from storeproof.suites.checkpoints.contract import undocumented
 from storeproof.suites.checkpoints.drafts import THREAD, Draft, at, task_id
 from storeproof.suites.checkpoints.driver import Driver, refusal
 from storeproof.suites.checkpoints.views import address, brief
+from storeproof.suites.kit.names import own_words
 
 PLAIN = [("a", ""), ("a", "b"), ("b", "a"), ("ab", ""), ("a", "bc"), ("ab", "c")]
+WORDS = own_words("writes checkpoints checkpoint blobs metadata latest threads")
 CONFUSABLE = {
+    "words": [pair for word in WORDS for pair in [(word, ""), ("a", word)]],
     "separators": [
         *((f"a{mark}b", "c") for mark in [":", "::", "|", "/", "$", "#", "_", "-", "."]),
         *(("a", f"b{mark}c") for mark in [":", "::", "|", "/", "$", "#", "_", "-", "."]),

@@ -38,7 +38,10 @@ from storeproof.suites.kit.clauses.assertions import (
 from storeproof.suites.kit.clauses.secrecy import marked
 from storeproof.suites.kit.clock import MINUTE, START, Clock
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.names import LOOKALIKES
+from storeproof.suites.kit.names import LOOKALIKES, own_words
+
+WORDS = own_words("arguments sealed continuations continuation pending claimed expired")
+NAMES = [*LOOKALIKES, *WORDS]
 
 
 class Creation:
@@ -64,11 +67,11 @@ class Creation:
 
     @clause("CONT-01")
     def test_names_are_kept_and_matched_exactly(self, store: ContinuationStore) -> None:
-        for name in LOOKALIKES:
+        for name in NAMES:
             record = paused(name, marked(name))
             expect(store, creating(record, marked(name)), record)
 
-        for name in LOOKALIKES:
+        for name in NAMES:
             claimed = effect("claim", paused(name, marked(name)), START, name)
             expect(store, operation("claim", name, 0, name), Claim(claimed, marked(name)))
             closed = effect("abandon", claimed, START, name)

@@ -10,6 +10,7 @@ import pytest
 
 from storeproof import clause
 from storeproof.suites.continuations.clauses.samples import (
+    ARGUMENTS,
     ROUTES,
     creating,
     effect,
@@ -109,6 +110,16 @@ class Model:
     ) -> None:
         LISTING.play(player)
 
+    @clause("CONT-11")
+    def test_a_cutoff_beyond_all_that_the_store_holds_gives_all_or_nothing(
+        self, store: ContinuationStore, clock: Clock
+    ) -> None:
+        expect(store, call("stale_claims", DEADLINE, 1), [])
+        only = claimed_at(store, clock, "id", START)
+
+        expect(store, call("stale_claims", DEADLINE, 1), [only])
+        expect(store, call("stale_claims", START - MINUTE, 1), [])
+
     @clause("CONT-12")
     def test_sweep_expires_and_counts_exactly_the_due_pending_records(
         self, store: ContinuationStore, clock: Clock
@@ -134,6 +145,21 @@ class Model:
         self, player: Callable[[Iterator[Step]], None]
     ) -> None:
         SWEEPING.play(player)
+
+    @clause("CONT-12-FAR")
+    def test_among_many_records_the_oldest_are_still_taken_and_listed_and_one_sweep_gets_all(
+        self, store: ContinuationStore, clock: Clock, far: int
+    ) -> None:
+        oldest = [prepared(store, clock, id, id) for id in ("claimed", "completed")]
+        for number in range(far):
+            store.create(paused(f"id {number}"), ARGUMENTS)
+        newest = claimed_at(store, clock, "the newest", START + MINUTE)
+
+        for record in oldest:
+            expect(store, creating(paused(record.id)), Conflict)
+        with at(clock, DEADLINE):
+            expect(store, call("stale_claims", DEADLINE, 2), [oldest[0], newest])
+            expect(store, call("sweep"), far)
 
     @clause("CONT-13")
     def test_any_history_matches_the_model_and_releases_arguments_at_most_once(

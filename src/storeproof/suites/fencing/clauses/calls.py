@@ -96,6 +96,20 @@ class Calls:
 
         assert refusal("first") == refusal("second")
 
+    @clause("FENCE-02-FAR")
+    def test_a_lease_that_was_lost_many_takeovers_ago_is_still_lost(
+        self, store: Fence, leases: LeaseStore, checkpoints: CheckpointStore, clock: Clock, far: int
+    ) -> None:
+        lease = leases.acquire("key", "first", MINUTE)
+        writer = store.fenced(lease)
+        assert_writes_work(writer, leases, checkpoints)
+        for _ in range(far):
+            clock.advance(MINUTE)
+            lease = leases.acquire("key", "first", MINUTE)
+
+        assert_writes_fail(LeaseLost, lambda: writer, leases, checkpoints)
+        assert_writes_work(store.fenced(lease), leases, checkpoints)
+
     @clause("FENCE-03")
     def test_a_lease_for_another_key_is_a_value_error_live_or_not(
         self, store: Fence, leases: LeaseStore, checkpoints: CheckpointStore, clock: Clock

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from operator import methodcaller as call
 from typing import Any
 from uuid import UUID
@@ -226,6 +227,24 @@ class Dependencies:
 
         assert (reread(store, children), [store.history(child.id) for child in children]) == before
         assert store.counts()["children", State.CANCELLED] == len(children)
+
+    @clause("JOB-DEP-14")
+    def test_always_due_and_each_way_for_a_parent_to_end_hold_in_every_combination(
+        self, store: JobStore, given: Given
+    ) -> None:
+        options = list(product([False, True], [EARLY, LATE]))
+        for how in ["succeed", *BAD_ENDS]:
+            parent, end = doomed(store, given, how)
+            waiting = [given.child(parent, always=always, due=due) for always, due in options]
+            end()
+
+            for child, (always, due) in zip(waiting, options, strict=True):
+                late = given.child(parent, always=always, due=due)
+                if always or how == "succeed":
+                    expected = [requeued(child, max(due, SOON)), requeued(late, due)]
+                else:
+                    expected = [orphaned(child, SOON), orphaned(replace(late, due=due), NOW)]
+                assert [read(store, child), late] == expected, (how, always, due)
 
 
 def doomed(store: JobStore, given: Given, how: str) -> tuple[Job, Callable[[], object]]:

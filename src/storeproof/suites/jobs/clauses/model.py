@@ -49,6 +49,7 @@ ACTIONS = ["settle", "settle", "enqueue", "enqueue", "enqueue", "claim", "heartb
 ACTIONS += ["cancel", "tag", "configure", "schedule", "purge", "look"]
 
 QUEUES = ["a", "A"]
+KINDS = ["mail", "report"]
 WORKERS = ["first", "second"]
 TAGS = ["x", "y", "z"]
 ERRORS = (TooLarge, UnknownParent, ValueError)
@@ -135,7 +136,8 @@ class Twins:
         parents = [self._pick() for _ in range(self._dice.choice([0, 0, 1, 1, 2]))]
         new = self._given.new(
             queue=self._dice.choice(QUEUES),
-            due=self._near(),
+            kind=self._dice.choice(KINDS),
+            due=self._near() + self._dice.choice([timedelta(0)] * 3 + [MINUTE]),
             tags=self._some(TAGS),
             parents=parents and [*parents, *self._some(blocked)],
             always=self._dice.random() < 0.3,
@@ -222,10 +224,13 @@ class Twins:
             "queue": self._dice.choice(QUEUES),
             "schedule": self._dice.choice(QUEUES),
             "tags": self._some(TAGS),
+            "kind": self._dice.choice(KINDS),
             "newest_first": True,
             "limit": 2,
         }
-        self._both("find", **dict(self._some(list(filters.items()))))
+        self._both(
+            "find", **{name: one for name, one in filters.items() if self._dice.random() < 0.35}
+        )
         self._both("counts")
         for method in "get", "history", "output":
             self._both(method, self._pick())

@@ -1,17 +1,20 @@
 """Retention."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from operator import methodcaller as call
 
-from storeproof import clause
+from storeproof import Database, clause
 from storeproof.suites.jobs.clauses.given import (
     EARLY,
     LATE,
+    LEASE,
     LIMITS,
     MANY,
     NOW,
     QUEUE,
     SOON,
+    WORKER,
     Given,
     report,
     requeued,
@@ -20,11 +23,16 @@ from storeproof.suites.jobs.clauses.given import (
 )
 from storeproof.suites.jobs.clauses.looks import each_raises, read
 from storeproof.suites.jobs.contract import JobStore, UnknownParent
-from storeproof.suites.jobs.records import FINAL, Done, Entry, Fail, State
+from storeproof.suites.jobs.records import FINAL, Done, Entry, Fail, Retry, State
 from storeproof.suites.kit.clock import TICK
+from storeproof.suites.kit.raw import dump_tables, forms_found
 
 
 class Purging:
+    def dump(self, db: Database) -> Iterable[object]:
+        """Every stored value, for `raw`. By default, those of the database's tables."""
+        return dump_tables(db.engine)
+
     @clause("JOB-PURGE-01")
     def test_jobs_go_only_if_they_ended_by_the_cutoff_whatever_their_due(
         self, store: JobStore, given: Given
@@ -131,3 +139,31 @@ class Purging:
             freed,
             requeued(tolerant, SOON),
         ]
+
+    @clause("JOB-PURGE-07", needs="raw")
+    def test_no_row_of_a_purged_job_stays_in_storage(
+        self, store: JobStore, given: Given, db: Database
+    ) -> None:
+        tag, detail = "tag-of-the-purged", "detail-of-the-purged"
+        payload, output = b"payload-of-the-purged", b"output-of-the-purged"
+        parent = given.running(tags=[tag], payload=payload)
+        children = [given.child(parent, tags=[tag]) for _ in range(2)]
+        store.settle([report(parent, Retry(EARLY, detail))], NOW)
+        (again,) = store.claim(WORKER, [QUEUE], 1, LEASE, NOW)
+        store.cancel(children[0].id, NOW)
+        store.settle([report(again, Done(output))], NOW)
+        store.cancel(children[1].id, NOW)
+        marks = {payload: "payload", output: "output", detail.encode(): "history"}
+        for job in parent, *children:
+            marks |= {job.id.bytes: "id", str(job.id).encode(): "id"}
+
+        def traces() -> set[str]:
+            values = list(self.dump(db))
+            found = {what for mark, what in marks.items() if forms_found(mark, values)}
+            # A table of distinct tags may keep the name once.
+            tagged = [value for value in values if forms_found(tag.encode(), [value])]
+            return found | ({"tags"} if len(tagged) > 1 else set())
+
+        assert traces(), "The dump shows nothing of the jobs. Define dump(self, db) so that it does"
+        assert store.purge(FINAL, NOW, MANY) == 3
+        assert traces() == set()

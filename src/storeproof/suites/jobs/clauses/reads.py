@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import combinations, product
 from typing import Any
 from uuid import UUID
 
 from storeproof import clause
 from storeproof.suites.jobs.clauses.given import (
+    DEADLINE,
     EARLY,
+    LEASE,
     LIMITS,
     MANY,
     NOW,
@@ -24,8 +27,10 @@ from storeproof.suites.jobs.clauses.looks import claim, ids, read
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import FINAL, Done, State
 from storeproof.suites.kit.clock import SECOND, TICK
+from storeproof.suites.kit.names import own_words
 
 PATTERNS = ["a%", "a_", "ab", "a", "a\\b", "[a]", "a,b", "a'\"b"]
+WORDS = own_words("paused jobs pending PENDING running queue queues tags schedules feed cap")
 
 
 class Tags:
@@ -105,6 +110,24 @@ class Reads:
             others = store.find(queue="parents") if job.state is State.PENDING else []
             assert store.find(state=job.state) == [*others, job]
 
+    @clause("JOB-READ-02")
+    def test_a_name_may_be_a_word_that_a_store_uses_itself(
+        self, store: JobStore, given: Given
+    ) -> None:
+        names = ["a", *WORDS]
+        jobs = [given.job(queue=name, kind=name, tags=[name]) for name in names]
+        for name in names:
+            store.put_schedule(replace(SCHEDULE, name=name))
+            store.set_cap(name, 1)
+
+        assert store.counts() == {(name, State.PENDING): 1 for name in names}
+        assert [schedule.name for schedule in store.schedules()] == sorted(names)
+        for name, job in zip(names, jobs, strict=True):
+            assert store.find(queue=name) == store.find(kind=name) == [job]
+            assert store.find(tags=[name]) == [job]
+            assert ids(store.claim(name, [name], MANY, LEASE, NOW)) == [job.id]
+        assert store.expire(names, [], MANY, DEADLINE) == len(names)
+
     @clause("JOB-READ-03")
     def test_filters_combine_with_and_and_every_listed_tag_is_required(
         self, store: JobStore, given: Given
@@ -135,6 +158,15 @@ class Reads:
             assert ids(store.find(**fewer)) == [match, near_miss], f"without {dropped}"
         assert ids(store.find(tags=["c", "b"])) == [match]
         assert len(store.find(tags=[])) == 6
+
+        jobs = store.find()
+        for unset, newest_first in product(combinations(near_misses, 3), [False, True]):
+            fewer = {name: value for name, value in filters.items() if name not in unset}
+            passing = [match, *(near_misses[name] for name in unset)]
+            cursor = jobs[-1] if newest_first else jobs[0]
+            order = [id for id in passing[:: -1 if newest_first else 1] if id != cursor.id]
+            page = store.find(**fewer, after=cursor.seq, newest_first=newest_first, limit=2)
+            assert ids(page) == order[:2], (fewer, newest_first)
 
     @clause("JOB-READ-04")
     def test_the_order_is_by_seq_whatever_was_updated(self, store: JobStore, given: Given) -> None:
@@ -168,6 +200,40 @@ class Reads:
         store.purge(FINAL, NOW, 1)
         assert store.find(after=jobs[4].seq) == jobs[5:]
         assert store.find(after=jobs[4].seq, newest_first=True) == jobs[3::-1]
+
+    @clause("JOB-READ-05")
+    def test_a_cursor_beyond_all_that_the_store_holds_gives_all_or_nothing(
+        self, store: JobStore, given: Given
+    ) -> None:
+        assert store.find(after=1) == store.find(after=1, newest_first=True) == []
+        jobs = [given.job(), given.job()]
+        below, above = jobs[0].seq - 1, jobs[-1].seq + MANY
+
+        for queue in None, QUEUE:
+            page = partial(store.find, queue=queue)
+            assert (page(after=below), page(after=above)) == (jobs, [])
+            assert page(after=above, newest_first=True) == jobs[::-1]
+            assert page(after=below, newest_first=True) == []
+
+    @clause("JOB-READ-05-FAR")
+    def test_many_jobs_hide_no_other_from_a_filter_a_claim_a_purge_or_a_duplicate(
+        self, store: JobStore, given: Given, far: int
+    ) -> None:
+        oldest, parent = given.final(State.FAILED, kind="rare"), given.running()
+        store.put_schedule(SCHEDULE)
+        ticks = [SOON + number * SECOND for number in range(1, far + 1)]
+        assert len(store.mint(SCHEDULE.name, EARLY, ticks[-1], ticks, NOW) or []) == far
+        newest = given.job(kind="rare", tags=["rare"], parents=[parent.id])
+
+        assert store.enqueue(given.new(id=oldest.id), NOW) is False
+        assert store.find(kind="rare") == [oldest, newest]
+        assert store.find(kind="rare", newest_first=True) == [newest, oldest]
+        assert store.find(tags=["rare"], limit=1) == [newest]
+        assert store.counts()[QUEUE, State.PENDING] == far
+        assert store.settle([report(parent, Done())], NOW) == [True]
+        assert claim(store) == [newest.id]
+        store.cancel(given.job().id, NOW)
+        assert store.purge(FINAL, NOW, MANY) == 3
 
     @clause("JOB-READ-06")
     def test_a_page_is_filled_up_to_its_limit_however_many_tags_each_job_has(

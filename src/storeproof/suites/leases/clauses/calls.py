@@ -9,8 +9,11 @@ from storeproof import clause
 from storeproof.suites.kit.clauses.base import refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK, Clock
 from storeproof.suites.kit.errors import Conflict
-from storeproof.suites.kit.names import BAD_NAMES, LOOKALIKES
+from storeproof.suites.kit.names import BAD_NAMES, LOOKALIKES, own_words
 from storeproof.suites.leases.contract import Lease, LeaseStore
+
+WORDS = own_words("token owner lease leases tokens progress expires_at counter")
+KEYS = [*LOOKALIKES, *WORDS]
 
 
 class Calls:
@@ -90,7 +93,7 @@ class Calls:
 
     @clause("LEASE-01")
     def test_keys_match_exactly_and_never_affect_each_other(self, store: LeaseStore) -> None:
-        keys = [*LOOKALIKES, "a ", " a"]
+        keys = [*KEYS, "a ", " a"]
         leases = [store.acquire(key, key, MINUTE) for key in keys]
         assert [(lease.key, lease.owner) for lease in leases] == [(key, key) for key in keys]
 
@@ -156,6 +159,22 @@ class Calls:
                 store.release(lease)
             else:
                 clock.advance(MINUTE)
+
+    @clause("LEASE-04-FAR")
+    def test_a_lease_outlasts_many_others_and_no_token_of_long_ago_returns(
+        self, store: LeaseStore, clock: Clock, far: int
+    ) -> None:
+        oldest = store.acquire("oldest", "first", (far + 1) * MINUTE)
+        tokens = set()
+        for number in range(far):
+            store.acquire(f"key {number}", "first", far * MINUTE)
+            tokens.add(store.acquire("key", "same owner", MINUTE).token)
+            clock.advance(MINUTE)
+
+        assert len(tokens) == far
+        assert store.current("oldest") == oldest
+        with refused(Conflict, lambda: store.current("oldest")):
+            store.acquire("oldest", "second", MINUTE)
 
     @clause("LEASE-05")
     def test_renew_counts_from_now_and_replaces_progress(

@@ -17,6 +17,7 @@ from storeproof.suites.kit.clauses.samples import (
 )
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
+from storeproof.suites.kit.names import own_words
 from storeproof.suites.outbox.clauses.scenes import (
     AMPLE,
     add,
@@ -36,6 +37,9 @@ FINISHES: dict[str, Move] = {
     "give up": lambda store, id, attempt: store.fail(id, attempt, "new error", retry=False),
 }
 MOVES: dict[str, Move] = {**FINISHES, "mark_ready": lambda store, id, _: store.mark_ready(id)}
+
+WORDS = own_words("status event_key entries entry outbox staged pending sending sent dead")
+IDS = [*NAMES, *WORDS]
 
 
 class Entries:
@@ -67,13 +71,14 @@ class Entries:
         self, store: Outbox, clock: Clock
     ) -> None:
         # Each name is one entry's id and another's event key.
-        pairs = zip(NAMES, [*NAMES[1:], NAMES[0]], strict=True)
+        pairs = zip(IDS, [*IDS[1:], IDS[0]], strict=True)
         entries = [Entry(id, key, id.encode(), clock(), Status.STAGED) for id, key in pairs]
         assert [store.add(one.id, one.event_key, one.payload) for one in entries] == entries
 
         for entry in entries:
             assert shown(store, entry) == [entry, entry]
             assert store.mark_ready(entry.id) == replace(entry, status=Status.PENDING)
+        assert [entry.id for entry in by_id(store.in_status(Status.PENDING, AMPLE))] == sorted(IDS)
 
     @clause("OUTBOX-01")
     def test_every_operation_refuses_a_bad_name(self, store: Outbox) -> None:
@@ -124,6 +129,25 @@ class Entries:
         assert [len(store.in_status(status, AMPLE)) for status in Status] == [1] * len(Status)
         new = store.add("new id", "new key", b"")
         assert shown(store, new) == [new, new]
+
+    @clause("OUTBOX-02-FAR")
+    def test_many_entries_hide_neither_an_old_duplicate_nor_an_eligible_entry(
+        self, store: Outbox, clock: Clock, far: int
+    ) -> None:
+        sent = store.mark_sent(sending(store, "a sent one").id, 1)
+        first = sending(store, "a lapsed one")
+        clock.advance(MINUTE)
+        staged = [add(store, f"staged {number}", ready=False) for number in range(far)]
+        clock.advance(MINUTE)
+        last = add(store, "the last")
+
+        for id, key in (sent.id, "new key"), ("new id", sent.event_key):
+            with refused(Conflict, partial(shown, store, sent)):
+                store.add(id, key, b"")
+        assert by_id(store.in_status(Status.STAGED, far + 1)) == by_id(staged)
+        assert (store.in_status(Status.SENT, 1), store.lapsed(1)) == ([sent], [first])
+        taken = by_id(store.claim("second", 2, MINUTE))
+        assert taken == [claimed(entry, "second", clock()) for entry in (first, last)]
 
     @clause("OUTBOX-03")
     def test_an_unknown_id_is_not_found_whatever_the_attempt(self, store: Outbox) -> None:

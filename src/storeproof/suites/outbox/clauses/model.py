@@ -31,6 +31,7 @@ class Step:
     """How far the attempt is behind the entry's. In an add: 0 is new, 1 repeats an id, -1 a key."""
     ready: bool
     limit: int
+    ttl: timedelta
 
 
 WALKS = Walks(
@@ -42,6 +43,7 @@ WALKS = Walks(
         "behind": [0, 0, 0, 0, 0, 1, -1],
         "ready": [True, True, False],
         "limit": [1, 2, AMPLE],
+        "ttl": [MINUTE, MINUTE, TICK, 2 * MINUTE],
     },
     histories=4,
 )
@@ -67,9 +69,11 @@ def play(steps: Iterator[Step], store: Outbox, clock: Clock) -> None:
         if step.call == "claim":
             ready = [one for one in newest if one.status in (Status.PENDING, Status.RETRYABLE)]
             eligible = by_id(ready + lapsed(newest, now))
-            taken = by_id(store.claim(f"worker {number}", step.limit, MINUTE))
+            taken = by_id(store.claim(f"worker {number}", step.limit, step.ttl))
             ids = [entry.id for entry in taken]
-            chosen = [claimed(one, f"worker {number}", now) for one in eligible if one.id in ids]
+            chosen = [
+                claimed(one, f"worker {number}", now, step.ttl) for one in eligible if one.id in ids
+            ]
             assert (taken, len(taken)) == (chosen, min(step.limit, len(eligible)))
             entries.update((entry.id, entry) for entry in chosen)
         else:

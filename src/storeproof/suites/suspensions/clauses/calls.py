@@ -24,7 +24,7 @@ from storeproof.suites.kit.clauses.secrecy import (
     marked,
 )
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
-from storeproof.suites.kit.names import LOOKALIKES
+from storeproof.suites.kit.names import LOOKALIKES, own_words
 from storeproof.suites.kit.secret import Secret
 from storeproof.suites.suspensions.clauses.samples import (
     ENVELOPE,
@@ -37,6 +37,9 @@ from storeproof.suites.suspensions.clauses.samples import (
 from storeproof.suites.suspensions.contract import Suspension, SuspensionStore
 
 OTHERS = ["a rival", WORKER.upper(), WORKER.replace("e", "é"), WORKER[:-1]]
+
+WORDS = own_words("envelope labels claim suspensions suspension sealed")
+NAMES = [*LOOKALIKES, *WORDS]
 
 
 class Calls:
@@ -89,11 +92,11 @@ class Calls:
 
     @clause("SUSPEND-01")
     def test_names_are_kept_and_matched_exactly(self, store: SuspensionStore) -> None:
-        records = [replace(described(name, marked(name)), operation=name) for name in LOOKALIKES]
+        records = [replace(described(name, marked(name)), operation=name) for name in NAMES]
         for record in records:
             expect(store, creating(record, marked(record.id)), record)
 
-        for name, record in zip(LOOKALIKES, records, strict=True):
+        for name, record in zip(NAMES, records, strict=True):
             expect_write(store, call("claim", name, name), replace(record, claimed_by=name))
             expect(store, call("reveal", name, name), marked(name))
             expect(store, call("remove", name), replace(record, claimed_by=name))
@@ -108,6 +111,18 @@ class Calls:
             (label,) = created.labels.items()
             check_rest_kept(*label)
             assert store.get("id") == created
+
+    @clause("SUSPEND-01-FAR")
+    def test_after_many_others_the_oldest_is_still_taken_claimed_and_revealed(
+        self, store: SuspensionStore, far: int
+    ) -> None:
+        oldest = stored(store, by=WORKER)
+        for number in range(far):
+            store.create(described(f"id {number}"), ENVELOPE)
+
+        expect_refusal(store, creating(described()), Conflict, oldest)
+        expect_refusal(store, call("claim", "id", "a rival"), Conflict, oldest)
+        expect_envelope(store, "id")
 
     @clause("SUSPEND-02")
     def test_create_refuses_a_bad_name_a_claim_or_a_digest_that_is_not_the_envelopes(

@@ -13,12 +13,20 @@ import pytest
 from storeproof import Database, clause
 from storeproof.hazards import Race
 from storeproof.suites.kit.clauses.base import ROUNDS, THREADS, all_succeed
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.kit.clock import MINUTE, START, TICK
 from storeproof.suites.kit.raw import forms_found
 from storeproof.suites.user_tasks.dumping import DumpedSuite
 from storeproof.suites.user_tasks.guests.contract import GuestSessions
 from storeproof.suites.user_tasks.records import GuestSession, Invitation
-from storeproof.suites.user_tasks.samples import LONGEST, NAMES, SPLITS, TENANT, new_invitation
+from storeproof.suites.user_tasks.samples import (
+    LONGEST,
+    NAMES,
+    SPLITS,
+    TENANT,
+    WORDS,
+    new_invitation,
+)
 
 TTL = 10 * MINUTE + TICK
 
@@ -35,7 +43,7 @@ ADDRESSES: list[Address] = [
 ]
 
 
-class GuestSessionsSuite(DumpedSuite[GuestSessions]):
+class GuestSessionsSuite(LongHistories, DumpedSuite[GuestSessions]):
     """Enrol with `create(self, db, ttl)`."""
 
     @pytest.fixture
@@ -104,6 +112,28 @@ class GuestSessionsSuite(DumpedSuite[GuestSessions]):
             store.revoke(tenant, task_id)
             assert live(store, held) == [a for a in ADDRESSES if a[:2] not in swept[:count]] * 2
         assert store.resolve(issued(store, new_invitation()), START) is not None
+
+    @clause("TASK-GUEST-05")
+    def test_a_name_may_be_a_word_that_a_store_uses_itself(self, store: GuestSessions) -> None:
+        held = {word: issued(store, new_invitation(word, word)) for word in WORDS}
+
+        for word, credential in held.items():
+            assert store.resolve(credential, START) == session(
+                new_invitation(word, word), START + TTL
+            )
+            store.revoke(TENANT, word)
+            assert store.resolve(credential, START) is None
+
+    @clause("TASK-GUEST-05-FAR")
+    def test_the_oldest_of_many_sessions_still_resolves_and_is_still_swept(
+        self, store: GuestSessions, far: int
+    ) -> None:
+        credentials = [issued(store, new_invitation()) for _ in range(far)]
+        probes = [credentials[0], credentials[far // 2], credentials[-1]]
+
+        assert None not in [store.resolve(credential, START) for credential in probes]
+        store.revoke(TENANT, "task")
+        assert [store.resolve(credential, START) for credential in probes] == [None] * 3
 
     @clause("TASK-GUEST-06")
     def test_an_invitation_sweep_ends_all_its_sessions_and_no_others(

@@ -12,13 +12,14 @@ from storeproof import Database, clause
 from storeproof.hazards import Faulty, Interleave, Race
 from storeproof.suites.kit.cipher import Sealer, throwaway_cipher
 from storeproof.suites.kit.clauses.base import ROUNDS, THREADS, all_succeed
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.kit.clauses.sealing import WatchedCipher, stored_blob
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK
 from storeproof.suites.kit.raw import forms_found
 from storeproof.suites.user_tasks.dumping import DumpedSuite
 from storeproof.suites.user_tasks.outbox.contract import InvitationOutbox
 from storeproof.suites.user_tasks.records import Delivery
-from storeproof.suites.user_tasks.samples import HOUR, LONGEST, NAMES, TENANT, token_of
+from storeproof.suites.user_tasks.samples import HOUR, LONGEST, NAMES, TENANT, WORDS, token_of
 from storeproof.suites.user_tasks.stepping import in_steps
 
 DELAYS = (5 * SECOND, TICK, timedelta(0), *(n * MINUTE + TICK for n in range(1, THREADS - 2)))
@@ -29,7 +30,7 @@ LATER = START + HOUR
 Opener = Callable[..., InvitationOutbox]
 
 
-class InvitationOutboxSuite(DumpedSuite[InvitationOutbox]):
+class InvitationOutboxSuite(LongHistories, DumpedSuite[InvitationOutbox]):
     """Enrol with `create(self, db, queue, retry_delays, cipher)`."""
 
     @pytest.fixture
@@ -75,7 +76,10 @@ class InvitationOutboxSuite(DumpedSuite[InvitationOutbox]):
     def test_due_gives_the_first_deliverable_ones_by_time_and_then_by_id(
         self, store: InvitationOutbox, open_outbox: Opener
     ) -> None:
-        tied = [delivery(id, tenant=id, not_before=START - TICK) for id in NAMES]
+        tied = [
+            delivery(id, tenant=id, not_before=START - TICK)
+            for id in dict.fromkeys([*NAMES, *WORDS])
+        ]
         first, last = delivery("z", not_before=START - 2 * TICK), delivery("!")
         for one in last, *tied, first, delivery("future", not_before=START + TICK):
             store.enqueue(one)
@@ -109,6 +113,18 @@ class InvitationOutboxSuite(DumpedSuite[InvitationOutbox]):
             store.complete(id)
         assert list(store.due(delivery().expires_at, 10)) == []
         assert [list(other.due(START, 10)) for other in others] == theirs
+
+    @clause("TASK-OUTBOX-03-FAR")
+    def test_many_deliveries_hide_neither_a_due_one_nor_a_held_id(
+        self, store: InvitationOutbox, far: int
+    ) -> None:
+        waiting = [delivery(f"id {number:06}", not_before=LATER) for number in range(far)]
+        first, last = delivery("a"), delivery("z")
+        for one in first, *waiting, last, delivery("a", recipient="other"):
+            store.enqueue(one)
+
+        assert list(store.due(START, 3)) == [first, last]
+        assert list(store.due(LATER, far + 3)) == [first, last, *waiting]
 
     @clause("TASK-OUTBOX-04")
     def test_a_completed_delivery_is_gone_and_an_unknown_id_changes_nothing(

@@ -1,6 +1,7 @@
 """The task repository's suite."""
 
 from storeproof import Suite
+from storeproof.suites.kit.clauses.long_histories import LongHistories
 from storeproof.suites.user_tasks.repository.clauses.events import Events
 from storeproof.suites.user_tasks.repository.clauses.filters import Filters
 from storeproof.suites.user_tasks.repository.clauses.identity import Identity
@@ -12,6 +13,6 @@ from storeproof.suites.user_tasks.repository.contract import TaskRepository
 
 
 class TaskRepositorySuite(
-    Writes, Identity, Events, Races, Views, Filters, Paging, Suite[TaskRepository]
+    Writes, Identity, Events, Races, Views, Filters, Paging, LongHistories, Suite[TaskRepository]
 ):
     """Enrol with `create(self, db)`."""

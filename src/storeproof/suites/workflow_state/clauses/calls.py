@@ -19,7 +19,11 @@ from storeproof.suites.kit.clauses.samples import (
     spoil,
 )
 from storeproof.suites.kit.errors import Conflict
+from storeproof.suites.kit.names import own_words
 from storeproof.suites.workflow_state.contract import Checkpoint, CheckpointStore
+
+WORDS = own_words("labels generation state revision recovery checkpoints leases")
+KEYS = [*NAMES, *WORDS]
 
 
 class Calls:
@@ -60,8 +64,8 @@ class Calls:
 
     @clause("STATE-01")
     def test_keys_match_exactly_and_never_affect_each_other(self, store: CheckpointStore) -> None:
-        created = [store.create(key, key.encode(), {}) for key in NAMES]
-        assert [(one.key, one.state) for one in created] == [(key, key.encode()) for key in NAMES]
+        created = [store.create(key, key.encode(), {}) for key in KEYS]
+        assert [(one.key, one.state) for one in created] == [(key, key.encode()) for key in KEYS]
 
         for number, handle in enumerate(created):
             assert store.load(handle.key) == handle
@@ -208,6 +212,25 @@ class Calls:
 
 
 class Reopening:
+    @clause("STATE-06-FAR")
+    def test_a_record_outlasts_many_others_and_no_generation_of_long_ago_returns(
+        self, store: CheckpointStore, far: int
+    ) -> None:
+        oldest = saved = store.create("oldest", b"state", {})
+        idle, generations = store.create("idle", b"state", {}), set()
+        for number in range(far):
+            store.create(f"key {number}", b"", {})
+            generations.add(store.create("key", b"", {}).generation)
+            store.purge("key")
+            saved = store.save(saved)
+
+        assert len(generations) == far
+        assert store.load("oldest") == saved == replace(oldest, revision=far + 1)
+        assert_powerless(store, oldest)
+        assert store.load("idle") == idle
+        with refused(Conflict, lambda: store.load("idle")):
+            store.create("idle", b"", {})
+
     @clause("STATE-06")
     def test_a_generation_is_new_whichever_store_object_creates_it(
         self, open_store: Callable[[], CheckpointStore]

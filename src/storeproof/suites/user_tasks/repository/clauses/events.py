@@ -4,9 +4,16 @@ from dataclasses import replace
 
 from storeproof import clause
 from storeproof.suites.kit.clock import START, TICK
-from storeproof.suites.user_tasks.repository.clauses.looking import everywhere, lookups
+from storeproof.suites.user_tasks.repository.clauses.looking import everywhere, found, lookups
 from storeproof.suites.user_tasks.repository.contract import TaskRepository
-from storeproof.suites.user_tasks.samples import NAMES, TENANT, keyed_task, new_event, new_task
+from storeproof.suites.user_tasks.samples import (
+    NAMES,
+    TENANT,
+    keyed_task,
+    member,
+    new_event,
+    new_task,
+)
 
 
 class Events:
@@ -49,6 +56,23 @@ class Events:
         assert (task.revision, store.get(TENANT, task.id)) == (4, task)
         assert list(store.events(TENANT, task.id)) == events
         assert list(store.events(TENANT, other.id)) == repeats
+
+    @clause("TASK-REPO-12-FAR")
+    def test_the_oldest_of_many_events_is_still_listed_unique_and_part_of_a_history(
+        self, store: TaskRepository, far: int
+    ) -> None:
+        task = store.add(new_task(status="completed"))
+        events = [new_event("oldest", user="bob")]
+        events += [new_event(f"id {n}", at=START + (n + 1) * TICK) for n in range(far)]
+        for event in events:
+            store.append_event(TENANT, task.id, event)
+
+        repeat = new_event("oldest", at=START + far * TICK)
+        store.append_event(TENANT, task.id, repeat)
+        store.save(task, repeat)
+
+        assert list(store.events(TENANT, task.id)) == events
+        assert found(store, member("bob"), view="history") == [task.id]
 
     @clause("TASK-REPO-13")
     def test_events_are_ordered_by_time_and_then_by_id(self, store: TaskRepository) -> None:

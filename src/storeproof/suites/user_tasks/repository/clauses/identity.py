@@ -18,6 +18,7 @@ from storeproof.suites.user_tasks.samples import (
     NAMES,
     SPLITS,
     TENANT,
+    WORDS,
     keyed_task,
     manager,
     member,
@@ -78,6 +79,16 @@ class Identity:
         assert found(store, member("ann", tenant="other"), view="history") == []
         assert found(store, manager(), view="all", text="ours") == ["open"]
         assert found(store, manager("other"), view="all", text="ours") == []
+
+    @clause("TASK-REPO-06")
+    def test_a_name_may_be_a_word_that_a_store_uses_itself(self, store: TaskRepository) -> None:
+        tasks = [new_task(word) for word in WORDS] + [new_task(tenant=word) for word in WORDS[:10]]
+        tasks = [store.save(store.add(task), new_event(task.id)) for task in tasks]
+
+        for task in tasks:
+            assert lookups(store, task) == everywhere(task)
+            assert list(store.events(task.tenant, task.id)) == [new_event(task.id)]
+        assert found(store, manager(), view="all") == sorted(WORDS)
 
     @clause("TASK-REPO-06")
     def test_ids_keys_and_names_that_look_alike_are_distinct(self, store: TaskRepository) -> None:

@@ -82,6 +82,16 @@ class Paging:
             walked = [id for page in pages(store, ANN, query) for id in ids(page)]
             assert walked == in_order(TASKS, query), query
 
+    @clause("TASK-REPO-22")
+    def test_filters_hold_on_every_page_of_every_sort(self, store: TaskRepository) -> None:
+        fill(store, TASKS)
+        passing = [task for task in TASKS if task.priority >= 9 and task.due_at]
+
+        for query in (replace(one, priority_min=9, undated=False, limit=3) for one in QUERIES):
+            walked = pages(store, ANN, query)
+            assert [id for page in walked for id in ids(page)] == in_order(passing, query), query
+            assert {page.total for page in walked} == {len(passing)}, query
+
     @clause("TASK-REPO-23")
     def test_pages_are_full_up_to_the_limit_and_only_the_last_has_no_cursor(
         self, store: TaskRepository
@@ -116,6 +126,20 @@ class Paging:
                 walked += ids(page)
 
             assert walked == in_order(TASKS[:7], query), query
+
+    @clause("TASK-REPO-24")
+    def test_a_cursor_beyond_all_that_the_store_holds_gives_an_empty_last_page(
+        self, store: TaskRepository
+    ) -> None:
+        # Both tie on every sort, so the cursor after "a" is beyond whatever is left.
+        _, last = fill(store, (new_task(id, users=["ann"]) for id in "ab")).values()
+        queries = [replace(query, limit=1) for query in QUERIES]
+        cursors = [store.search(ANN, query).next_cursor for query in queries]
+        hide_last(store, [last])
+
+        for query, cursor in zip(queries, cursors, strict=True):
+            page = store.search(ANN, replace(query, cursor=cursor))
+            assert (ids(page), page.total, page.next_cursor) == ([], 1, None), query
 
     @clause("TASK-REPO-25")
     def test_a_cursor_that_is_unreadable_or_of_another_order_gives_the_first_page(
