@@ -86,7 +86,6 @@ def test_a_fence_and_its_stores_are_used_only_on_the_threads_that_opened_them(pr
         """,
     )
 
-    run = project.pytest("-k", "FENCE-05-ORDERS or (paused and save) or many_creates")
+    run = project.pytest("-rp", "-k", "FENCE-05-ORDERS or (paused and save) or many_creates")
 
-    ran = [result["outcome"] for result in run.results() if result["outcome"] != "not_run"]
-    assert (run.exit, ran) == (0, ["passed"] * 3), run.output
+    assert (run.exit, run.output.count("PASSED test_fence.py")) == (0, 3), run.output
