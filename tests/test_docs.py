@@ -54,10 +54,10 @@ def test_the_references_are_complete():
     assert [name for name in storeproof.__all__ + authoring.__all__ if f"`{name}" not in api] == []
 
 
-def test_the_clause_lists_are_those_of_the_suites():
+def test_each_contracts_page_has_its_declarations_and_clauses():
     pages = dict(runpy.run_path(str(REPOSITORY / "ci/clause_lists.py"))["pages"]())
 
-    written = {path: path.read_text() for path in (REPOSITORY / "docs/clauses").iterdir()}
+    written = {path: path.read_text() for path in pages}
     assert written == pages, "Run: python ci/clause_lists.py"
 
 

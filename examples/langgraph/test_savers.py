@@ -97,6 +97,7 @@ class OnDatabase(CheckpointSuite):
     deadline = 60
     # These savers block for good during a listing, so a longer wait would show nothing more.
     reentrant_deadline = 0.2
+    long_history = 130
 
 
 class TestSqliteSaver(OnDatabase):

@@ -125,7 +125,8 @@ def broken_actor(who: str, error: BaseException) -> StoreproofError:
     problem = StoreproofError(
         "broken-actor",
         f"{who}, so nothing was put to the test: {summarize(error)}",
-        "Correct the actor. If that error is the expected result, catch it in the actor.",
+        "Correct the code that raised it, which may be the store. If your own test expects that "
+        "error, catch it in the actor.",
     )
     problem.__cause__ = error
     return problem
