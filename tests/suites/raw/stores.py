@@ -29,6 +29,7 @@ class Sqlite:
 
     def __init__(self, dsn):
         self.connection = sqlite3.connect(dsn, isolation_level=None, timeout=60)
+        self.connection.execute("PRAGMA synchronous = OFF")
 
     def run(self, sql, *values):
         plain = [
