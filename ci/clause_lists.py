@@ -112,7 +112,7 @@ def generated(name):
     yield f"Import these from `{package.__name__}`." + (
         f" Shown only because the others name them: {listed}." if unexported else ""
     )
-    yield f"```py\n{code}\n```"
+    yield f"<!-- fmt:off -->\n```py\n{code}\n```\n<!-- fmt:on -->"
     found = vars(import_module(f"{package.__name__}.enrolments")).values()
     for suite in dict.fromkeys(suite_of(c) for c in found if is_suite(c) and is_enrolment(c)):
         yield from suite_section(suite)
