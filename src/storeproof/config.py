@@ -33,6 +33,8 @@ class ProviderConfig(msgspec.Struct, frozen=True):
     driver: Text | None = None
     disposable: bool = False
     dedicated: bool = False
+    read_committed_snapshot: bool | None = None
+    grants: tuple[Annotated[str, msgspec.Meta(pattern=r"^\w[\w$#. ]*\Z")], ...] = ()
 
 
 class AppConfig(msgspec.Struct, frozen=True):
@@ -134,6 +136,8 @@ _EXAMPLES = {
     "driver": '"psycopg2"',
     "disposable": "true",
     "dedicated": "true",
+    "read_committed_snapshot": "false",
+    "grants": '["CREATE JOB", "EXECUTE ON SYS.DBMS_LOCK"]',
     "allow": '{ "postgresql://127.0.0.1/reports" = "a read-only copy" }',
 }
 

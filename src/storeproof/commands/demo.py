@@ -117,5 +117,6 @@ def _provider_settings(config: Config) -> bytes:
         for name, table in config.provider.items()
         for key, value in msgspec.structs.asdict(table).items()
     }
-    lines = [b"%s = %s" % (k.encode(), msgspec.json.encode(v)) for k, v in keys.items() if v]
+    given = {key: value for key, value in keys.items() if value is not None}
+    lines = [b"%s = %s" % (k.encode(), msgspec.json.encode(v)) for k, v in given.items()]
     return b"\n".join([b"[tool.pytest.ini_options]", b"[tool.storeproof]", *lines])
