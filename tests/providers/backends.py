@@ -13,7 +13,6 @@ from sqlalchemy import NullPool, create_engine, make_url
 
 from storeproof.config import Config, ProviderConfig
 from storeproof.providers.registry import resolve
-from storeproof.providers.sqlserver.namespaces import OwnDatabase
 from tests.support.servers import ENVIRON, live
 
 PASSWORD = "Tr1cky p@ss/w%rd;'&<é€>"
@@ -168,7 +167,7 @@ def _sql_server(value, table):
             url = provider.base.set(database=database)
             yield Backend("sqlserver", url.render_as_string(hide_password=False), table)
         finally:
-            OwnDatabase(provider.base, provider._session).remove(admin, database)
+            provider._strategy.remove(admin, database)
 
 
 MODES = {

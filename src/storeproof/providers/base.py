@@ -27,6 +27,8 @@ class Settings:
     disposable: bool = False
     driver: str | None = None
     dedicated: bool = False
+    read_committed_snapshot: bool | None = None
+    grants: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

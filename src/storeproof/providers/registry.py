@@ -117,6 +117,8 @@ def _entry(name: str, config: Config, environ: Mapping[str, str]) -> ConfiguredP
         table.disposable,
         table.driver,
         table.dedicated,
+        table.read_committed_snapshot,
+        table.grants,
     )
     if config.providers is not None:
         listed = name in config.providers
@@ -160,6 +162,13 @@ def _kind(name: str, table: ProviderConfig) -> str:
     if kind in ALWAYS and table.variable:
         cause = f"{where} has a variable, but {kind} always runs and reads none."
         raise StoreproofError("bad-config", cause, "Remove `variable`.")
+    for key, owner, is_given in (
+        ("read_committed_snapshot", "sqlserver", table.read_committed_snapshot is not None),
+        ("grants", "oracle", table.grants),
+    ):
+        if is_given and kind in KINDS and kind != owner:
+            cause = f"{where} has `{key}`, which only {owner} reads."
+            raise StoreproofError("bad-config", cause, "Remove it.")
     return kind
 
 

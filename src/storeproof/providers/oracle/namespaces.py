@@ -7,6 +7,7 @@ from functools import cache
 
 from sqlalchemy import URL
 
+from storeproof.problems import ProviderError
 from storeproof.providers.sql.admin import AdminConnection, quoted
 from storeproof.providers.sql.strategy import (
     MARK,
@@ -34,6 +35,11 @@ def worker_password(secret: str) -> str:
     """Derived from the given one, so that every process of a run can scrub it."""
     digest = hashlib.pbkdf2_hmac("sha256", secret.encode(), b"storeproof worker", 50_000)
     return f"Sp9_{digest.hex()[:22]}_Zz"
+
+
+def with_retries(url: URL) -> URL:
+    """The listener is slow to count closed connections, and refuses a burst of logins."""
+    return url.set(query={"retry_count": "5", "retry_delay": "1", **url.query})
 
 
 def _mark(inside: AdminConnection, namespace: str) -> None:
@@ -71,32 +77,33 @@ class OwnUser(NamespaceStrategy):
 
     def url(self, namespace: str) -> URL:
         password = worker_password(str(self.base.password))
-        return self.base.set(username=namespace, password=password).difference_update_query(
-            ["mode"]
-        )
+        url = self.base.set(username=namespace, password=password)
+        return with_retries(url.difference_update_query(["mode"]))
 
     def make(self, admin: AdminConnection, namespace: str) -> None:
-        _other_sessions(
-            admin, namespace.upper()
-        )  # Fails now, rather than at the end, without the grant.
+        # Fails now, rather than at the end, without the grant.
+        _other_sessions(admin, namespace.upper())
         # SQLAlchemy's reflection hides tables in SYSTEM, which is the default of some images.
-        tablespace = quoted(
-            admin.value(
-                "SELECT tablespace_name FROM dba_tablespaces"
-                " WHERE contents = 'PERMANENT' AND status = 'ONLINE' ORDER BY CASE"
-                " WHEN tablespace_name IN ('SYSTEM', 'SYSAUX') THEN 2"
-                " WHEN tablespace_name = (SELECT property_value FROM database_properties"
-                " WHERE property_name = 'DEFAULT_PERMANENT_TABLESPACE') THEN 0"
-                " WHEN tablespace_name = 'USERS' THEN 1 ELSE 3 END"
-            )
+        found = admin.value(
+            "SELECT tablespace_name FROM dba_tablespaces"
+            " WHERE contents = 'PERMANENT' AND status = 'ONLINE'"
+            " AND tablespace_name NOT IN ('SYSTEM', 'SYSAUX') ORDER BY CASE"
+            " WHEN tablespace_name = (SELECT property_value FROM database_properties"
+            " WHERE property_name = 'DEFAULT_PERMANENT_TABLESPACE') THEN 0"
+            " WHEN tablespace_name = 'USERS' THEN 1 ELSE 2 END, tablespace_name"
         )
+        if found is None:
+            cause = f"{self.settings.name} has no tablespace for tests, only SYSTEM and SYSAUX."
+            raise ProviderError("setup-failed", cause, "Have an administrator create one.")
+        tablespace = quoted(found)
         url = self.url(namespace)
         admin.run(
             f'CREATE USER {namespace} IDENTIFIED BY "{url.password}"'
             f" DEFAULT TABLESPACE {tablespace} QUOTA UNLIMITED ON {tablespace}"
         )
         with self._removed_on_failure(admin, namespace):
-            admin.run(f"GRANT {RIGHTS} TO {namespace}")
+            for rights in (RIGHTS, *self.settings.grants):
+                admin.run(f"GRANT {rights} TO {namespace}")
             with self.enter(namespace) as inside:
                 _mark(inside, namespace)
 
@@ -118,12 +125,15 @@ class OwnUser(NamespaceStrategy):
 
 # In the order of dropping. The other kinds go with one of these.
 _KINDS = {
+    "JOB": "",
     "MATERIALIZED VIEW": "",
     "TABLE": " CASCADE CONSTRAINTS PURGE",
     "VIEW": " CASCADE CONSTRAINTS",
     "TYPE": " FORCE",
     **dict.fromkeys(("SEQUENCE", "SYNONYM", "PACKAGE", "PROCEDURE", "FUNCTION", "TRIGGER"), ""),
     "CLUSTER": "",
+    "DOMAIN": " FORCE",
+    "DATABASE LINK": "",
 }
 
 
@@ -136,7 +146,7 @@ class DisposableSchema(DisposableStrategy):
         return (self.base.username or "").rpartition("[")[2].strip(']"')
 
     def url(self, namespace: str) -> URL:
-        return self.base
+        return with_retries(self.base)
 
     def key(self, admin: AdminConnection) -> str:
         return str(admin.value("SELECT USER FROM dual"))
@@ -161,7 +171,17 @@ class DisposableSchema(DisposableStrategy):
             _end(admin, self.key(admin))
         for kind, ending in _KINDS.items():
             for name in [name for found, name in self._objects(admin) if found == kind]:
-                admin.run(f"DROP {kind} {quoted(name)}{ending}")
+                if kind == "JOB":
+                    admin.run("BEGIN DBMS_SCHEDULER.DROP_JOB(:1, TRUE); END;", quoted(name))
+                else:
+                    admin.run(f"DROP {kind} {quoted(name)}{ending}")
+        # What was in the recycle bin before the mark is not ours.
+        for name in admin.column(
+            "SELECT object_name FROM user_recyclebin WHERE type = 'TABLE' AND createtime >="
+            " (SELECT TO_CHAR(created, 'YYYY-MM-DD:HH24:MI:SS') FROM user_objects"
+            f" WHERE object_name = '{MARK_OBJECT.upper()}' AND object_type = 'PROCEDURE')"
+        ):
+            admin.run(f"PURGE TABLE {quoted(name)}")
 
     def remove(self, admin: AdminConnection, namespace: str) -> None:
         self.wipe(admin, namespace)

@@ -1,4 +1,4 @@
-"""Oracle, through oracledb in thin mode. It has not yet run against an Oracle server."""
+"""Oracle, through oracledb in thin mode. Experimental: it has never run against Oracle."""
 
 import hashlib
 import re
@@ -20,6 +20,7 @@ from storeproof.providers.oracle.namespaces import (
     DisposableSchema,
     OwnUser,
     code,
+    with_retries,
     worker_password,
 )
 from storeproof.providers.sql.admin import AdminConnection, quoted
@@ -84,7 +85,13 @@ class Oracle(ServerProvider):
             raise BadConnectionString(
                 cause, "Remove `disposable`, or log in as a user with an empty schema."
             )
+        if self.settings.disposable and self.settings.grants:
+            cause = "is disposable, so there is no new user to give `grants` to"
+            raise BadConnectionString(cause, "Grant them to the login, and remove `grants`.")
         return url
+
+    def _admin_url(self) -> URL:
+        return with_retries(self.base)
 
     def _arguments(self, url: URL) -> dict[str, Any]:
         dialect = url.get_dialect()(dbapi=self._dbapi)  # type: ignore[call-arg]
@@ -118,12 +125,16 @@ class Oracle(ServerProvider):
 
     def _grant(self, admin: AdminConnection) -> str:
         user = quoted(admin.value("SELECT USER FROM dual"))
-        lock = f"GRANT EXECUTE ON SYS.DBMS_LOCK TO {user};"
+        lock = f"and as SYS: GRANT EXECUTE ON SYS.DBMS_LOCK TO {user};"
         if self.settings.disposable:
             return f"GRANT {RIGHTS} TO {user}; {lock}"
+        further = ""
+        for right in self.settings.grants:
+            option = "GRANT" if " ON " in right.upper() else "ADMIN"
+            further += f"GRANT {right} TO {user} WITH {option} OPTION; "
         return (
             f"GRANT CREATE USER, DROP USER, ALTER SYSTEM, SELECT_CATALOG_ROLE TO {user}; "
-            f"GRANT {RIGHTS} TO {user} WITH ADMIN OPTION; {lock}"
+            f"GRANT {RIGHTS} TO {user} WITH ADMIN OPTION; {further}{lock}"
         )
 
     def _is_lost(self, error: BaseException) -> bool:

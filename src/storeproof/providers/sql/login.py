@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -29,6 +29,8 @@ _CHECK = "Check that the server is running, and its address, user and password."
 
 class ServerLogin(SqlProvider):
     product: ClassVar[str]
+    editions: ClassVar[Collection[str]] = ()
+    """Other names of the same product, which need no `product` key."""
     driver: ClassVar[OptionalPackage]
     """The one that Storeproof itself connects with."""
     other_drivers: ClassVar[dict[str, OptionalPackage]] = {}
@@ -125,7 +127,7 @@ class ServerLogin(SqlProvider):
     def identify(self) -> str:
         with self._admin("unreachable", "read the version", self.base) as admin:
             product, version, banner = self._version(admin)
-        wanted = self.settings.product or self.product
+        wanted = self.settings.product or (product if product in self.editions else self.product)
         if wanted.casefold().split()[:1] != product.casefold().split()[:1]:
             if (
                 self.settings.product

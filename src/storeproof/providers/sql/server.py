@@ -48,7 +48,7 @@ class ServerProvider(ServerLogin):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         kind = self.disposable_strategy if settings.disposable else self.own_strategy
-        self._strategy = kind(self.base, self._session)
+        self._strategy = kind(self.base, self._session, settings)
         self._held: dict[str, NamespaceLock] = {}
 
     @abstractmethod

@@ -10,6 +10,7 @@ from sqlalchemy import URL
 
 from storeproof.concurrency.threads import poll_while
 from storeproof.problems import ProviderError
+from storeproof.providers.base import Settings
 from storeproof.providers.sql.admin import AdminConnection
 
 MARK = "Made by Storeproof for one test run: "
@@ -42,7 +43,10 @@ class NamespaceStrategy(ABC):
     ask_name: ClassVar[str]
     """The query that gives the name of what a session is in."""
 
-    def __init__(self, base: URL, connect: Callable[[URL], AdminConnection]) -> None:
+    def __init__(
+        self, base: URL, connect: Callable[[URL], AdminConnection], settings: Settings
+    ) -> None:
+        self.settings = settings
         self.base = base
         self.connect = connect
 

@@ -95,7 +95,7 @@ def _translate(given: list[Option], is_odbc: bool) -> dict[str, str]:
             if fold(option.value) == "sspi" or option.flag():
                 found["Trusted_Connection"] = "yes"
         elif key == "authentication":
-            found["authentication"] = option.value.replace(" ", "")
+            found["authentication"] = _authentication(option)
         elif name in _SWITCHES:
             found[name] = "yes" if option.flag() else "no"
         elif name:
@@ -110,6 +110,17 @@ def _translate(given: list[Option], is_odbc: bool) -> dict[str, str]:
         else:
             raise option.refused("the ODBC driver")
     return {name: text for name, text in found.items() if text}
+
+
+def _authentication(option: Option) -> str:
+    if fold(option.value) == "activedirectorydefault":
+        raise BadConnectionString(
+            "asks for Active Directory Default, which the ODBC driver does not have",
+            "Use Active Directory Managed Identity, Active Directory Service Principal, "
+            "or a SQL login.",
+        )
+    is_managed = fold(option.value) == "activedirectorymanagedidentity"
+    return "ActiveDirectoryMsi" if is_managed else option.value.replace(" ", "")
 
 
 def _url(given: list[Option], is_odbc: bool) -> URL:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import URL
 
 from storeproof.problems import StoreproofError, abbreviate
-from storeproof.providers.base import PREFIX
+from storeproof.providers.base import PREFIX, Settings
 from storeproof.providers.sql.admin import AdminConnection, quoted
 from storeproof.providers.sql.strategy import (
     MARK,
@@ -16,6 +16,29 @@ from storeproof.providers.sql.strategy import (
     NamespaceStrategy,
     retry_while_busy,
 )
+from storeproof.providers.sqlserver.editions import edition, refuse_if_billed
+
+SYSTEM_DATABASES = ("master", "model", "msdb", "tempdb")
+_OPTIONS = {
+    "READ_COMMITTED_SNAPSHOT": "IIF(is_read_committed_snapshot_on = 1, 'ON', 'OFF')",
+    "ALLOW_SNAPSHOT_ISOLATION": "IIF(snapshot_isolation_state = 1, 'ON', 'OFF')",
+    "COMPATIBILITY_LEVEL": "CONCAT('= ', compatibility_level)",
+}
+
+
+def options_of(admin: AdminConnection, database: str | None) -> dict[str, str]:
+    """The settings that change what a store sees, as ALTER DATABASE takes them."""
+    sql = f"SELECT {', '.join(_OPTIONS.values())} FROM sys.databases WHERE name = ?"
+    return dict(zip(_OPTIONS, admin.run(sql, database)[0], strict=True))
+
+
+def wanted_options(admin: AdminConnection, base: URL, settings: Settings) -> dict[str, str]:
+    """The named database's. A system database's say nothing of an application's, and are fixed."""
+    is_system = str(base.database).lower() in SYSTEM_DATABASES
+    wanted = {"READ_COMMITTED_SNAPSHOT": "ON"} if is_system else options_of(admin, base.database)
+    if settings.read_committed_snapshot is not None:
+        wanted["READ_COMMITTED_SNAPSHOT"] = "ON" if settings.read_committed_snapshot else "OFF"
+    return wanted
 
 
 def name(text: str) -> str:
@@ -82,25 +105,22 @@ class OwnDatabase(NamespaceStrategy):
         return self.base.set(database=namespace)
 
     def make(self, admin: AdminConnection, namespace: str) -> None:
-        """With the given database's collation and snapshot settings, which change behaviour."""
-        given, here = (
-            admin.run(
-                "SELECT collation_name, is_read_committed_snapshot_on, snapshot_isolation_state"
-                " FROM sys.databases WHERE name = ?",
-                database,
-            )
-            for database in (self.base.database, "master")
-        )
-        collation, read_committed, snapshot = (given or here)[0]
-        differs = collation != here[0][0] and re.fullmatch(r"\w+", collation or "")
+        """With the given database's collation and options, which change behaviour."""
+        found = edition(admin)
+        refuse_if_billed(found, self.settings)
+        sql = "SELECT collation_name FROM sys.databases WHERE name = ?"
+        collation = admin.value(sql, self.base.database)
+        differs = collation != admin.value(sql, "master") and re.fullmatch(r"\w+", collation or "")
+        create = f"CREATE DATABASE {namespace} {f'COLLATE {collation}' if differs else ''}"
         with _one_at_a_time(admin):
-            admin.run(f"CREATE DATABASE {namespace} {f'COLLATE {collation}' if differs else ''}")
+            # Another client may be copying `model` too.
+            retry_while_busy(lambda: admin.run(create), lambda error: "(1807)" in str(error))
         with self._removed_on_failure(admin, namespace):
-            if read_committed and not here[0][1]:
-                admin.run(f"ALTER DATABASE {namespace} SET READ_COMMITTED_SNAPSHOT ON")
-            if snapshot == 1:
-                with suppress(admin.Error):  # Babelfish always allows it, and refuses to be told.
-                    admin.run(f"ALTER DATABASE {namespace} SET ALLOW_SNAPSHOT_ISOLATION ON")
+            if found.product != "Babelfish":  # It refuses ALTER DATABASE ... SET.
+                inherited = options_of(admin, namespace)
+                for option, value in wanted_options(admin, self.base, self.settings).items():
+                    if value != inherited[option]:
+                        admin.run(f"ALTER DATABASE {namespace} SET {option} {value}")
             with self.enter(namespace) as inside:
                 _mark(inside, namespace)
 

@@ -1,4 +1,4 @@
-"""SQL Server, through pyodbc. It has run against Babelfish, but not yet against SQL Server."""
+"""SQL Server, through pyodbc. Experimental: it has never run against SQL Server."""
 
 import re
 from contextlib import AbstractContextManager, suppress
@@ -18,12 +18,16 @@ from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 from storeproof.providers.sqlserver.connection_string import parse
+from storeproof.providers.sqlserver.editions import AZURE, edition, refuse_if_billed
 from storeproof.providers.sqlserver.locks import SqlServerLocks
 from storeproof.providers.sqlserver.namespaces import (
+    SYSTEM_DATABASES,
     DisposableDatabase,
     OwnDatabase,
     name,
+    options_of,
     take_lock,
+    wanted_options,
 )
 
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18)."
@@ -32,6 +36,7 @@ _DEFAULT_DRIVER = "ODBC Driver 18 for SQL Server"
 
 class SqlServer(ServerProvider):
     product = "SQL Server"
+    editions = tuple(AZURE.values())
     driver = OptionalPackage("pyodbc", "pyodbc", "sqlserver")
     dialect = "mssql+pyodbc"
     image = Image(
@@ -75,13 +80,9 @@ class SqlServer(ServerProvider):
         return super().owns(namespace, location)
 
     def _parse(self, value: str) -> URL:
-        url = parse(value)
-        if self.settings.disposable and str(url.database).lower() in (
-            "master",
-            "model",
-            "msdb",
-            "tempdb",
-        ):
+        # The driver would reconnect a connection that we ended, into the next test's data.
+        url = parse(value).update_query_dict({"ConnectRetryCount": "0"})
+        if self.settings.disposable and str(url.database).lower() in SYSTEM_DATABASES:
             cause = "names a system database or none, and `disposable` would wipe it"
             raise BadConnectionString(cause, "Name an empty database of your own.")
         if {"driver", "dsn"} & url.query.keys():
@@ -97,9 +98,7 @@ class SqlServer(ServerProvider):
         return self.base if self.settings.disposable else self.base.set(database="master")
 
     def _session(self, url: URL) -> AdminConnection:
-        pyodbc = self._dbapi
-        # The driver manager's pool would keep closed connections, and their locks, alive.
-        pyodbc.pooling = False
+        pyodbc = _unpooled(self._dbapi)
         odbc = _odbc(url.update_query_dict({"APP": "storeproof-holder"}))
         try:
             connection = pyodbc.connect(odbc, autocommit=True, **self.connect_args())
@@ -119,21 +118,22 @@ class SqlServer(ServerProvider):
         return session
 
     def _version(self, admin: AdminConnection) -> tuple[str, str, str]:
-        # Babelfish can be told to fake every other property.
-        version, is_babelfish, own_version = admin.run(
-            "SELECT "
-            + ", ".join(
-                f"CAST(SERVERPROPERTY('{key}') AS VARCHAR(128))"
-                for key in ("ProductVersion", "Babelfish", "BabelfishVersion")
-            )
-        )[0]
-        banner = admin.value("SELECT @@VERSION")
-        if is_babelfish:
-            return "Babelfish", own_version or "", banner
-        # It decides whether readers wait for writers, so a reviewer needs to know.
-        sql = "SELECT is_read_committed_snapshot_on FROM sys.databases WHERE name = DB_NAME()"
-        version += " with read-committed snapshot" if admin.value(sql) else ""
-        return self.product, version, banner
+        found, settings = edition(admin), self.settings
+        refuse_if_billed(found, settings)
+        version = found.version
+        if found.product != "Babelfish":
+            # It decides whether readers wait for writers, so a reviewer needs to know.
+            option = "READ_COMMITTED_SNAPSHOT"
+            wanted = wanted_options(admin, self.base, settings)[option]
+            if settings.disposable and wanted != options_of(admin, self.base.database)[option]:
+                raise ProviderError(
+                    "bad-config",
+                    f"{settings.name} wants {option} {wanted}, and Storeproof does not alter the "
+                    "settings of a disposable database.",
+                    "Set it with ALTER DATABASE, or remove `read_committed_snapshot`.",
+                )
+            version += " with read-committed snapshot" if wanted == "ON" else ""
+        return found.product, version.strip(), admin.value("SELECT @@VERSION")
 
     def _lock(self, holder: AdminConnection, key: str) -> bool:
         return not self._is_locked(holder, key) and take_lock(holder, key, seconds=0)
@@ -145,7 +145,7 @@ class SqlServer(ServerProvider):
             return not probe.value(sql)
 
     def _is_denied(self, error: Exception) -> bool:
-        return bool(re.search(r"\((262|229|2760|15247)\)|permission denied", str(error)))
+        return bool(re.search(r"\((262|229|297|300|2760|15247)\)|permission denied", str(error)))
 
     def _grant(self, admin: AdminConnection) -> str:
         login, user = admin.run("SELECT SUSER_NAME(), USER_NAME()")[0]
@@ -158,10 +158,14 @@ class SqlServer(ServerProvider):
             return False
         state = str(next(iter(error.args), ""))
         lost = (
-            r"\((596|4060|6005|18456|40613|40197)\)|closed connection|connection has been closed"
+            # The server's number comes last. One elsewhere may be a value, as of a duplicate key.
+            r"\((596|4060|6005|18456|40613|40197)\)( \(SQL\w+\)|; \[|$)"
+            r"|closed connection|connection has been closed"
             r"|Login timeout|Communication link|DB-Lib error message 200(03|06|09|17|47)"
         )
-        return state.startswith(("08", "28", "HYT01", "01002")) or bool(re.search(lost, str(error)))
+        said = str(error.args[-1]) if error.args else ""
+        states = ("08", "28", "HYT01", "01002", "IMC")
+        return state.startswith(states) or bool(re.search(lost, said))
 
     def _describe_error(self, error: object) -> str:
         """pyodbc's text is a tuple's, and each layer of ODBC signs it."""
@@ -171,11 +175,26 @@ class SqlServer(ServerProvider):
     def _hint(self, error: Exception) -> str | None:
         if "certificate" in str(error):
             return "For a test server's self-signed certificate, add TrustServerCertificate=yes."
+        if "(1222)" in str(error):
+            return (
+                "Another connection holds a lock. To end it, the login needs VIEW SERVER STATE and "
+                "ALTER ANY CONNECTION; on Azure, VIEW DATABASE STATE and KILL DATABASE CONNECTION."
+            )
         return None
 
 
+def _unpooled(pyodbc: Any) -> Any:
+    """The driver manager's pool would keep closed connections, and their locks, alive.
+
+    pyodbc reads this once, at its first call of any kind.
+    """
+    pyodbc.pooling = False
+    return pyodbc
+
+
 def _installed_driver(pyodbc: Any) -> str | None:
-    found = (re.fullmatch(r"ODBC Driver (\d+) for SQL Server", text) for text in pyodbc.drivers())
+    installed = _unpooled(pyodbc).drivers()
+    found = (re.fullmatch(r"ODBC Driver (\d+) for SQL Server", text) for text in installed)
     return max(((int(match[1]), match[0]) for match in found if match), default=(0, None))[1]
 
 
