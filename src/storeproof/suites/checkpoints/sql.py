@@ -211,7 +211,9 @@ def _page(
 
 
 def _copy_rows(connection: Connection, table: Table, source: str, target: str) -> None:
-    renamed = {"thread_key": digest(target), "thread_id": target}
+    # Oracle takes a long value only where it goes straight into a column, not in a SELECT list.
+    is_long = len(target) > 500 and "thread_id" in table.c
+    renamed = {"thread_key": digest(target)} | ({} if is_long else {"thread_id": target})
     copied = [literal(renamed[c.name], c.type) if c.name in renamed else c for c in table.c]
     there = table.alias("there")
     same = [there.c[c.name] == renamed.get(c.name, c) for c in table.primary_key]
@@ -221,6 +223,8 @@ def _copy_rows(connection: Connection, table: Table, source: str, target: str) -
         .where(table.c.thread_key == digest(source), there.c.thread_key.is_(None))
     )
     connection.execute(table.insert().from_select(table.c.keys(), missing))
+    if is_long:
+        connection.execute(table.update().filter_by(**renamed).values(thread_id=target))
 
 
 def _delete(connection: Connection, positions: Iterable[Sequence[str]]) -> None:

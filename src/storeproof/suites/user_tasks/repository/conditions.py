@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, exists, false, or_, true
+from sqlalchemy import ColumnElement, and_, case, exists, literal_column, or_
 
 from storeproof.suites.kit.transactions import in_chunks
 from storeproof.suites.user_tasks.records import CLOSED, Actor
@@ -13,6 +13,10 @@ from storeproof.suites.user_tasks.repository.query import Query
 from storeproof.suites.user_tasks.repository.tables import events, people, tasks, texts
 
 Condition = ColumnElement[bool]
+
+# For Oracle 23, SQLAlchemy writes true() and false() as the bare numbers 1 and 0.
+ALWAYS: Condition = literal_column("1") == literal_column("1")
+NEVER: Condition = literal_column("0") == literal_column("1")
 
 
 def matching(actor: Actor, query: Query) -> Condition:
@@ -28,7 +32,7 @@ def order(query: Query) -> list[ColumnElement[Any]]:
 
 def past_cursor(query: Query) -> Condition:
     if (after := resume_after(query)) is None:
-        return true()
+        return ALWAYS
     column, later_id = tasks.c[FIELDS[query.sort]], tasks.c.id > after.id
     if after.value is None:
         return and_(column.is_(None), later_id)
@@ -56,12 +60,12 @@ def _in_view(actor: Actor, query: Query) -> Condition:
             acted = exists().where(events.c.task == tasks.c.task, events.c.user_name == actor.user)
             return and_(tasks.c.status.in_(CLOSED), acted)
         case "all":
-            return true() if actor.manager else false()
+            return ALWAYS if actor.manager else NEVER
 
 
 def _filters(query: Query) -> Iterator[Condition]:
     if query.statuses is not None:
-        yield tasks.c.status.in_(sorted(query.statuses)) if query.statuses else false()
+        yield tasks.c.status.in_(sorted(query.statuses)) if query.statuses else NEVER
     if query.priority_min is not None:
         yield tasks.c.priority >= query.priority_min
     if query.priority_max is not None:
