@@ -59,6 +59,9 @@ class RedisProvider(Provider):
     def digest(self, namespace: str) -> object:
         return {key: self._redis.dump(key) for key in self._keys(namespace)}
 
+    def write_sample(self, namespace: str) -> None:
+        self._redis.incr(f"{namespace}:sample")
+
     def is_lost(self, error: BaseException) -> bool:
         return isinstance(error, ConnectionError | TimeoutError)
 

@@ -12,6 +12,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from storeproof.config import Config, ProviderConfig
+from storeproof.providers.oracle.namespaces import RIGHTS
 from storeproof.providers.registry import resolve
 from tests.support.servers import ENVIRON, live
 
@@ -122,7 +123,8 @@ def backend(name, rights="create", **table):
     """A new login and database. `rights`: "create", "schema", "tables" or "none"."""
     value = server(name)
     if name == "oracle":
-        yield Backend(name, value, table)
+        with _oracle(value, table) as found:
+            yield found
         return
     if name == "sqlserver":
         with _sql_server(value, table) as found:
@@ -160,14 +162,36 @@ def _sql_server(value, table):
     """TEST_SQLSERVER_PRODUCT accepts a look-alike."""
     if product := ENVIRON.get("TEST_SQLSERVER_PRODUCT"):
         table = table | {"product": product}
-    provider, database = provider_for("sqlserver", value), f"given_{secrets.token_hex(6)}"
-    with provider._session(provider.base) as admin:
-        admin.run(f"CREATE DATABASE {database}")
+    provider, login = provider_for("sqlserver", value), f"login_{secrets.token_hex(6)}"
+    password = f"Aa1_{secrets.token_hex(8)}"
+    with provider.connect_as_admin() as admin, ExitStack() as cleanup:
+        admin.run(f"CREATE LOGIN {login} WITH PASSWORD = '{password}'")
+        cleanup.callback(admin.run, f"DROP LOGIN {login}")
+        admin.run(f"CREATE DATABASE {login}")
+        cleanup.callback(provider._strategy.remove, admin, login)
+        admin.run(f"ALTER AUTHORIZATION ON DATABASE::{login} TO {login}")
+        ends_leaks = "VIEW SERVER STATE, ALTER ANY CONNECTION"
+        rights = ends_leaks if table.get("disposable") else "CREATE ANY DATABASE"
+        admin.run(f"GRANT {rights} TO {login}")
+        url = provider.base.set(username=login, password=password, database=login)
+        yield Backend("sqlserver", url.render_as_string(hide_password=False), table)
+
+
+@contextmanager
+def _oracle(value, table):
+    """Only SYS can grant DBMS_LOCK itself, so the login gets the role that has it."""
+    provider, login = provider_for("oracle", value), f"login_{secrets.token_hex(6)}"
+    password = f"Aa1_{secrets.token_hex(8)}"
+    with provider.connect_as_admin() as admin:
+        admin.run(f'CREATE USER {login} IDENTIFIED BY "{password}"')
         try:
-            url = provider.base.set(database=database)
-            yield Backend("sqlserver", url.render_as_string(hide_password=False), table)
+            roles = "SELECT_CATALOG_ROLE, EXECUTE_CATALOG_ROLE, UNLIMITED TABLESPACE"
+            admin.run(f"GRANT CREATE USER, DROP USER, ALTER SYSTEM, {roles} TO {login}")
+            admin.run(f"GRANT {RIGHTS} TO {login} WITH ADMIN OPTION")
+            url = provider.base.set(username=login, password=password)
+            yield Backend("oracle", url.render_as_string(hide_password=False), table)
         finally:
-            provider._strategy.remove(admin, database)
+            provider._strategy.remove(admin, login)
 
 
 MODES = {

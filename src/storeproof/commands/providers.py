@@ -2,8 +2,11 @@
 
 import json
 import os
+import platform
 import sys
+from collections import Counter
 from contextlib import ExitStack
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +17,34 @@ from storeproof import pyproject
 from storeproof.config import load_project
 from storeproof.providers.base import Address
 from storeproof.providers.registry import ConfiguredProvider, Registry, resolve
-from storeproof.providers.startup import explain, start_providers
+from storeproof.providers.startup import explain, interrupt_on_termination, start_providers
 
-_COLUMNS = ("name", "status", "host", "port", "database", "user")
+_COLUMNS = ("name", "support", "status", "host", "port", "database", "user")
+_PACKAGES = ("storeproof", "sqlalchemy", "psycopg", "psycopg2", "pymysql", "pyodbc", "oracledb")
 
 
 @click.command()
 @click.option("--offline", is_flag=True, help="Only read the variables: connect to nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
-def providers(offline: bool, as_json: bool) -> None:
+@click.option("--verify", is_flag=True, help="Also check each provider's promises on its server.")
+def providers(offline: bool, as_json: bool, verify: bool) -> None:
     """List the providers, and check that each answers. Exits 1 if any has a problem."""
+    if verify and (offline or as_json):
+        raise click.UsageError("--verify goes with neither --offline nor --json.")
     registry = current_registry()
     entries = [entry for entry in registry.entries.values() if entry.listed or entry.is_set]
-    if not offline:
-        with ExitStack() as cleanup:
+    with ExitStack() as cleanup:
+        if not offline:
             entries = start_providers(entries, cleanup, lambda line: click.echo(line, err=True))
+        is_good = _list(entries, registry, as_json)
+        if verify:
+            interrupt_on_termination(cleanup)
+            is_good &= _verify(entries)
+    if not is_good:
+        raise SystemExit(1)
+
+
+def _list(entries: list[ConfiguredProvider], registry: Registry, as_json: bool) -> bool:
     rows = [_row(entry) for entry in entries]
     problems = [row["problem"] for row in rows if row["problem"]]
     if as_json:
@@ -38,8 +54,31 @@ def providers(offline: bool, as_json: bool) -> None:
         click.echo(tabulate(table, [*_COLUMNS, ""], disable_numparse=True))
     for problem in (*([] if as_json else problems), *registry.problems):
         click.echo(f"\n{problem}", err=True)
-    if problems or registry.problems:
-        raise SystemExit(1)
+    return not (problems or registry.problems)
+
+
+def _verify(entries: list[ConfiguredProvider]) -> bool:
+    """Prints one Markdown block, a line at a time."""
+    from storeproof.providers.verify import verify  # It imports SQLAlchemy, which is slow.
+
+    versions = [f"{name} {one.version}" for name in _PACKAGES for one in distributions(name=name)]
+    click.echo("\nFor a bug report, paste this block. It holds no password.\n\n```text")
+    click.echo(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    click.echo(", ".join(dict.fromkeys(versions)))
+    counts = Counter[str]()
+    for entry in entries:
+        if entry.status != "ready":
+            why = entry.problem.code if entry.problem else entry.status
+            click.echo(f"\n{entry.name}: not verified ({why})")
+        elif entry.provider_class().has_storage:
+            mode = ", disposable" if entry.settings.disposable else ""
+            click.echo(f"\n{entry.name}: {entry.server} ({entry.support}{mode})")
+            for promise, status, detail in verify(entry):
+                click.echo(f"  {promise:<10} {status:<12} {detail}")
+                counts[status] += 1
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    click.echo(f"\n{summary or 'Nothing was verified.'}\n```")
+    return bool(counts["ok"]) and not counts["FAILED"]
 
 
 def current_registry() -> Registry:
@@ -73,4 +112,5 @@ def _row(entry: ConfiguredProvider) -> dict[str, Any]:
         "server": entry.server or None,
         "reason": entry.problem.code if entry.problem else entry.reason or None,
         "problem": str(entry.problem) if entry.problem else None,
+        "support": entry.support,
     }

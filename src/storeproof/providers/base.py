@@ -127,6 +127,10 @@ class Provider(ABC):
         """
         return None
 
+    def write_sample(self, namespace: str) -> None:
+        """Stores anything at all there, so that `storeproof providers --verify` can check more."""
+        return None
+
     def owns(self, namespace: str, location: Location) -> bool:
         """Whether a SQL connection to that database reaches the namespace."""
         database, dsn = location.database, self.dsn(namespace) if self.has_storage else ""

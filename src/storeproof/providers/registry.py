@@ -23,6 +23,8 @@ KINDS = {
 }
 ALWAYS = ("memory", "files", "sqlite")
 DEFAULT = ("memory", "sqlite", "postgres", "sqlserver", "oracle")
+EXPERIMENTAL = ("sqlserver", "oracle")
+"""The kinds that have never run on the real product."""
 
 _PLACEHOLDER = re.compile(
     r"""
@@ -62,6 +64,13 @@ class ConfiguredProvider:
     def sql(self) -> bool:
         # Asking a built-in server's class would import its dialect.
         return (self.kind in KINDS and self.kind not in ALWAYS) or self.provider_class().sql
+
+    @property
+    def support(self) -> Literal["supported", "experimental", "third-party"]:
+        if self.kind not in KINDS:
+            return "third-party"
+        is_untried = self.kind in EXPERIMENTAL or self.settings.product
+        return "experimental" if is_untried else "supported"
 
     def provider_class(self) -> type[Provider]:
         try:

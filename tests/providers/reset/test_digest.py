@@ -59,7 +59,7 @@ def test_it_does_not_wait_for_a_lock_or_disturb_its_holder(bench, lock):
 
 @pytest.mark.parametrize("mode", PRODUCTS)
 def test_a_product_with_no_fast_path_is_rebuilt_and_still_gives_evidence(pool: NamespaceCache):
-    """As SQL Server and Oracle are. The seed differs in each build."""
+    """As it is for a schema that no restorer understands. The seed differs in each build."""
     builds = []
     pool.provider.restorer = Restorer
     pool.provider.save_copy = partial(SqlProvider.save_copy, pool.provider)

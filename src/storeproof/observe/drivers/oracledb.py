@@ -4,8 +4,10 @@ from importlib import import_module
 from typing import Any
 
 from storeproof.observe.locations import Location
-from storeproof.observe.operations import TrackedConnection
+from storeproof.observe.operations import Operation, TrackedConnection
 from storeproof.observe.taps import Tap
+
+_LEAVE_NO_STATE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "SAVEPOINT", "ROLLBACK")
 
 
 class Connection(TrackedConnection):
@@ -36,6 +38,13 @@ class Connection(TrackedConnection):
     def text_of(self, sql: Any, target: Any) -> str:
         """None runs the statement that the cursor has prepared."""
         return str((target.statement or "") if sql is None else sql)
+
+    def record(self, operation: Operation, failed: bool) -> None:
+        """Oracle has no session reset, and PL/SQL may alter the session or take a lock."""
+        super().record(operation, failed)
+        if operation.kind == "statement":
+            is_plain = operation.statement.verb in _LEAVE_NO_STATE
+            self.needs_reconnect |= not is_plain or "DBMS_" in operation.sql.upper()
 
     def interrupt(self) -> None:
         self.raw.cancel()

@@ -16,6 +16,7 @@ from storeproof.providers.mysql.dump import dump
 from storeproof.providers.mysql.locks import MySqlLocks
 from storeproof.providers.mysql.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.mysql.reset import MySqlRestorer
+from storeproof.providers.mysql.reset_look_alike import LookAlikeRestorer
 from storeproof.providers.mysql.reset_state import connect
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
@@ -48,6 +49,10 @@ class MySql(ServerProvider):
     roles_query = "SELECT DISTINCT user FROM mysql.user"
     locks_class = MySqlLocks
     restorer = MySqlRestorer
+    look_alike_restorer = LookAlikeRestorer
+    administrator_query = (
+        "SELECT COUNT(*) FROM information_schema.user_privileges WHERE privilege_type = 'CREATE'"
+    )
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -122,7 +127,7 @@ class MySql(ServerProvider):
     def _is_locked(self, admin: AdminConnection, key: str) -> bool:
         return admin.value("SELECT IS_USED_LOCK(%s)", _lock_name(key)) is not None
 
-    def _is_denied(self, error: Exception) -> bool:
+    def is_denied(self, error: Exception) -> bool:
         return bool(error.args) and error.args[0] in _DENIED
 
     def _grant(self, admin: AdminConnection) -> str:

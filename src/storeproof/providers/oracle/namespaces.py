@@ -50,22 +50,26 @@ def _marks(text: str) -> list[str]:
     return re.findall(rf"{MARK}(\w+)", text)
 
 
-def _other_sessions(admin: AdminConnection, user: str) -> list[str]:
+def other_sessions(admin: AdminConnection, user: str, condition: str = "") -> list[str]:
     return admin.column(
         "SELECT sid || ',' || serial# || ',@' || inst_id FROM gv$session"
         " WHERE username = :1 AND status <> 'KILLED' AND type = 'USER'"
-        " AND NVL(module, '-') <> 'storeproof-holder'",
+        f" AND NVL(module, '-') <> 'storeproof-holder'{condition}",
         user,
     )
 
 
+def end_session(admin: AdminConnection, session: str) -> None:
+    try:
+        admin.run(f"ALTER SYSTEM KILL SESSION '{session}' IMMEDIATE")
+    except admin.Error as error:
+        if code(error) not in ("ORA-00030", "ORA-00031"):  # Gone, or about to be.
+            raise
+
+
 def _end(admin: AdminConnection, user: str) -> None:
-    for session in _other_sessions(admin, user):
-        try:
-            admin.run(f"ALTER SYSTEM KILL SESSION '{session}' IMMEDIATE")
-        except admin.Error as error:
-            if code(error) not in ("ORA-00030", "ORA-00031"):  # Gone, or about to be.
-                raise
+    for session in other_sessions(admin, user):
+        end_session(admin, session)
 
 
 class OwnUser(NamespaceStrategy):
@@ -82,7 +86,7 @@ class OwnUser(NamespaceStrategy):
 
     def make(self, admin: AdminConnection, namespace: str) -> None:
         # Fails now, rather than at the end, without the grant.
-        _other_sessions(admin, namespace.upper())
+        other_sessions(admin, namespace.upper())
         # SQLAlchemy's reflection hides tables in SYSTEM, which is the default of some images.
         found = admin.value(
             "SELECT tablespace_name FROM dba_tablespaces"
@@ -112,7 +116,7 @@ class OwnUser(NamespaceStrategy):
         return [mark for owner, text in rows for mark in _marks(text) if mark.upper() == owner]
 
     def has_other_sessions(self, admin: AdminConnection, namespace: str) -> bool:
-        return bool(_other_sessions(admin, namespace.upper()))
+        return bool(other_sessions(admin, namespace.upper()))
 
     def remove(self, admin: AdminConnection, namespace: str) -> None:
         def drop() -> None:
@@ -163,7 +167,7 @@ class DisposableSchema(DisposableStrategy):
 
     def has_other_sessions(self, admin: AdminConnection, namespace: str) -> bool:
         with suppress(admin.Error):  # A plain login sees no sessions; the lock still shows a run.
-            return bool(_other_sessions(admin, self.key(admin)))
+            return bool(other_sessions(admin, self.key(admin)))
         return False
 
     def wipe(self, admin: AdminConnection, namespace: str) -> None:

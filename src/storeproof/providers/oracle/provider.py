@@ -23,6 +23,7 @@ from storeproof.providers.oracle.namespaces import (
     with_retries,
     worker_password,
 )
+from storeproof.providers.oracle.reset import OracleRestorer
 from storeproof.providers.sql.admin import AdminConnection, quoted
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
@@ -52,6 +53,8 @@ class Oracle(ServerProvider):
     databases_query = "SELECT username FROM all_users WHERE oracle_maintained = 'N'"
     roles_query = "SELECT role FROM dba_roles UNION SELECT username FROM all_users"
     locks_class = OracleLocks
+    restorer = look_alike_restorer = OracleRestorer
+    administrator_query = "SELECT COUNT(*) FROM session_privs WHERE privilege = 'DROP ANY TABLE'"
     own_strategy = OwnUser
     disposable_strategy = DisposableSchema
 
@@ -119,7 +122,7 @@ class Oracle(ServerProvider):
         _call(admin, f"RELEASE({_number(key)})")
         return False
 
-    def _is_denied(self, error: Exception) -> bool:
+    def is_denied(self, error: Exception) -> bool:
         # A package or view that the login may not use is said not to exist.
         return code(error) in ("ORA-01031", "ORA-00942", "ORA-01950") or "PLS-00201" in str(error)
 

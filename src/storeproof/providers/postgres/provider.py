@@ -20,6 +20,7 @@ from storeproof.providers.postgres.locks import PostgresLocks
 from storeproof.providers.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.postgres.pooler import is_pooled
 from storeproof.providers.postgres.reset import PostgresRestorer
+from storeproof.providers.postgres.reset_look_alike import LookAlikeRestorer
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
 from storeproof.providers.sql.copy import COPY_SUFFIX, Copy, NoCopy
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
@@ -54,6 +55,8 @@ class Postgres(ServerProvider):
     behind_proxy = False
     """Whether the session number that the driver reports is a proxy's, and not the server's."""
     restorer = PostgresRestorer
+    look_alike_restorer = LookAlikeRestorer
+    administrator_query = "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -109,7 +112,7 @@ class Postgres(ServerProvider):
 
     def locks(self, namespace: str) -> PostgresLocks:
         return PostgresLocks(
-            self._connect_as_admin, lambda: self._connect(self.url(namespace)), self.behind_proxy
+            self.connect_as_admin, lambda: self.enter(namespace), self.behind_proxy
         )
 
     def is_programming_error(self, error: BaseException) -> bool:
@@ -180,7 +183,7 @@ class Postgres(ServerProvider):
         )
         return bool(admin.run(sql, *_numbers(key)))
 
-    def _is_denied(self, error: Exception) -> bool:
+    def is_denied(self, error: Exception) -> bool:
         return getattr(error, "sqlstate", None) in ("42501", "3F000")
 
     def _grant(self, admin: AdminConnection) -> str:

@@ -35,8 +35,8 @@ class SqlNamespace(Namespace):
 
     def __init__(self, provider: SqlProvider, name: str) -> None:
         super().__init__(provider, name)
-        # A fast path relies on its product's internals, which a look-alike does not share.
-        self._fast_restorer = Restorer if provider.settings.product else provider.restorer
+        is_look_alike = bool(provider.settings.product)
+        self._fast_restorer = provider.look_alike_restorer if is_look_alike else provider.restorer
         self._restorer = self._new_restorer(self._fast_restorer)
         self._slots = PoolSlots(name, self.owns_url)
         self._tracking = ExitStack()

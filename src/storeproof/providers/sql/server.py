@@ -44,6 +44,8 @@ class ServerProvider(ServerLogin):
     locks_class: ClassVar[type[ServerLocks]]
     databases_query: ClassVar[str]
     roles_query: ClassVar[str]
+    administrator_query: ClassVar[str]
+    """Whether the login has every right."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -59,7 +61,7 @@ class ServerProvider(ServerLogin):
     def _is_locked(self, admin: AdminConnection, key: str) -> bool: ...
 
     @abstractmethod
-    def _is_denied(self, error: Exception) -> bool: ...
+    def is_denied(self, error: Exception) -> bool: ...
 
     @abstractmethod
     def _grant(self, admin: AdminConnection) -> str:
@@ -73,22 +75,26 @@ class ServerProvider(ServerLogin):
         return url.set(drivername=f"{url.get_backend_name()}+{self.engine_driver}")
 
     def locks(self, namespace: str) -> ServerLocks:
-        return self.locks_class(self._connect_as_admin, lambda: self._connect(self.url(namespace)))
+        return self.locks_class(self.connect_as_admin, lambda: self.enter(namespace))
 
     def server_objects(self) -> ServerObjects | None:
-        with self._connect_as_admin() as admin:
+        with self.connect_as_admin() as admin:
             listed: list[list[str] | None] = [None, None]
             for index, query in enumerate([self.databases_query, self.roles_query]):
                 with suppress(admin.Error):
                     listed[index] = admin.column(query)
         return None if listed[0] is None else ServerObjects(listed[0], listed[1])
 
-    def _connect_as_admin(self) -> AdminConnection:
+    def connect_as_admin(self) -> AdminConnection:
         return self._connect(self._admin_url())
+
+    def enter(self, namespace: str) -> AdminConnection:
+        """Connects to the namespace, with a test's login."""
+        return self._connect(self.url(namespace))
 
     def create(self, namespace: str) -> None:
         _check_name(namespace)
-        holder = self._connect_as_admin()
+        holder = self.connect_as_admin()
         try:
             with self._explained("setup-failed", f"create {namespace}", ProviderError):
                 self._make(holder, namespace)
@@ -182,7 +188,7 @@ class ServerProvider(ServerLogin):
             self._strategy.make(holder, namespace)
             return
         except self._dbapi.Error as error:
-            if not self._is_denied(error):
+            if not self.is_denied(error):
                 raise
             refusal = self._describe_error(error)
         cause = f"The login in {self._variable} cannot make a place for tests: {refusal}."

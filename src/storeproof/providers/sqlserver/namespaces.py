@@ -117,8 +117,11 @@ class OwnDatabase(NamespaceStrategy):
             retry_while_busy(lambda: admin.run(create), lambda error: "(1807)" in str(error))
         with self._removed_on_failure(admin, namespace):
             if found.product != "Babelfish":  # It refuses ALTER DATABASE ... SET.
+                # A login that may not list databases still sees the one that it is in.
+                with self.connect(self.base) as named:
+                    wanted = wanted_options(named, self.base, self.settings)
                 inherited = options_of(admin, namespace)
-                for option, value in wanted_options(admin, self.base, self.settings).items():
+                for option, value in wanted.items():
                     if value != inherited[option]:
                         admin.run(f"ALTER DATABASE {namespace} SET {option} {value}")
             with self.enter(namespace) as inside:

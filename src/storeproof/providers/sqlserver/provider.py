@@ -29,6 +29,7 @@ from storeproof.providers.sqlserver.namespaces import (
     take_lock,
     wanted_options,
 )
+from storeproof.providers.sqlserver.reset import SqlServerRestorer
 
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18)."
 _DEFAULT_DRIVER = "ODBC Driver 18 for SQL Server"
@@ -49,6 +50,8 @@ class SqlServer(ServerProvider):
     databases_query = "SELECT name FROM sys.databases"
     roles_query = "SELECT name FROM sys.server_principals"
     locks_class = SqlServerLocks
+    restorer = look_alike_restorer = SqlServerRestorer
+    administrator_query = "SELECT IS_SRVROLEMEMBER('sysadmin')"
     _server_name: str | None = None
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
@@ -144,7 +147,7 @@ class SqlServer(ServerProvider):
             sql = f"SELECT APPLOCK_TEST('public', '{key}', 'Exclusive', 'Session')"
             return not probe.value(sql)
 
-    def _is_denied(self, error: Exception) -> bool:
+    def is_denied(self, error: Exception) -> bool:
         return bool(re.search(r"\((262|229|297|300|2760|15247)\)|permission denied", str(error)))
 
     def _grant(self, admin: AdminConnection) -> str:

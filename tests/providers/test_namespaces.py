@@ -1,4 +1,4 @@
-"""What every provider with a server must do. Set a provider's variable to run it there too."""
+"""What `providers --verify` cannot try on a user's server, or tries in only one form."""
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
@@ -21,15 +21,6 @@ def backend(request):
 
 def tables(url):
     return inspect(create_engine(url, poolclass=NullPool)).get_table_names()
-
-
-def test_a_namespace_starts_empty_and_takes_raw_sql(backend):
-    with backend.namespace() as (provider, name):
-        url = provider.url(name).render_as_string(hide_password=False)
-        assert tables(url) == []
-        assert execute(url, TABLE, "INSERT INTO things VALUES (1)", "SELECT n FROM things") == [
-            (1,)
-        ]
 
 
 def test_two_runs_at_once_never_see_each_other(backend):
@@ -108,28 +99,6 @@ def test_only_an_engine_on_the_namespace_is_owned(backend):
             assert not provider.owns(name, provider.locate(url.set(port=1)))
         else:
             assert not provider.owns(name, provider.locate(backend.given))
-
-
-def test_a_namespace_in_use_is_no_leftover_and_no_one_else_can_drop_it(backend):
-    with backend.namespace() as (provider, name):
-        execute(provider.url(name), TABLE)
-        provider.wipe(name)
-        execute(provider.url(name), TABLE)
-
-        assert name not in backend.provider().leftovers()
-        backend.provider().drop(name)
-
-        assert tables(provider.url(name)) == ["things"]
-
-
-def test_nothing_is_left_behind(backend):
-    with backend.namespace() as (provider, name):
-        url = provider.url(name)
-        execute(url, TABLE)
-
-    assert name not in provider.leftovers()
-    with pytest.raises(DBAPIError):
-        execute(url, "SELECT n FROM things")
 
 
 def test_what_a_killed_run_leaves_stays_until_it_is_dropped(backend):
