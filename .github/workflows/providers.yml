@@ -1,4 +1,4 @@
-# One job per server runs the provider suite and the shipped suites; the last merges their records.
+# One job per server verifies its provider and runs the shipped suites; the last merges the records.
 name: providers
 
 on:
@@ -10,10 +10,20 @@ permissions:
   contents: read
 
 jobs:
+  # Without this variable SQL Server's container exits, and its job dies before any step can say why.
+  licence:
+    runs-on: ubuntu-24.04
+    steps:
+      - if: vars.ACCEPT_EULA != 'Y'
+        run: |
+          echo "::error::The sqlserver job needs Microsoft's licences. To accept them, set the repository variable ACCEPT_EULA to Y."
+          exit 1
+
   server:
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    # More than its steps' limits together: a job that times out uploads nothing.
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       # The password is that of a container that lives for one job.
@@ -82,9 +92,27 @@ jobs:
         env:
           SETTING: ${{ matrix.variable }}=${{ matrix.value }}
         run: echo "$SETTING" >>"$GITHUB_ENV"
-      - name: Provider suite
-        run: pytest tests/providers/test_conformance.py -k ${{ matrix.name }} --storeproof-gate=shard
+      - name: Verify the provider
+        timeout-minutes: 10
+        working-directory: ${{ runner.temp }}
+        run: storeproof providers --verify
+      # Off is the product's default. The shipped stores need it on, so only the provider is tried.
+      - name: Verify it without read-committed snapshot
+        if: ${{ !cancelled() && matrix.name == 'sqlserver' }}
+        timeout-minutes: 10
+        run: |
+          cd "$(mktemp -d)"
+          printf '[tool.storeproof.provider.sqlserver]\nread_committed_snapshot = false\n' >pyproject.toml
+          storeproof providers --verify
+      - name: Provider tests, on a login with the documented rights
+        if: ${{ !cancelled() }}
+        timeout-minutes: 20
+        run: >-
+          pytest -p no:storeproof tests/providers/test_verify.py tests/providers/test_namespaces.py
+          -k '${{ matrix.name }} and not planted'
+      # Estimated, not measured: 10 to 20 minutes on SQL Server, and 30 to 60 on Oracle.
       - name: Shipped suites
+        timeout-minutes: 90
         if: ${{ !cancelled() }}
         working-directory: ${{ runner.temp }}
         run: storeproof demo --all --out record
