@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from storeproof.providers import verify as module
+from storeproof.providers import promises
 from storeproof.providers.postgres.locks import PostgresLocks
 from storeproof.providers.postgres.reset import PostgresRestorer
 from storeproof.providers.sql.reset import CLEAN, Restored
@@ -15,8 +15,27 @@ from tests.providers.backends import MODES, entry_for, in_mode, server
 from tests.support.project import REPOSITORY
 from tests.support.servers import live
 
+SHORTENED = ["postgres-disposable", "mariadb"]
+"""To save time, since the other mode of each gets every check."""
 
-@pytest.mark.parametrize("mode", MODES)
+
+def only(monkeypatch, *names):
+    everything = promises.Checks.by_promise
+    monkeypatch.setattr(
+        promises.Checks, "by_promise", lambda checks: {n: everything(checks)[n] for n in names}
+    )
+
+
+@pytest.mark.parametrize("mode", SHORTENED)
+def test_a_namespace_is_made_and_removed(mode, monkeypatch):
+    only(monkeypatch, "namespace", "clean-up")
+    with in_mode(mode) as login:
+        found = list(verify(entry_for(login.name, login.value, **login.table)))
+
+    assert [one.status for one in found] == ["ok", "ok"], found
+
+
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode not in SHORTENED])
 def test_the_documented_rights_are_enough(mode):
     with in_mode(mode) as login:
         found = list(verify(entry_for(login.name, login.value, **login.table)))
@@ -42,9 +61,8 @@ def test_the_documented_rights_are_enough(mode):
     ],
 )
 def test_a_planted_fault_fails(name, promise, owner, method, fault, monkeypatch):
-    everything = module._Checks.by_promise
-    monkeypatch.setattr(module._Checks, "by_promise", lambda c: {promise: everything(c)[promise]})
-    monkeypatch.setattr(module, "NOTICE_SECONDS", 0.2)
+    only(monkeypatch, promise)
+    monkeypatch.setattr(promises, "NOTICE_SECONDS", 0.2)
     monkeypatch.setattr(owner, method, fault)
     if promise == "leak":
         monkeypatch.setattr(owner, "restore", lambda self: Restored.ROWS)

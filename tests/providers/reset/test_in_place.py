@@ -73,6 +73,8 @@ def test_it_deletes_what_it_can_and_rebuilds_otherwise(cache, is_in_place, state
     namespace = cache.take(schema)
     built = content(namespace)
     commit(namespace.engine, *statements)
+    if content(namespace) != built:
+        assert namespace.digest() == namespace.digest() not in (None, "clean")
 
     assert reset(cache, built) == is_in_place
 

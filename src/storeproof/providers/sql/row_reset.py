@@ -129,8 +129,10 @@ class RowRestorer(ServerRestorer):
         return Restored.ROWS
 
     def digest(self) -> object | None:
-        if self._catalog() == self._built_catalog and not self._changed(self._filled()):
-            return CLEAN
+        if self._catalog() == self._built_catalog:
+            changed = self._changed(self._filled())
+            if not any("inexact" in self._tables[name].kinds for name in changed):
+                return {name: _comparable(self._rows(name)) for name in changed} or CLEAN
         return super().digest()
 
     def _connect(self) -> AdminConnection:
