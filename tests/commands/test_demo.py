@@ -6,7 +6,7 @@ def test_the_demo_runs_whatever_project_it_is_started_in(project):
 
     assert (run.exit, run.verdict) == (0, "pass")
     assert {r["provider"] for r in run.results(outcome="passed")} >= {"memory", "sqlite"}
-    assert "| sqlserver | not covered | STOREPROOF_SQLSERVER is not set |" in run.matrix
+    assert "sqlserver (STOREPROOF_SQLSERVER is not set; experimental)" in run.matrix
     assert "LeaseSuite" in run.output
 
 

@@ -258,8 +258,9 @@ def test_a_schema_that_fails_on_one_provider_does_not_stop_the_next(project, pos
 
     run = project.storeproof("run")
 
-    assert (run.exit, run.verdict) == (1, "unfinished")
-    assert "`schema` failed on sqlite at" in run.output
+    assert (run.exit, run.verdict) == (1, "fail")
+    assert run.codes == {"schema-failed"}
+    assert "On sqlite:" in run.output
     assert outcomes(run, "test_it") == {"sqlite": "not_run", "postgres": "passed"}
 
 

@@ -278,7 +278,7 @@ def test_a_schema_that_fails_is_tried_once(project):
 
     run = project.pytest()
 
-    assert run.outcomes(provider="sqlite") == {"failed"}
+    assert (run.exit, run.codes) == (1, {"schema-failed"})
     assert (project.path / "tries").read_text() == "\n"
 
 

@@ -58,6 +58,8 @@ class ProviderState(msgspec.Struct):
     variable_set: bool = False
     drivers: list[str] = []
     """Those through which tests that passed sent their statements."""
+    is_experimental: bool = False
+    """Whether Storeproof itself has never been run on this product."""
 
 
 class Clause(msgspec.Struct, gc=False):

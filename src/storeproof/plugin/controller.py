@@ -146,6 +146,7 @@ class Controller:
                     redact(e.reason),
                     e.is_set,
                     sorted(self.tally.drivers[e.name]),
+                    e.support == "experimental",
                 )
                 for e in shown
             ],

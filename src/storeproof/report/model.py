@@ -155,7 +155,7 @@ class Report:
 
     @property
     def not_covered(self) -> str:
-        return "; ".join(f"{p.name} ({p.reason})" for p in self.absent)
+        return ", ".join(f"{p.name} ({_labelled(p.reason, p)})" for p in self.absent)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -186,11 +186,16 @@ class Report:
             detail = "no test ran on it"
         else:
             detail = f"no test passed on it: {in_words(counts)}"
+        detail = _labelled(detail, state)
         return Provider(state.name, state.name in self.record.require, has_run, status, detail)
 
 
 def differs(results: Iterable[Result]) -> bool:
     return len({result.outcome for result in results} - _SAYS_NOTHING) > 1
+
+
+def _labelled(text: str, provider: ProviderState) -> str:
+    return f"{text}; experimental" if provider.is_experimental else text
 
 
 def _is_due(provider: ProviderState, record: Record) -> bool:
