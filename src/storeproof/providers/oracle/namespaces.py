@@ -32,7 +32,7 @@ def code(error: BaseException) -> str:
 
 @cache
 def worker_password(secret: str) -> str:
-    """Derived from the given one, so that every process of a run can scrub it."""
+    """Derived from the given one, so that every process of a run can redact it."""
     digest = hashlib.pbkdf2_hmac("sha256", secret.encode(), b"storeproof worker", 50_000)
     return f"Sp9_{digest.hex()[:22]}_Zz"
 
