@@ -51,6 +51,8 @@ class Operation:
     """The name of the driver's method."""
     has_options = False
     """Whether that method was given more than the SQL and then its values."""
+    arguments: tuple[Any, ...] = ()
+    """What that method was given, less the SQL."""
     is_step = False
     """Whether a driver that would only queue the operation must see it through."""
 

@@ -71,11 +71,11 @@ def mask(sql: str, family: str) -> Masked:
         quoted.append(found[0])
         return f" _{'string' if found['string'] else 'name'}_{len(quoted) - 1}_ "
 
-    return Masked(_pattern(family).sub(replacement, sql).strip("; \t\r\n"), quoted)
+    return Masked(quoting_pattern(family).sub(replacement, sql).strip("; \t\r\n"), quoted)
 
 
 @cache
-def _pattern(family: str) -> re.Pattern[str]:
+def quoting_pattern(family: str) -> re.Pattern[str]:
     comment, string, name = (t.get(family, t[""]) for t in (_COMMENTS, _STRINGS, _NAMES))
     return re.compile(
         f"(?P<comment>{comment}) | (?P<string>{string}) | {name}", re.VERBOSE | re.DOTALL

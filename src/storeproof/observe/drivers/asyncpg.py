@@ -38,9 +38,18 @@ class Connection(TrackedConnection):
 
     def execute(self, operation: Operation) -> Any:
         __tracebackhide__ = True
-        pending = operation.call(operation)
+        is_replaced = getattr(operation.target, "_query", operation.sql) != operation.sql
+        pending = self._prepared_anew(operation) if is_replaced else operation.call(operation)
         is_shown = operation.rows is not None and operation.kind == "statement"
         return _noting_rows(pending, operation.rows) if is_shown else pending
+
+    async def _prepared_anew(self, operation: Operation) -> Any:
+        """An interceptor has replaced the SQL of a prepared statement, which may be in a cache."""
+        __tracebackhide__ = True
+        statement = await self.raw.prepare(operation.sql)
+        result = await getattr(statement, operation.method)(*operation.arguments)
+        operation.target._last_status = statement._last_status
+        return result
 
     def count_rows(self, operation: Operation) -> int:
         status = getattr(operation.target, "_last_status", None) or operation.result
