@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO
 
+from msgspec.structs import replace
+
 from storeproof import realtime
 from storeproof.concurrency.threads import spawn
 from storeproof.config import Project
@@ -51,15 +53,23 @@ class Processes:
         """Their suites run in the first provider's process."""
 
     def pytest(
-        self, name: str, arguments: Sequence[str], environ: Mapping[str, str] | None = None
+        self,
+        name: str,
+        arguments: Sequence[str],
+        environ: Mapping[str, str] | None = None,
+        output: IO[bytes] | None = None,
     ) -> int:
-        """Runs it to its end, leaves none of its databases, and gives its exit code."""
-        self._handoff.is_part = True
-        self._handoff.also = self.others if name == self.names[0] else []
+        """Runs it to its end, leaves none of its databases, and gives its exit code.
+
+        Several may run at once. What goes to `output` is for the caller to redact.
+        """
+        also = self.others if name == self.names[0] else []
+        handoff = replace(self._handoff, id=os.urandom(4).hex(), is_part=True, also=also)
         process = subprocess.Popen(
             [sys.executable, "-m", "pytest", f"--storeproof-provider={name}", *arguments],
-            env={**os.environ, **(environ or {}), **self._handoff.environ()},
-            stderr=subprocess.PIPE,
+            env={**os.environ, **(environ or {}), **handoff.environ()},
+            stdout=output,
+            stderr=output or subprocess.PIPE,
         )
         copying = spawn(lambda: self._copy_redacted(process.stderr))
         try:
@@ -69,7 +79,7 @@ class Processes:
             # A process that a test left may hold the pipe open.
             with suppress(TimeoutError):
                 copying.result(1)
-            self._sweep([name, *self._handoff.also], has_died=process.returncode != 0)
+            self._sweep([name, *also], handoff.id, has_died=process.returncode != 0)
 
     def _copy_redacted(self, errors: IO[bytes] | None) -> None:
         """pytest reports a conftest's error here, before any plugin can take a password out."""
@@ -77,10 +87,10 @@ class Processes:
         for line in errors or ():
             print(redact(line.decode(errors="replace")), end="", file=sys.stderr, flush=True)
 
-    def _sweep(self, names: list[str], has_died: bool) -> None:
+    def _sweep(self, names: list[str], run: str, has_died: bool) -> None:
         if has_died:
             realtime.sleep(DISCONNECT_SECONDS)
-        for name in sweep(map(self.entries.__getitem__, names), self._handoff.id):
+        for name in sweep(map(self.entries.__getitem__, names), run):
             self._say(f"databases may be left on {name}: see `storeproof clean`")
 
 

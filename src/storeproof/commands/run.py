@@ -48,7 +48,7 @@ def run(
         files.write_report(out, Record(verdict="unfinished"))
     with ExitStack() as cleanup:
         processes = Processes(project, _names(only), cleanup, _say)
-        _require_a_provider(processes, _names(only))
+        require_a_provider(processes, _names(only))
         if only_lists:
             raise SystemExit(processes.pytest(processes.names[0], arguments))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
@@ -70,7 +70,7 @@ def _names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for names in given for name in names.split(",")]
 
 
-def _require_a_provider(processes: Processes, asked: list[str]) -> None:
+def require_a_provider(processes: Processes, asked: list[str]) -> None:
     missing = [name for name in asked if name not in processes.names]
     if missing or not processes.names:
         names = missing or processes.registry.sql_names()
