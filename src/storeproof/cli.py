@@ -7,7 +7,7 @@ import click
 
 from storeproof.problems import StoreproofError
 
-COMMANDS = ("demo", "init", "run", "providers", "check", "baseline", "clean")
+COMMANDS = ("demo", "init", "run", "mutate", "providers", "check", "baseline", "clean")
 
 
 class Commands(click.Group):

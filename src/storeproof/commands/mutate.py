@@ -1,0 +1,219 @@
+"""`storeproof mutate`"""
+
+import os
+import subprocess
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import msgspec
+
+from storeproof import pyproject, realtime
+from storeproof.commands.mutation_runs import MutationRuns
+from storeproof.commands.processes import Processes
+from storeproof.commands.run import require_a_provider
+from storeproof.config import Project, Text, load_project
+from storeproof.mutation.events import Job
+from storeproof.mutation.ledger import Ledger
+from storeproof.mutation.model import MUTANTS_FILE, Mutants
+from storeproof.mutation.text import render
+from storeproof.problems import StoreproofError, abbreviate
+from storeproof.providers.redact import Redactor
+from storeproof.providers.registry import resolve
+from storeproof.providers.startup import interrupt_on_termination
+from storeproof.report import files
+
+ACCEPTED = "storeproof-accepted.toml"
+INTERRUPTED = 2
+MAX_WORKERS = 256
+_PATH = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("arguments", metavar="[PYTEST ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--only", multiple=True, metavar="ID", help="Try only this mutant.")
+@click.option("--since", metavar="REF", help="Mutate only files that differ from this git commit.")
+@click.option("--numprocesses", "workers", default="1", help="Processes for mutants. Also -n.")
+@click.option("--accepted", type=_PATH, help=f"Accepted survivors (default: {ACCEPTED}).")
+@click.option("--fail-on-new", is_flag=True, help="Exit with 1 if a survivor is not accepted.")
+@click.option("--all", "shows_all", is_flag=True, help="Show every survivor.")
+@click.option("--thorough", is_flag=True, help="Also rerun tests in which no result differed.")
+@click.option("--storeproof-provider", "providers", multiple=True, help="Only on this provider.")
+@click.option("--storeproof-out", "out", type=_PATH, help="The report's folder.")
+def mutate(
+    arguments: tuple[str, ...],
+    only: tuple[str, ...],
+    since: str | None,
+    workers: str,
+    accepted: Path | None,
+    fail_on_new: bool,
+    shows_all: bool,
+    thorough: bool,
+    providers: tuple[str, ...],
+    out: Path | None,
+) -> None:
+    """Break the SQL that the tests send, and show which breaks no test notices."""
+    project, ledger = load_project(Path.cwd()), Ledger(thorough)
+    for_pytest, count = _without_workers(arguments, workers)
+    out = out.expanduser() if out else project.root / files.DEFAULT_OUT
+    reasons = _accepted(accepted or project.root / ACCEPTED, must_exist=accepted is not None)
+    changed = _changed_files(project.root, since) if since else None
+    job = Job(str(project.root), realtime.timestamp(), only=_listed(only), files=changed)
+    redact = Redactor(resolve(project.config, os.environ).entries.values())
+    ledger.partial += ["--storeproof-provider"] * bool(providers)
+    _write(out, Mutants())
+    try:
+        _run(project, job, for_pytest, _listed(providers), count, ledger, redact)
+        is_finished = True
+    except StoreproofError as error:
+        why = error.problem
+        raise StoreproofError(why.code, redact(why.cause), redact(why.cure)) from None
+    except KeyboardInterrupt:
+        is_finished = False
+    found = msgspec.convert(_redacted(msgspec.to_builtins(ledger.outcome()), redact), Mutants)
+    found.finished = is_finished
+    for mutant in found.mutants:
+        mutant.accepted = reasons.get(mutant.id, "")
+    _write(out, found)
+    click.echo("\n".join(["", *render(found, shows_all)]))
+    if not is_finished:
+        _say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")
+        raise SystemExit(INTERRUPTED)
+    if missing := set(job.only) - {mutant.id for mutant in found.mutants}:
+        cause = f"No test that ran judged the mutant {abbreviate(sorted(missing))}."
+        cure = "An id changes with its file, function or SQL. Run without --only for today's ids."
+        raise StoreproofError("bad-config", cause, cure)
+    is_empty = not found.mutants and not found.untried
+    if is_empty:
+        _say(_why_no_mutants(ledger, since))
+    stale = set(reasons) - {mutant.id for mutant in found.mutants if mutant.survived}
+    if stale and not (found.partial or since or only or found.untried):
+        _say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
+    click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
+    has_passed_a_test = bool(ledger.recorded)
+    is_blind = is_empty and not (since and has_passed_a_test and not found.left_out)
+    if fail_on_new and (found.findings or found.untried or is_blind):
+        _say(f'Failed by --fail-on-new. To accept a survivor, add ID = "why" to {ACCEPTED}.')
+        raise SystemExit(1)
+
+
+def _run(
+    project: Project,
+    job: Job,
+    arguments: list[str],
+    providers: list[str],
+    workers: int,
+    ledger: Ledger,
+    redact: Redactor,
+) -> None:
+    with ExitStack() as cleanup:
+        interrupt_on_termination(cleanup)
+        processes = None
+        table = project.root / "pyproject.toml"
+        if providers or (project.configured and "app" in pyproject.read_tools(table)["storeproof"]):
+            processes = Processes(project, providers, cleanup, _say)
+            require_a_provider(processes, providers)
+            redact.add(processes.entries.values())
+            for entry in processes.entries.values():
+                if entry.problem:
+                    ledger.partial.append(f"{entry.name} cannot be used")
+        runs = MutationRuns(job, arguments, processes, ledger, cleanup)
+        names = processes.names if processes else [""]
+        for name in names:
+            runs.record(name)
+        shared = [*ledger.lasting, *(n for n, p in project.config.provider.items() if p.disposable)]
+        if workers > 1 and shared:
+            _say(f"-n is ignored, since the processes would share {shared[0]}")
+        for name in names:
+            runs.rerun(name, 1 if shared else workers)
+
+
+def _say(line: str) -> None:
+    click.secho(f"storeproof: {line}", bold=True)
+
+
+def _listed(given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in given for name in names.split(",")]
+
+
+def _without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str], int]:
+    """click would also find -n inside another option's value, as in `-kname` or `-pno:x`."""
+    rest, given = [], iter(arguments)
+    for argument in given:
+        if argument.startswith("-n"):
+            workers = argument[2:].lstrip("=") or next(given, "")
+        else:
+            rest.append(argument)
+    if workers in ("auto", "logical"):
+        return rest, os.cpu_count() or 1
+    if not workers.isdecimal() or int(workers) > MAX_WORKERS:
+        raise click.BadParameter(f"give `auto`, or a number up to {MAX_WORKERS}", param_hint="-n")
+    return rest, max(1, int(workers))
+
+
+def _accepted(file: Path, must_exist: bool) -> dict[str, str]:
+    if not must_exist and not file.exists():
+        return {}
+    try:
+        return msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), dict[str, Text])
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        cure = 'Save it as UTF-8, with a line for each survivor: 1a2b3c4d = "the reason".'
+        raise StoreproofError("bad-config", f"{file} cannot be read: {error}.", cure) from None
+
+
+def _changed_files(root: Path, since: str) -> list[str]:
+    """Since the branch left that commit, with what is not committed or not tracked."""
+    names = []
+    for command in (
+        [
+            "diff",
+            "--name-only",
+            "-z",
+            "--relative",
+            "--merge-base",
+            "--end-of-options",
+            since,
+            "--",
+        ],
+        ["ls-files", "-z", "--others", "--exclude-standard"],
+    ):
+        try:
+            done = subprocess.run(["git", *command], cwd=root, capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            said = os.fsdecode(getattr(error, "stderr", b"")).partition("\n")[0] or error
+            cure = "Name a commit that this clone has. In CI, fetch the whole history."
+            raise StoreproofError("bad-config", f"--since {since}: {said}", cure) from None
+        names += done.stdout.decode(errors="replace").split("\0")
+    # An installed copy of the project is named without this folder.
+    return [*names, *(name.removeprefix("src/") for name in names)]
+
+
+def _why_no_mutants(ledger: Ledger, since: str | None) -> str:
+    if not ledger.recorded:
+        return "No test passed, so nothing was mutated. Check the paths, and run pytest by itself."
+    if since:
+        return f"No test reaches SQL in a file that changed since {since}, so nothing was mutated."
+    if not any(test.statements for test in ledger.recorded.values()):
+        return (
+            "The tests sent no SQL, so nothing was mutated. "
+            "A subprocess, or a driver that Storeproof does not know, is not seen."
+        )
+    return (
+        "Nothing was mutated: the SQL came from tests, fixtures, migrations or installed "
+        "libraries, went to a database under `allow`, or had nothing to break."
+    )
+
+
+def _redacted(value: object, redact: Redactor) -> object:
+    if isinstance(value, dict):
+        return {redact(key): _redacted(item, redact) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _write(out: Path, found: Mutants) -> None:
+    if not out.exists():
+        files.write(out / ".gitignore", files.IGNORE_ALL.encode())
+    files.write(out / MUTANTS_FILE, msgspec.json.format(msgspec.json.encode(found)) + b"\n")

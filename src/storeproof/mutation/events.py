@@ -1,0 +1,123 @@
+"""What the command asks of a pytest process, and the lines in which that answers."""
+
+import threading
+from pathlib import Path
+
+import msgspec
+
+from storeproof.mutation.model import Mutant, Status
+from storeproof.problems import Problem
+
+VARIABLE = "_STOREPROOF_MUTATE"
+"""Names the process's own folder, which holds its job and its events."""
+
+
+class Job(msgspec.Struct):
+    root: str
+    started_at: float
+    reruns: dict[str, list[str]] | None = None
+    """By test, cheapest first, the mutants to run it with. None asks for a recording."""
+    careful: set[str] = set()
+    """Tests to run unbroken after every kill."""
+    only: list[str] = []
+    files: list[str] | None = None
+
+
+class Sighting(msgspec.Struct):
+    """What one test showed of one mutant."""
+
+    mutant: Mutant
+    in_body: bool = False
+    """False if only the test's fixtures reached it."""
+    difference: str = ""
+    is_unsure: bool = False
+    """No difference was seen, but there may be one."""
+    is_invalid: bool = False
+    probes: int = 0
+
+
+class Event(msgspec.Struct, tag=True):
+    pass
+
+
+class Collected(Event):
+    tests: int
+    partial: list[str]
+
+
+class Recorded(Event):
+    test: str
+    seconds: float
+    statements: int
+    providers: list[str]
+    sightings: list[Sighting]
+
+
+class LeftOut(Event):
+    test: str
+    why: str
+
+
+class Read(Event):
+    statement: str
+    """A hash."""
+    unreadable: str = ""
+
+
+class Lasting(Event):
+    """A scratch database whose name another process would use too."""
+
+    location: str
+    file: str
+
+
+class Tried(Event):
+    """Sent with no status before the run, so that the death of the process has a mutant."""
+
+    test: str
+    mutant: str
+    status: Status | None = None
+
+
+class Doubted(Event):
+    """The test failed unbroken after its mutants, so their kills may be false."""
+
+    test: str
+
+
+class Damaged(Event):
+    """A file could not be restored."""
+
+
+class Stopped(Event):
+    problem: Problem
+
+
+class Ended(Event):
+    """Every test was recorded."""
+
+
+AnyEvent = (
+    Collected | Recorded | LeftOut | Read | Lasting | Tried | Doubted | Damaged | Stopped | Ended
+)
+
+
+class Channel:
+    def __init__(self, folder: Path) -> None:
+        self.job_file = folder / "job.json"
+        self.stop_file = folder.parent / "stop"
+        self._file = folder / "events.jsonl"
+        self._lock = threading.Lock()
+        self._offset = 0
+
+    def post(self, event: Event) -> None:
+        with self._lock, self._file.open("ab") as file:
+            file.write(msgspec.json.encode(event) + b"\n")
+
+    def news(self) -> list[AnyEvent]:
+        """The whole lines that came since the last call."""
+        with self._file.open("a+b") as file:
+            file.seek(self._offset)
+            lines = file.read().split(b"\n")[:-1]
+        self._offset += sum(len(line) + 1 for line in lines)
+        return [msgspec.json.decode(line, type=AnyEvent) for line in lines]

@@ -1,0 +1,46 @@
+"""The short report that `storeproof mutate` prints."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from storeproof.mutation.model import Mutant, Mutants, Status
+from storeproof.problems import abbreviate
+
+MAX_PLACES = 10
+MAX_AT_ONE_PLACE = 3
+
+
+def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
+    places: dict[tuple[str, str], list[Mutant]] = {}
+    for mutant in found.findings:
+        places.setdefault((mutant.file, mutant.function), []).append(mutant)
+    shown = 0
+    for mutants in list(places.values())[: None if is_whole else MAX_PLACES]:
+        line = 0
+        for mutant in mutants[: None if is_whole else MAX_AT_ONE_PLACE]:
+            if mutant.line != line:
+                yield f"{mutant.file}:{mutant.line} {mutant.function}"
+                yield f"  > {mutant.source}"
+            yield f"  {mutant.id}  {mutant.change}"
+            yield f"            {mutant.detail} {mutant.cure}"
+            shown, line = shown + 1, mutant.line
+        yield ""
+    if more := len(found.findings) - shown:
+        yield f"{more} more survived. --all shows them."
+    counts = Counter(mutant.status for mutant in found.mutants)
+    parts = [f"{counts[status]} {status.replace('_', ' ')}" for status in get_args(Status)]
+    accepted = sum(mutant.survived and bool(mutant.accepted) for mutant in found.mutants)
+    yield (
+        f"Mutants on {', '.join(found.providers) or 'no database'}: {', '.join(parts)}."
+        + (f" {accepted} of the survivors accepted." if accepted else "")
+    )
+    if found.unreadable:
+        yield f"Unreadable statements, which got no mutants: {abbreviate(found.unreadable)}."
+    if found.left_out:
+        tests = (f"{test} ({why})" for test, why in found.left_out.items())
+        yield f"Tests left out: {abbreviate(tests, 10)}."
+    if found.untried:
+        yield f"No verdict, for want of a test that ran: {abbreviate(found.untried, 3)}."
+    if found.partial:
+        yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."

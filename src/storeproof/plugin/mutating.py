@@ -1,0 +1,255 @@
+"""The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from storeproof.config import load_project
+from storeproof.mutation import events
+from storeproof.mutation.interceptor import Mutator, TestRun
+from storeproof.mutation.model import Status
+from storeproof.mutation.safety import Changes, Safety
+from storeproof.mutation.undo import Snapshot
+from storeproof.observe.access import KnownDatabases
+from storeproof.observe.dispatch import intercepting
+from storeproof.observe.drivers import install
+from storeproof.observe.guard import Guard
+from storeproof.plugin import pytest_private
+from storeproof.plugin.run import APP
+from storeproof.plugin.target import target_of
+from storeproof.problems import problem
+from storeproof.providers.allowed import allowed_databases
+
+SPARE_STATEMENTS = 500
+SPARE_SECONDS = 10
+"""A mutant gets ten times what its test needs unbroken, and these on top."""
+STOP_SECONDS = 15
+_OVERRIDDEN = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
+_NO_OUTPUT: dict[str, object] = {"cov_source": [], "xmlpath": None, "htmlpath": None, "tbstyle": "line"}
+_NARROWING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    """Before the application is imported. A pytest that a test starts is left alone."""
+    if folder := os.environ.pop(events.VARIABLE, None):
+        vars(early_config.known_args_namespace).update(_OVERRIDDEN | _NO_OUTPUT)
+        early_config.pluginmanager.register(Mutating(early_config, Path(folder)))
+    return (yield)
+
+
+class Mutating:
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        self._config = config
+        self._channel = events.Channel(folder)
+        self._post = self._channel.post
+        self._job = job = msgspec.json.decode(self._channel.job_file.read_bytes(), type=events.Job)
+        project = load_project(Path(job.root))
+        allowed = allowed_databases(project.config.allow, project.root)
+        self._guard = Guard(KnownDatabases(list(allowed), job.started_at))
+        self._safety = Safety(self._databases, folder, self._post)
+        self._mutator = Mutator(job, self._safety, self._post)
+        self._reports: list[pytest.TestReport] = []
+        self._restorer: Callable[[pytest.Function], Callable[[], None]] = cache(
+            pytest_private.restorer
+        )
+        self._seen: set[str] = set()
+        install()
+        # Both last until the process ends. This guard is off, and only learns what the run creates.
+        self._intercepting = ExitStack()
+        self._intercepting.enter_context(intercepting("guard", self._guard))
+        self._intercepting.enter_context(intercepting("mutation", self._mutator))
+
+    def _databases(self) -> KnownDatabases:
+        owner = self._config.stash.get(APP, None)
+        owner = owner or self._config.pluginmanager.get_plugin("storeproof-execution")
+        return (owner.guard if owner else self._guard).databases
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
+        vars(config.option).update(_OVERRIDDEN | _NO_OUTPUT)
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        items = [item for item in session.items if isinstance(item, pytest.Function)]
+        if session.testsfailed and not self._config.option.continue_on_collection_errors:
+            raise session.Interrupted("errors during collection")
+        if self._config.option.collectonly:
+            cause = "--collect-only runs no test, so there is no SQL to mutate."
+            self._post(events.Stopped(problem("bad-config", cause, "Leave it out.")))
+        elif self._job.reruns is None:
+            self._post(events.Collected(len(items), self._narrowed_by()))
+            self._record(items)
+        else:
+            self._rerun({item.nodeid: item for item in items}, self._job.reruns)
+        return True
+
+    def _narrowed_by(self) -> list[str]:
+        config = self._config
+        found = [flag for name, flag in _NARROWING.items() if config.getoption(name, None)]
+        whole = [config.rootpath / path for path in (".", "tests", *config.getini("testpaths"))]
+        paths = [config.invocation_params.dir / path for path in config.args]
+        is_whole = config.args_source == config.ArgsSource.TESTPATHS or set(paths) <= set(whole)
+        return found if is_whole else [*found, "only some paths"]
+
+    @property
+    def _must_stop(self) -> bool:
+        return self._safety.has_refused or self._channel.stop_file.exists()
+
+    def _record(self, items: list[pytest.Function]) -> None:
+        for item, following in zip(items, [*items[1:], None], strict=False):
+            if self._must_stop:
+                return
+            run = TestRun(is_recording=True)
+            if self._fails(item, run, following):
+                self._post(events.LeftOut(item.nodeid, "fails unbroken"))
+            elif any(report.skipped for report in self._reports):
+                self._post(events.Recorded(item.nodeid, 0, 0, [], []))
+            else:
+                target = target_of(item)
+                providers = [target.entry.name] if target and run.families else sorted(run.families)
+                seconds = sum(one.duration for one in self._reports if one.when == "call")
+                seen = list(run.sightings.values())
+                self._post(events.Recorded(item.nodeid, seconds, run.statements, providers, seen))
+        self._post(events.Ended())
+
+    def _rerun(self, items: dict[str, pytest.Function], reruns: dict[str, list[str]]) -> None:
+        """Returns as soon as the process may be unsound. The command then starts another."""
+        ended: set[str] = set()
+        is_fresh = True
+        for test, names in reruns.items():
+            if not (names := [name for name in names if name not in ended]):
+                continue
+            if test not in items:
+                self._post(events.LeftOut(test, "has another id in each run"))
+                continue
+            item = items[test]
+            pytest_private.tear_down_the_rest(item, item)
+            # A test that commits may trip over its own rows, which would look like a kill.
+            if self._fails(item, TestRun()) or (self._may_not_repeat(test) and self._fails(item)):
+                if is_fresh and not self._must_stop:
+                    self._post(events.LeftOut(test, "fails when it is run again, or alone"))
+                return
+            is_fresh = False
+            if not self._try_each(item, names, ended):
+                return
+
+    def _may_not_repeat(self, test: str) -> bool:
+        changes = self._safety.changes
+        used = [access for connection in changes.committed for access in changes.used[connection]]
+        is_reset = all(one.namespace and APP not in self._config.stash for one in used)
+        return test in self._job.careful or not is_reset or bool(changes.uncommitted)
+
+    def _try_each(self, item: pytest.Function, names: list[str], ended: set[str]) -> bool:
+        """Whether the process is still sound."""
+        statements, seconds = self._mutator.run.statements, sum(r.duration for r in self._reports)
+        app, is_careful = self._config.stash.get(APP, None), item.nodeid in self._job.careful
+        snapshot = Snapshot(self._safety.changes, app.namespaces if app else [], self._seen)
+        with snapshot.cleanup:
+            for name in names:
+                if self._must_stop:
+                    return False
+                run = TestRun(mutant=name, max_statements=10 * statements + SPARE_STATEMENTS)
+                self._post(events.Tried(item.nodeid, name))
+                status = self._status(item, run, 10 * seconds + SPARE_SECONDS)
+                is_sound = snapshot.restore(self._safety.changes) and not run.is_cut_short
+                if snapshot.has_damaged_a_file:
+                    self._post(events.Damaged())
+                if status is None:
+                    return False
+                self._post(events.Tried(item.nodeid, name, status))
+                ended.update([name] * (status in ("killed", "runaway")))
+                if not is_sound or (is_careful and name in ended and self._fails(item)):
+                    return False
+        if not is_careful and ended.intersection(names) and self._fails(item):
+            self._post(events.Doubted(item.nodeid))
+            return False
+        return True
+
+    def _status(self, item: pytest.Function, run: TestRun, seconds: float) -> Status | None:
+        """None if the user interrupted it."""
+        done = threading.Event()
+
+        def watch() -> None:
+            if not done.wait(seconds):
+                run.ran_away = True
+                os.kill(os.getpid(), signal.SIGINT)
+                if not done.wait(STOP_SECONDS):
+                    os._exit(pytest.ExitCode.INTERRUPTED)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            has_failed = self._fails(item, run)
+        except (KeyboardInterrupt, pytest.exit.Exception) as error:
+            has_failed = run.is_cut_short = True
+            with suppress(BaseException):
+                pytest_private.tear_down_the_rest(item, item)
+            if isinstance(error, KeyboardInterrupt) and not run.ran_away:
+                return None
+        finally:
+            done.set()
+        if run.ran_away or run.is_invalid:
+            return "runaway" if run.ran_away else "invalid"
+        if has_failed and not run.was_applied:
+            self._post(events.LeftOut(item.nodeid, "is flaky"))
+            run.is_cut_short = True
+        return "killed" if has_failed and run.was_applied else "unnoticed"
+
+    def _fails(
+        self, item: pytest.Function, run: TestRun | None = None, following: object = ...
+    ) -> bool:
+        """Runs it. By default, fixtures of a wider scope stay for its next run."""
+        self._mutator.run = run = run or TestRun()
+        self._reports, self._safety.changes = [], Changes()
+        places = self._mutator.places
+        places.test_file, places.test_class = str(item.path), item.cls or object
+        if not run.is_recording:
+            self._restorer(item)()
+        try:
+            nextitem = item.parent if following is ... else following
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        finally:
+            run.phase = "none"
+        return any(report.failed for report in self._reports)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Generator[None]:
+        self._mutator.run.phase = "setup"
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        self._mutator.run.phase = "call"
+        try:
+            return (yield)
+        finally:
+            self._mutator.run.phase = "none"
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Generator[None]:
+        self._mutator.run.phase = "none"
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[object]
+    ) -> Generator[None, object, object]:
+        """What a fixture of a wider scope makes is for other runs too, so it is never mutated."""
+        run, phase = self._mutator.run, self._mutator.run.phase
+        if fixturedef.scope != "function":
+            run.phase = "none"
+        try:
+            return (yield)
+        finally:
+            run.phase = phase
