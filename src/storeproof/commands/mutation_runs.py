@@ -27,6 +27,7 @@ SHOWN_LINES = 30
 
 @dataclass
 class _Process:
+    provider: str
     exit: Future[int]
     channel: events.Channel
     log: Path
@@ -62,7 +63,7 @@ class MutationRuns:
                 total = sum(e.tests for e in process.news if isinstance(e, events.Collected))
                 return kinds.count(events.Recorded) + kinds.count(events.LeftOut), total
 
-            list(self._as_they_end(provider, lambda: bar(*show())))
+            list(self._as_they_end(lambda: bar(*show())))
         if events.Ended() not in process.news:
             raise self._unfinished(process)
 
@@ -72,7 +73,7 @@ class MutationRuns:
             self._start_reruns(provider, set(names[index::workers]))
         with _progress(f"Running {len(names)} mutants{provider and f' on {provider}'}") as bar:
             for process in self._as_they_end(
-                provider, lambda: bar(len(names) - len(self._ledger.due(provider)), len(names))
+                lambda: bar(len(names) - len(self._ledger.due(provider)), len(names))
             ):
                 self._check(provider, process)
                 self._start_reruns(provider, process.names)
@@ -120,7 +121,7 @@ class MutationRuns:
                     return self._processes.pytest(provider, arguments, environ, output)
                 return self._plain_pytest(arguments, environ, output)
 
-        self._running.append(process := _Process(spawn(run), channel, log, names))
+        self._running.append(process := _Process(provider, spawn(run), channel, log, names))
         return process
 
     def _plain_pytest(self, arguments: list[str], environ: dict[str, str], out: IO[bytes]) -> int:
@@ -129,7 +130,7 @@ class MutationRuns:
         self._plain.append(process)
         return process.wait()
 
-    def _as_they_end(self, provider: str, tick: Callable[[], None]) -> Iterator[_Process]:
+    def _as_they_end(self, tick: Callable[[], None]) -> Iterator[_Process]:
         while self._running:
             ended = wait([one.exit for one in self._running], 0.5, FIRST_COMPLETED).done
             for process in list(self._running):
@@ -138,7 +139,7 @@ class MutationRuns:
                         stop = event.problem
                         raise StoreproofError(stop.code, stop.cause, stop.cure)
                     process.news.append(event)
-                    self._ledger.add(provider, event)
+                    self._ledger.add(process.provider, event)
                 if process.exit in ended:
                     self._running.remove(process)
                     yield process
@@ -156,8 +157,11 @@ class MutationRuns:
         try:
             wait([process.exit for process in self._running], STOP_SECONDS)
         finally:
-            for process in self._plain:
-                process.kill()
+            for plain in self._plain:
+                plain.kill()
+        for process in self._running:
+            for event in process.channel.news():
+                self._ledger.add(process.provider, event)
 
 
 @contextmanager
