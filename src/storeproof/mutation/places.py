@@ -15,6 +15,9 @@ _NOT_THE_APPLICATION = re.compile(
     r"(^|/)(tests?|migrations|alembic)/|(^|/)(conftest|tests?|tests?_\w*|\w*_tests?)\.py$"
     r"|^storeproof/suites/.*(clauses/|/(suite|base|scenes|raw|enrolments|driver|apis)\.py)"
 )
+_DJANGOS_OWN_TABLES = tuple(
+    f"django.contrib.{name}" for name in ("auth", "sessions", "contenttypes", "sites")
+)
 _ORM_WRITES_THE_FILTER = {
     "sqlalchemy.orm.unitofwork": ("execute",),
     "sqlalchemy.orm.loading": ("load_on_pk_identity", "_load_on_pk_identity"),
@@ -53,6 +56,8 @@ class Places:
                 query = frame.f_locals["self"].query
                 marked = getattr(getattr(query, "inner_query", query), "storeproof_place", None)
                 place = place or (marked and Place(*marked))
+            elif module.startswith(_DJANGOS_OWN_TABLES):
+                return place, is_generated
             elif file := self._name(frame.f_code.co_filename, module):
                 if self._is_test_code(file, frame):
                     return place, is_generated
