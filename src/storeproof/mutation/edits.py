@@ -43,6 +43,7 @@ class Edit:
     """What replaces the span."""
     key: str = ""
     """Tells it from the others of its operator, alike in every dialect."""
+    nth: int = 1
 
     def apply(self, sql: str) -> str:
         return f"{sql[: self.start]}{self.text}{sql[self.end :]}"
@@ -50,7 +51,8 @@ class Edit:
     @property
     def change(self) -> str:
         fragment = self.fragment if len(self.fragment) <= 120 else f"{self.fragment[:117]}..."
-        return WORDS[self.operator].format(verb=self.verb, table=self.table, fragment=fragment)
+        words = WORDS[self.operator].format(verb=self.verb, table=self.table, fragment=fragment)
+        return words + ("", " (the second)", " (the third)")[self.nth - 1]
 
 
 ROLLBACK = Edit("rollback", "COMMIT", "")
@@ -76,7 +78,7 @@ class Reading:
             key = re.sub(r"^not (?=[\w.]+$)| (=|is) \?$", "", edit.fragment.lower())
             seen[alike := (edit.operator, edit.table, key)] += 1
             if seen[alike] <= MAX_ALIKE:
-                self.edits.append(replace(edit, key=f"{key} {seen[alike]}"))
+                self.edits.append(replace(edit, key=f"{key} {seen[alike]}", nth=seen[alike]))
 
     def _level(self, tokens: Sequence[Token], table: str) -> Iterator[Edit]:
         target, verb = _target(tokens), _verb(tokens)

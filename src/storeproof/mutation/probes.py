@@ -80,6 +80,8 @@ def finish(operation: Operation, undo: list[str]) -> Sending:
         # This keeps the id of an inserted row for the application.
         is_mysql = connection.driver in ("pymysql", "aiomysql")
         yield partial(connection.command, sql) if is_mysql else _query(operation, sql)
+        if sql == "ROLLBACK":
+            connection.forget_transaction()
 
 
 def is_invalid(error: BaseException) -> bool:
