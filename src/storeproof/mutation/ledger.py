@@ -136,8 +136,12 @@ class Ledger:
         if self._untried(name) or not usable or (mattered and not ran):
             return None
         if not ran:
-            detail = f"Never mattered in {len(usable)} test{'s' * (len(usable) != 1)}."
-            return replace(mutant, detail=detail, cure=_CURES[mutant.operator][1])
+            count = f"{len(usable)} test{'s' * (len(usable) != 1)}"
+            detail, cure = f"Never mattered in {count}.", _CURES[mutant.operator][1]
+            if all(seen[test].is_unsure for test in seen):
+                detail = f"Survived {count}, whose results could not be compared."
+                cure = f"{cure} {_CURES[mutant.operator][0]}"
+            return replace(mutant, detail=detail, cure=cure)
         test = min(ran, key=lambda one: not seen[one].in_body)
         detail = f"Unnoticed: in {test[1].split('::', 1)[-1]} {seen[test].difference}."
         cure = _CURES[mutant.operator][0]
