@@ -53,7 +53,9 @@ def main():
         only = f"--only={','.join(quiet)}"
         full = quiet and timed(given.folder, "storeproof", "mutate", "--thorough", only, *arguments)
         killed = [mutant for mutant in full[1].mutants if not mutant.survived] if full else []
-        print(f"{len(killed)} of {len(quiet)} that never mattered are killed by a full rerun (none)")
+        print(
+            f"{len(killed)} of {len(quiet)} that never mattered are killed by a full rerun (none)"
+        )
         missed.append(killed)
     sys.exit(any(missed))
 

@@ -8,12 +8,18 @@ from contextlib import closing
 from tests.support.project import REPOSITORY
 
 STORE = """
+from functools import cache
+
 def rename(db, tenant, title):
     with db:
         db.execute("UPDATE notes SET title = ? WHERE tenant = ?", (title, tenant))
 
 def titles(db, tenant):
     return [row[0] for row in db.execute("SELECT title FROM notes WHERE tenant = ?", (tenant,))]
+
+@cache
+def owner(db):
+    return db.execute("SELECT tenant FROM notes WHERE title = 'theirs'").fetchone()
 
 def drain(db):
     while db.execute("SELECT 1 FROM notes WHERE title = 'hunter2'").fetchone():
@@ -42,6 +48,9 @@ runs = []
 
 def test_drain(db):
     store.drain(db)
+
+def test_cached(db):
+    assert store.owner(db) == ("b",)
 
 def test_broken(db):
     assert store.titles(db, "a") == []
@@ -98,6 +107,9 @@ def test_damage_runaways_and_unsound_tests_change_no_verdict(project, mutate):
         "test_store.py::test_broken",
         "test_store.py::test_passes_once",
     }
+    assert [text.split(" ", 1)[1] for text in run.found.untried] == [
+        "SELECT notes without `title = ?`"
+    ]
     assert "-n is ignored" in run.output
     assert ("b", "theirs") in rows(project.path / "scratch.db")
     assert not (project.path / ".pytest_cache").exists()

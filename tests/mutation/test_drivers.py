@@ -31,19 +31,21 @@ def use(connection, store):
     store.add(connection)
     assert store.titles(connection) == ["new"]
 
-async def use_async(url, store):
-    async with create_async_engine(url, poolclass=NullPool).connect() as connection:
+async def use_async(url, store, options):
+    async with create_async_engine(url, **options).connect() as connection:
         await connection.run_sync(use, store)
 
 def check(db, driver):
     url, store = make_url(db.url), importlib.import_module(f"store_{driver}")
+    driver, autocommits, _ = driver.partition("_autocommit")
+    options = {"poolclass": NullPool} | ({"isolation_level": "AUTOCOMMIT"} if autocommits else {})
     url = url.set(drivername=f"{url.get_backend_name()}+{driver}")
     if driver == "asyncpg":
         url = url.set(query={})  # Those options are libpq's.
     if url.get_dialect().is_async:
-        asyncio.run(use_async(url, store))
+        asyncio.run(use_async(url, store, options))
     else:
-        with create_engine(url, poolclass=NullPool).connect() as connection:
+        with create_engine(url, **options).connect() as connection:
             use(connection, store)
 """
 TEST = """
@@ -53,8 +55,8 @@ def test_{driver}(provider_db):
 """
 DRIVERS = {
     **dict.fromkeys(["pysqlite", "aiosqlite"], "sqlite"),
-    **dict.fromkeys(["psycopg", "psycopg_async", "psycopg2", "asyncpg"], "postgres"),
-    **dict.fromkeys(["pymysql", "mysqldb", "aiomysql"], "mariadb"),
+    **dict.fromkeys(["psycopg", "psycopg_async_autocommit", "psycopg2", "asyncpg"], "postgres"),
+    **dict.fromkeys(["pymysql_autocommit", "mysqldb", "aiomysql"], "mariadb"),
 }
 EXPECTED = {
     ("rename", "UPDATE notes without `tenant = ?`"): "unnoticed",
@@ -81,7 +83,9 @@ def test_each_driver_is_probed_and_mutated(postgres, mariadb, project, mutate):
     assert run.found.providers == ["mariadb", "postgres", "sqlite"]
     for driver in DRIVERS:
         mutants = [one for one in run.found.mutants if one.file == f"store_{driver}.py"]
-        assert {(one.function, one.change): one.status for one in mutants} == EXPECTED, driver
+        commits = "autocommit" not in driver
+        expected = {key: one for key, one in EXPECTED.items() if commits or "COMMIT" not in key[1]}
+        assert {(one.function, one.change): one.status for one in mutants} == expected, driver
         assert mutants[0].detail == f"Unnoticed: in test_{driver}[{DRIVERS[driver]}] " + (
             "it changed 2 rows, not 1."
         )

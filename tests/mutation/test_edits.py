@@ -38,8 +38,13 @@ def changes(sql, family="postgresql"):
             ["with an inner join to `u`", "without `u.x = ?`", "in the opposite order of `a`"],
         ),
         (
-            "INSERT INTO t (a) VALUES (1) ON CONFLICT (a) WHERE live DO UPDATE SET b = 2 WHERE c < 3",
-            ["skipped", "without setting `b`", "without `c < ?`", "with the boundary of `c < ?` moved"],
+            "INSERT INTO t (a) VALUES (1) ON CONFLICT (a) WHERE d DO UPDATE SET b = 2 WHERE c < 3",
+            [
+                "skipped",
+                "without setting `b`",
+                "without `c < ?`",
+                "with the boundary of `c < ?` moved",
+            ],
         ),
         ("SELECT count(*) FROM (SELECT a FROM t WHERE 1 = 1 AND b) s", ["without `b`"]),
         ("WITH RECURSIVE t AS (SELECT 1 UNION SELECT n FROM t WHERE n < 9) SELECT n FROM t", []),
@@ -53,7 +58,7 @@ def test_a_condition_is_one_mutant_in_every_dialect_and_shows_no_value():
     written = {
         "postgresql": "DELETE FROM t WHERE t.key = %(k)s::VARCHAR AND NOT t.gone",
         "mysql": "DELETE FROM `t` WHERE `t`.`key` = 'hunter\\'2' AND `t`.`gone` = false",
-        "sqlite": "DELETE FROM t WHERE t.\"key\" = ? AND t.gone = 0",
+        "sqlite": 'DELETE FROM t WHERE t."key" = ? AND t.gone = 0',
     }
 
     keys = {tuple(e.key for e in Reading(sql, family).edits) for family, sql in written.items()}
@@ -71,7 +76,7 @@ def test_a_statement_that_cannot_be_read_is_refused(sql):
 
 
 def condition(pick, depth):
-    leaves = ["a = ?", "b<?", "t.\"b\" >= 1", "a BETWEEN ? AND 3", "c != 'x OR ) ''?'", "a IN (?, 2)"]
+    leaves = ["a = ?", "b<?", 't."b" >= 1', "a BETWEEN ? AND 3", "c != 'x OR ) ''?'", "a IN (?, 2)"]
     if not depth or pick([True, False, False]):
         return pick(leaves)
     shapes = [
@@ -105,7 +110,8 @@ def test_every_edit_of_a_valid_statement_is_valid_with_the_same_values():
 def test_any_text_is_read_or_refused():
     pick = random.Random(2)
     words = "SELECT UPDATE DELETE INSERT WITH FROM SET WHERE ON JOIN LEFT ORDER BY DESC AND OR AS"
-    pieces = [*words.split(), *"t t . , = < ? (a) () ( ) ' ; -- /* CASE END $$ %s é".split()]
+    signs = "t t . , = < ? (a) () ( ) ' ; -- /* CASE END $$ %s é"
+    pieces = f"{words} {signs}".split()
     read = 0
     for _ in range(8000):
         sql = " ".join([pick.choice(pieces[:5]), *pick.choices(pieces, k=pick.randrange(9))])

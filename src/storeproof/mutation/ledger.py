@@ -58,7 +58,7 @@ class Ledger:
                 self.statements[event.statement] = event.unreadable
             case events.Lasting():
                 self.lasting[event.location] = event.file
-            case events.Tried() if event.status:
+            case events.Tried() if event.status and (provider, event.test) not in self.left_out:
                 self._tried[event.mutant][provider, event.test] = event.status
             case events.LeftOut() | events.Doubted():
                 test = provider, event.test
@@ -131,7 +131,7 @@ class Ledger:
                 tests = [test for (_, test), one in tried.items() if one == status]
                 return replace(mutant, status=status, detail=f"In {tests[0]}." if tests else "")
         mattered = [test for test, one in seen.items() if one.difference]
-        ran = [test for test in mattered if test in tried]
+        ran = [test for test in mattered if tried.get(test) == "unnoticed"]
         usable = {test[1] for test in seen if test not in self.left_out}
         if self._untried(name) or not usable or (mattered and not ran):
             return None

@@ -41,6 +41,6 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
         tests = (f"{test} ({why})" for test, why in found.left_out.items())
         yield f"Tests left out: {abbreviate(tests, 10)}."
     if found.untried:
-        yield f"No verdict, since their tests were left out or not reached: {abbreviate(found.untried, 3)}."
+        yield f"No verdict, since no test was rerun with them: {abbreviate(found.untried, 3)}."
     if found.partial:
         yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."

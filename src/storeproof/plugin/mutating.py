@@ -22,6 +22,7 @@ from storeproof.observe.dispatch import intercepting
 from storeproof.observe.drivers import install
 from storeproof.observe.guard import Guard
 from storeproof.plugin import pytest_private
+from storeproof.plugin.outcomes import read_phase
 from storeproof.plugin.run import APP
 from storeproof.plugin.target import target_of
 from storeproof.problems import problem
@@ -32,7 +33,12 @@ SPARE_SECONDS = 10
 """A mutant gets ten times what its test needs unbroken, and these on top."""
 STOP_SECONDS = 15
 _OVERRIDDEN = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
-_NO_OUTPUT: dict[str, object] = {"cov_source": [], "xmlpath": None, "htmlpath": None, "tbstyle": "line"}
+_NO_OUTPUT: dict[str, object] = {
+    "cov_source": [],
+    "xmlpath": None,
+    "htmlpath": None,
+    "tbstyle": "line",
+}
 _NARROWING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
 
 
@@ -201,7 +207,9 @@ class Mutating:
         if has_failed and not run.was_applied:
             self._post(events.LeftOut(item.nodeid, "is flaky"))
             run.is_cut_short = True
-        return "killed" if has_failed and run.was_applied else "unnoticed"
+        if not run.was_applied:  # A cache may have kept the statement from being sent again.
+            return "never_mattered"
+        return "killed" if has_failed else "unnoticed"
 
     def _fails(
         self, item: pytest.Function, run: TestRun | None = None, following: object = ...
@@ -222,6 +230,9 @@ class Mutating:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+        if (phase := read_phase(report)) and phase.refusal:
+            self._safety.has_refused = True
+            self._post(events.Stopped(phase.refusal))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Generator[None]:
