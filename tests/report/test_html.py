@@ -2,6 +2,7 @@
 
 import shutil
 
+import msgspec
 import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
@@ -16,6 +17,7 @@ from storeproof.coverage_gate.record import (
     TimelineEvent,
 )
 from storeproof.coverage_gate.rules import judge
+from storeproof.mutation.model import Mutant, Mutants
 from storeproof.report.files import write_report
 from tests.support.servers import missing
 
@@ -55,6 +57,10 @@ def browser():
 
 def test_a_reviewer_can_use_it(browser, tmp_path):
     """One test, since each xdist worker that got a part would start a browser."""
+    mutants = [
+        Mutant("1a", "store.py", 4, "rename", "", MARKUP, s) for s in ("unnoticed", "killed")
+    ]
+    (tmp_path / "mutants.json").write_bytes(msgspec.json.encode(Mutants(mutants=mutants)))
     write_report(tmp_path, judge(record()))
     browser.get((tmp_path / "matrix.html").as_uri())
 
@@ -63,6 +69,8 @@ def test_a_reviewer_can_use_it(browser, tmp_path):
         return [element.text for element in found if element.is_displayed()]
 
     assert texts("#grid button") == ["✓ 1 passed", "✗ 1 FAILED", "✓ 1 passed", "✓ 1 passed"]
+
+    assert texts("li") == [f"store.py:4 in rename: {MARKUP}. (unnoticed, 1a)"]
 
     search = browser.find_element("id", "search")
     search.send_keys("no such test")

@@ -14,6 +14,7 @@ from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.processes import Processes
 from storeproof.commands.run import require_a_provider
 from storeproof.config import Project, Text, load_project
+from storeproof.coverage_gate.record import Record
 from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
 from storeproof.mutation.model import MUTANTS_FILE, Mutants
@@ -23,6 +24,7 @@ from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.providers.startup import interrupt_on_termination
 from storeproof.report import files
+from storeproof.report.model import Report
 
 ACCEPTED = "storeproof-accepted.toml"
 INTERRUPTED = 2
@@ -76,6 +78,8 @@ def mutate(
     for mutant in found.mutants:
         mutant.accepted = reasons.get(mutant.id, "")
     _write(out, found)
+    if isinstance(record := files.read_record(out), Record):
+        files.write_page(out, Report(record))
     click.echo("\n".join(["", *render(found, shows_all)]))
     if not is_finished:
         _say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
+from storeproof.mutation.model import load_mutants
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report.markdown import render_markdown
 from storeproof.report.model import Report
@@ -91,15 +92,22 @@ def write_report(folder: Path, record: Record) -> None:
         write(files[1], render_markdown(report).encode())
         # Every run starts by writing an empty record, for which a page is not worth its time.
         if record.results or record.problems or not _discard(files[2]):
-            from storeproof.report.html import render_html
-
-            write(files[2], render_html(report).encode())
+            write_page(folder, report)
     except StoreproofError as error:
         if stale := [str(file) for file in files if not _discard(file)]:
             cause, cure = error.problem.cause, error.problem.cure
             cure += f" Do not rely on {' or '.join(stale)}, which could not be removed either."
             raise StoreproofError("cannot-write", cause, cure) from None
         raise
+
+
+def write_page(folder: Path, report: Report) -> None:
+    from storeproof.report.html import render_html  # Jinja is slow to import.
+
+    mutants = None
+    with suppress(OSError, msgspec.DecodeError):  # The gate must not depend on that file.
+        mutants = load_mutants(folder)
+    write(folder / "matrix.html", render_html(report, mutants).encode())
 
 
 def _discard(file: Path) -> bool:

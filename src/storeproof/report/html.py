@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from importlib.resources import files
 
 import msgspec
 from jinja2 import Environment, StrictUndefined
 
 from storeproof.coverage_gate.record import BEST_FIRST, Result
+from storeproof.mutation.model import Mutants
 from storeproof.report import tables
 from storeproof.report.model import TROUBLE, Report, Row, differs, in_words, word
 
@@ -16,8 +16,7 @@ FIRST_ROWS = 200
 """Of each table. A browser takes seconds to lay out many thousands."""
 
 
-def render_html(report: Report, findings: Sequence[object] = ()) -> str:
-    """`findings` are mutants that no test noticed."""
+def render_html(report: Report, mutants: Mutants | None = None) -> str:
     page = files(__package__) / "page"
     style, script, template = (
         (page / name).read_text(encoding="utf-8") for name in ("page.css", "page.js", "page.html")
@@ -39,7 +38,8 @@ def render_html(report: Report, findings: Sequence[object] = ()) -> str:
         changes=tables.changes(report),
         differences=tables.differences(report),
         details=[tables.providers(report), *tables.details(report)],
-        findings=findings,
+        mutants=mutants,
+        findings=mutants.findings if mutants else [],
         first=FIRST_ROWS,
         in_words=in_words,
         data=data,
