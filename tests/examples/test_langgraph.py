@@ -1,5 +1,6 @@
 """The example that certifies LangGraph's own savers."""
 
+import re
 import shutil
 from importlib.metadata import version
 
@@ -32,7 +33,9 @@ def test_the_pinned_savers_diverge_exactly_as_declared_and_documented(project, p
     for enrolment, clauses in DIVERGENCES.items():
         known = run.results(enrolment=enrolment, outcome="known_failure")
         assert {result["clause"] for result in known} == {f"CKPT-{id}" for id in clauses.split()}
-    rows = [cells(line) for line in run.matrix.splitlines() if " passed" in line and "|" in line]
+    rows = [
+        cells(line) for line in run.matrix.splitlines() if re.search(r"\| [✓ ]*\d+ passed", line)
+    ]
     documented = [cells(line) for line in PAGE.read_text(encoding="utf-8").splitlines()]
     assert len(rows) == len(DIVERGENCES)
     assert [row for row in rows if row not in documented] == []

@@ -157,3 +157,14 @@ class Listing:
         assert [len(saver.listing(None, limit=limit)) for limit in (1, 4, 9)] == [1, 4, 8]
         narrow = listed(filter={"kind": "even"}, before=at(number=6), limit=2)
         assert narrow == {root: [4], child: [2]}
+
+    @undocumented("CKPT-LIST-06", needs="list_all")
+    def test_many_checkpoints_of_one_id_are_each_listed_once(self, saver: Driver) -> None:
+        """Equal ids in different threads and namespaces survive a saver's own paging."""
+        places = [*product([THREAD, OTHER], [f"child:{n}" for n in range(55)])]
+        for thread, ns in places:
+            saver.add(1, {}, thread=thread, ns=ns)
+
+        listed = (found.config["configurable"] for found in saver.listing(None))
+
+        assert sorted((one["thread_id"], one["checkpoint_ns"]) for one in listed) == sorted(places)

@@ -89,6 +89,18 @@ class Writes:
                 due += [(TASK, *write) for write in company]
                 assert unordered(writes_of(saver.read(draft))) == unordered(due)
 
+    @undocumented("CKPT-WRITE-04")
+    def test_a_special_write_replaces_only_on_its_own_checkpoint(self, saver: Driver) -> None:
+        """The same task's write on another checkpoint, namespace or thread stays."""
+        drafts = [*saver.chain([1, 2]), saver.add(1, ns=CHILD), saver.add(1, thread=OTHER)]
+        for draft in drafts:
+            saver.write(draft, [(ERROR, "first")])
+
+        saver.write(drafts[0], [(ERROR, "second")])
+
+        for other in drafts[1:]:
+            assert writes_of(saver.read(other)) == [(TASK, ERROR, "first")]
+
     @documented("CKPT-WRITE-05")
     def test_writes_are_ordered_by_task_path_task_id_then_index(self, saver: Driver) -> None:
         draft = saver.add(1)
