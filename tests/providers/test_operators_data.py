@@ -78,7 +78,7 @@ def test_a_model_that_names_another_database_is_refused(project, name, build):
         run = run_beside_users(project, login, schema=login.login, build=build)
 
     assert run.exit == 1
-    assert "foreign-database" in run.results(outcome="failed")[0]["reason"]
+    assert "foreign-database" in run.codes
 
 
 @pytest.mark.parametrize(
