@@ -167,7 +167,7 @@ def test_honest_projects_pass_a_strict_run(project, postgres, workers):
     assert "oracle (STOREPROOF_ORACLE is not set; experimental)" in run.matrix
     assert run.outcomes(clause="test_skipped", provider="postgres") == {"unsupported"}
     assert run.outcomes(clause="test_xfailed", provider="postgres") == {"known_failure"}
-    assert "| Plain | test_plain.py | - | 2 passed, 1 unsupported, 1 known failure |" in run.matrix
+    assert "| Plain | - | 2 passed, 1 unsupported, 1 known failure |" in run.matrix
     assert r"needs a \| pipe" in run.matrix
 
 
