@@ -51,6 +51,9 @@ def test_reports_logs_and_xml_are_scrubbed(leaky, options):
 
     assert run.outcomes(clause="test_logs") == {"passed"}
     written = {f.name: f.read_text() for f in leaky.path.iterdir() if f.suffix in (".log", ".xml")}
+    written |= {f.name: f.read_text() for f in leaky.path.glob(".pytest_cache/v/cache/*")}
+    written["matrix.html"] = (leaky.path / "storeproof-report/matrix.html").read_text("utf-8")
+    assert "-n2" in options or "app:***@" in written["nodeids"]  # xdist keeps no such list.
     assert PASSWORD[:6] not in "".join([run.output, str(run.record), *written.values()])
     assert all(
         "app:***@" in text for text in (run.output, written["file.log"], written["junit.xml"])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from warnings import WarningMessage
 from xml.etree import ElementTree
 
@@ -42,6 +43,22 @@ class Redaction:
         text = str(warning_message.message)
         if (redacted := self._clean(text)) != text:
             warning_message.message = redacted
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """pytest now stores the tests' ids in its cache, and an id may hold a connection string."""
+        if cache := getattr(session.config, "cache", None):
+            store = cache.set
+
+            def store_redacted(key: str, value: Any) -> None:
+                if key == "cache/nodeids":
+                    value = [self.redact(test) for test in value]
+                elif key == "cache/lastfailed":
+                    value = {self.redact(test): failed for test, failed in value.items()}
+                store(key, value)
+
+            cache.set = store_redacted
+        return (yield)
 
     def redact_files(self) -> None:
         """For test ids, a suite's properties, and lines logged before the passwords were known."""
