@@ -12,7 +12,8 @@ import msgspec
 from storeproof import pyproject, realtime
 from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.processes import Processes
-from storeproof.commands.run import require_a_provider
+from storeproof.commands.run import require_a_provider, split_names
+from storeproof.commands.show import say
 from storeproof.config import Project, Text, load_project
 from storeproof.coverage_gate.record import Record
 from storeproof.mutation.events import Job
@@ -61,12 +62,12 @@ def mutate(
     out = out.expanduser() if out else project.root / files.DEFAULT_OUT
     reasons = _accepted(accepted or project.root / ACCEPTED, must_exist=accepted is not None)
     changed = _changed_files(project.root, since) if since else None
-    job = Job(str(project.root), realtime.timestamp(), only=_listed(only), files=changed)
+    job = Job(str(project.root), realtime.timestamp(), only=split_names(only), files=changed)
     redact = Redactor(resolve(project.config, os.environ).entries.values())
     ledger.partial += ["--storeproof-provider"] * bool(providers)
     _write(out, Mutants())
     try:
-        _run(project, job, for_pytest, _listed(providers), count, ledger, redact)
+        _run(project, job, for_pytest, split_names(providers), count, ledger, redact)
         is_finished = True
     except StoreproofError as error:
         why = error.problem
@@ -82,7 +83,7 @@ def mutate(
         files.write_page(out, Report(record))
     click.echo("\n".join(["", *render(found, shows_all)]))
     if not is_finished:
-        _say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")
+        say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")
         raise SystemExit(INTERRUPTED)
     if missing := set(job.only) - {mutant.id for mutant in found.mutants}:
         cause = f"No test that ran judged the mutant {abbreviate(sorted(missing))}."
@@ -90,15 +91,15 @@ def mutate(
         raise StoreproofError("bad-config", cause, cure)
     is_empty = not found.mutants and not found.untried
     if is_empty:
-        _say(_why_no_mutants(ledger, since))
+        say(_why_no_mutants(ledger, since))
     stale = set(reasons) - {mutant.id for mutant in found.mutants if mutant.survived}
     if stale and not (found.partial or since or only or found.untried):
-        _say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
+        say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
     click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
     has_passed_a_test = bool(ledger.recorded)
     is_blind = is_empty and not (since and has_passed_a_test and not found.left_out)
     if fail_on_new and (found.findings or found.untried or is_blind):
-        _say(f'Failed by --fail-on-new. To accept a survivor, add ID = "why" to {ACCEPTED}.')
+        say(f'Failed by --fail-on-new. To accept a survivor, add ID = "why" to {ACCEPTED}.')
         raise SystemExit(1)
 
 
@@ -116,7 +117,7 @@ def _run(
         processes = None
         table = project.root / "pyproject.toml"
         if providers or (project.configured and "app" in pyproject.read_tools(table)["storeproof"]):
-            processes = Processes(project, providers, cleanup, _say)
+            processes = Processes(project, providers, cleanup, say)
             require_a_provider(processes, providers)
             redact.add(processes.entries.values())
             for entry in processes.entries.values():
@@ -128,17 +129,9 @@ def _run(
             runs.record(name)
         shared = [*ledger.lasting, *(n for n, p in project.config.provider.items() if p.disposable)]
         if workers > 1 and shared:
-            _say(f"-n is ignored, since the processes would share {shared[0]}")
+            say(f"-n is ignored, since the processes would share {shared[0]}")
         for name in names:
             runs.rerun(name, 1 if shared else workers)
-
-
-def _say(line: str) -> None:
-    click.secho(f"storeproof: {line}", bold=True)
-
-
-def _listed(given: tuple[str, ...]) -> list[str]:
-    return [name.strip() for names in given for name in names.split(",")]
 
 
 def _without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str], int]:

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.commands.processes import Processes
-from storeproof.commands.show import show
+from storeproof.commands.show import say, show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
@@ -47,13 +47,13 @@ def run(
     if not only_lists:
         files.write_report(out, Record(verdict="unfinished"))
     with ExitStack() as cleanup:
-        processes = Processes(project, _names(only), cleanup, _say)
-        require_a_provider(processes, _names(only))
+        processes = Processes(project, split_names(only), cleanup, say)
+        require_a_provider(processes, split_names(only))
         if only_lists:
             raise SystemExit(processes.pytest(processes.names[0], arguments))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
         parts = _run_each(processes, arguments, folder)
-    record = _judge(parts, project, _names(require))
+    record = _judge(parts, project, split_names(require))
     record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     click.echo()
     show(record, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
@@ -62,11 +62,7 @@ def run(
     raise SystemExit(0 if record.green else 1)
 
 
-def _say(line: str) -> None:
-    click.secho(f"storeproof: {line}", bold=True)
-
-
-def _names(given: tuple[str, ...]) -> list[str]:
+def split_names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for names in given for name in names.split(",")]
 
 
@@ -83,7 +79,7 @@ def require_a_provider(processes: Processes, asked: list[str]) -> None:
 def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) -> list[Part]:
     parts = []
     for index, name in enumerate(processes.names):
-        _say(f"{name} ({index + 1} of {len(processes.names)}): {processes.entries[name].server}")
+        say(f"{name} ({index + 1} of {len(processes.names)}): {processes.entries[name].server}")
         code = processes.pytest(name, [f"--storeproof-out={folder / name}", *arguments])
         record = files.read_record(folder / name)
         if isinstance(record, Problem):

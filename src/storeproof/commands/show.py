@@ -1,4 +1,4 @@
-"""How a command prints its report."""
+"""How a command prints its progress and its report."""
 
 import os
 from pathlib import Path
@@ -15,3 +15,7 @@ def show(record: Record, out: Path, *, verbose: bool = False) -> None:
     for line in render_text(report, verbose=verbose):
         click.echo(line)
     click.secho(verdict_line(report, os.path.relpath(out)), bold=True, fg=COLOURS[record.verdict])
+
+
+def say(line: str) -> None:
+    click.secho(f"storeproof: {line}", bold=True)
