@@ -114,3 +114,39 @@ def test_it_sees_any_edit_to_the_data(of, old, new):
 def test_it_ignores_layout_wiring_and_the_application(of, old, new):
     assert SOURCE.count(old) == 1
     assert of(SOURCE.replace(old, new)) == of(SOURCE)
+
+
+SETTINGS = """
+import pytest
+
+class Cases:
+    depth = 2
+    unread = 3
+
+    def create(self): return "wiring"
+
+    @pytest.fixture
+    def bound(self): return self.depth
+
+    @pytest.fixture
+    def search(self, bound): return bound, self.create(), "the fixture's own"
+
+    def test(self, search): assert search
+
+class Enrolled(Cases):
+    pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_seen"),
+    [
+        ("depth = 2", "depth = 1", True),
+        ("    pass", "    depth = 1", True),
+        ("unread = 3", "unread = 1", False),
+        ("wiring", "changed", False),
+        ("the fixture's own", "changed", False),
+    ],
+)
+def test_it_sees_the_settings_that_the_fixtures_of_its_class_read(of, old, new, is_seen):
+    assert (of(SETTINGS.replace(old, new)) != of(SETTINGS)) == is_seen

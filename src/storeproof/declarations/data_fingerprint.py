@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from storeproof.declarations.fingerprint import hash_of, shape_of
-from storeproof.declarations.source import definition, function_of, statements_of
+from storeproof.declarations.source import Function, definition, function_of, statements_of
 from storeproof.declarations.suite import Suite
 
 Globals = dict[str, Any]
@@ -22,6 +22,7 @@ def data_fingerprint(test: object, owner: type | None = None) -> str:
     reader = _Reader(owner)
     if (function := function_of(test)) and (node := definition(function)):
         reader.follow(node, function.__globals__, function.__qualname__.rpartition(".")[0])
+        reader.follow_fixtures(node, set())
     return hash_of(reader.shapes.values()) if reader.shapes else ""
 
 
@@ -41,6 +42,23 @@ class _Reader:
                         self._attribute(cls, name, module)
                 case ast.Name(id=name, ctx=ast.Load()):
                     self._name(name, module, holder)
+
+    def follow_fixtures(self, node: Function, seen: set[str]) -> None:
+        """Adds the settings that its class's fixtures read, such as a search's bound.
+
+        The fixtures' own code is wiring, which changes as coverage is added.
+        """
+        for name in {one.arg for one in ast.walk(node.args) if isinstance(one, ast.arg)} - seen:
+            seen.add(name)
+            fixture = function_of(inspect.getattr_static(self._owner, name, None))
+            if not (self._owner and fixture and (written := definition(fixture))):
+                continue
+            self.follow_fixtures(written, seen)
+            for inner in ast.walk(written):
+                match inner:
+                    case ast.Attribute(ast.Name("self"), attr):
+                        if not callable(getattr(self._owner, attr, None)):
+                            self._attribute(self._owner, attr, fixture.__globals__)
 
     def _add(self, node: ast.AST, module: Globals, holder: str) -> None:
         if node not in self.shapes:
