@@ -39,6 +39,7 @@ _SET_UP = {
     "MySQLdb.connections": {"__init__"},
 }
 """The functions in which a driver, a pool or an ORM prepares a connection."""
+_SET_UP_FUNCTIONS = {function for functions in _SET_UP.values() for function in functions}
 
 
 class Caller(NamedTuple):
@@ -92,10 +93,13 @@ def source_line() -> SourceLine | None:
 
 
 def is_connection_set_up() -> bool:
-    return any(
-        frame.f_code.co_name in _SET_UP.get(frame.f_globals.get("__name__", ""), ())
-        for frame in frames()
-    )
+    for frame in frames():
+        if (function := frame.f_code.co_name) in _SET_UP_FUNCTIONS:
+            if function in _SET_UP.get(frame.f_globals.get("__name__", ""), ()):
+                return True
+        elif function == "pytest_pyfunc_call":  # The rest of the stack is pytest's.
+            break
+    return False
 
 
 def hides_parameters() -> bool:

@@ -119,4 +119,5 @@ def attach_phase(report: pytest.TestReport, phase: PhaseResult) -> None:
 
 
 def read_phase(report: pytest.TestReport) -> PhaseResult | None:
-    return msgspec.convert(vars(report).get("storeproof"), PhaseResult | None)
+    attached = vars(report).get("storeproof")
+    return None if attached is None else msgspec.convert(attached, PhaseResult)

@@ -76,6 +76,8 @@ class Redactor:
         return self
 
     def __call__(self, text: str) -> str:
+        if len(text) < 2:  # Most are a blank reason, or a test's dot.
+            return text
         for form in self._rare:
             text = text.replace(form, MASK)
         for form in self._everyday:
