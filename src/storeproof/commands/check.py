@@ -35,9 +35,9 @@ def check(folders: tuple[Path, ...], out: Path | None) -> None:
     # A job's record is the only copy of what that job saw.
     if (out / "record.json").resolve() in [files.record_in(f).resolve() for f in folders]:
         out /= "merged"
-    record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
-    show(record, out)
-    raise SystemExit(0 if record.verdict == "pass" else 1)
+    report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
+    show(report, out)
+    raise SystemExit(0 if report.record.verdict == "pass" else 1)
 
 
 def read_merged(folders: Iterable[Path], project: Project) -> Record:

@@ -79,7 +79,7 @@ def _stop_if_unusable(project: Project, out: Path) -> None:
         record = judge(
             Record(verdict="unfinished", mode="strict", providers=states, errors=problems)
         )
-        errors = publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY")).errors
+        errors = publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY")).record.errors
         click.echo("\n".join(map(str, errors)), err=True)
         raise SystemExit(1)
 

@@ -54,9 +54,10 @@ def run(
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
         parts = _run_each(processes, arguments, folder)
     record = _judge(parts, project, split_names(require))
-    record = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
+    report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
+    record = report.record
     click.echo()
-    show(record, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
+    show(report, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
     if record.green and all(r.outcome in ("not_run", "unavailable") for r in record.results):
         raise SystemExit(pytest.ExitCode.NO_TESTS_COLLECTED.value)
     raise SystemExit(0 if record.green else 1)

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import click
 
-from storeproof.coverage_gate.record import Record
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
 
 
-def show(record: Record, out: Path, *, verbose: bool = False) -> None:
-    report = Report(record)
+def show(report: Report, out: Path, *, verbose: bool = False) -> None:
     for line in render_text(report, verbose=verbose):
         click.echo(line)
-    click.secho(verdict_line(report, os.path.relpath(out)), bold=True, fg=COLOURS[record.verdict])
+    colour = COLOURS[report.record.verdict]
+    click.secho(verdict_line(report, os.path.relpath(out)), bold=True, fg=colour)
 
 
 def say(line: str) -> None:

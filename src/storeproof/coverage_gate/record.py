@@ -102,6 +102,8 @@ class Agreed(msgspec.Struct, gc=False):
 
 
 class TimelineEvent(msgspec.Struct, omit_defaults=True):
+    """As text, with nothing secret in it."""
+
     actor: int
     text: str
     values: str = ""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from storeproof.coverage_gate.record import TimelineEvent
 from storeproof.hazards.actors import NAMES, Attempt
 from storeproof.hazards.step import Step
 from storeproof.observe.callers import is_application
@@ -37,24 +38,12 @@ class Event:
     ending: Attempt | None = None
 
 
-@dataclass
-class Entry:
-    """An event as text, with nothing secret in it."""
-
-    actor: int
-    text: str
-    values: str = ""
-    result: str = ""
-    source: str = ""
-    is_conflict: bool = False
-
-
-def entries(events: Sequence[Event], redact: Redact) -> list[Entry]:
+def entries(events: Sequence[Event], redact: Redact) -> list[TimelineEvent]:
     conflicts = _conflicts(events)
     return [_entry(event, redact, position in conflicts) for position, event in enumerate(events)]
 
 
-def _entry(event: Event, redact: Redact, is_conflict: bool) -> Entry:
+def _entry(event: Event, redact: Redact, is_conflict: bool) -> TimelineEvent:
     def clip(text: str, limit: int | None = MAX_VALUES) -> str:
         # Redacted first: a password that has been cut or wrapped could no longer be found.
         text = re.sub(r"\s+", " ", redact(text)).strip()
@@ -63,7 +52,7 @@ def _entry(event: Event, redact: Redact, is_conflict: bool) -> Entry:
         )
         return text if limit is None or len(text) <= limit else f"{text[: limit - 3]}..."
 
-    entry = Entry(event.actor, clip(event.note, MAX_TEXT), is_conflict=is_conflict)
+    entry = TimelineEvent(event.actor, clip(event.note, MAX_TEXT), is_conflict=is_conflict)
     if step := event.step:
         entry.text = (
             shortened(clip(step.text, None)) if step.is_query else clip(step.text, MAX_TEXT)
@@ -124,7 +113,7 @@ def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
 
 
 def _lines(
-    shown: list[tuple[int, Entry]], width: int, place: Callable[[int, str], str]
+    shown: list[tuple[int, TimelineEvent]], width: int, place: Callable[[int, str], str]
 ) -> list[str]:
     lines = []
     hidden = range(MAX_ENTRIES // 2, len(shown) - MAX_ENTRIES // 2)
@@ -154,7 +143,9 @@ def _packed(parts: list[str], width: int) -> list[str]:
     return lines
 
 
-def _folded(events: Sequence[Event], described: list[Entry]) -> list[tuple[int, Entry]]:
+def _folded(
+    events: Sequence[Event], described: list[TimelineEvent]
+) -> list[tuple[int, TimelineEvent]]:
     """In a long timeline, one line for each run of steps that explain nothing."""
     if len(events) <= MAX_UNFOLDED_EVENTS:
         return list(enumerate(described))
@@ -184,7 +175,7 @@ def _folded(events: Sequence[Event], described: list[Entry]) -> list[tuple[int, 
         if is_quiet and len(run) > 1:
             repeats = sum(described[at].is_conflict for at in run)
             what = "repeat a conflict above or have none" if repeats else "do not conflict"
-            shown.append((run[0], Entry(actor, f"... {len(run)} steps that {what}")))
+            shown.append((run[0], TimelineEvent(actor, f"... {len(run)} steps that {what}")))
         else:
             shown += [(at, described[at]) for at in run]
     return shown

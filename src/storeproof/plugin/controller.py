@@ -24,6 +24,7 @@ from storeproof.providers.handoff import sweep, updates_for
 from storeproof.providers.startup import start_providers
 from storeproof.report.commit import head_of
 from storeproof.report.files import publish, read_baseline, write
+from storeproof.report.model import Report
 from storeproof.report.text import fatal_problems
 
 GATE = "storeproof::coverage_gate"
@@ -37,7 +38,7 @@ class Controller:
         self.entries = dict(self._registry.entries)
         self.tally = Tally()
         self._errors: list[Problem] = []
-        self._record: Record | None = None
+        self._report: Report | None = None
         self._started = False
         self._collected: int | None = None
         self._cleanup = ExitStack()
@@ -106,12 +107,12 @@ class Controller:
         if not orderly:
             record.verdict = "unfinished"
         summary = None if self._run.is_part else self._run.environ.get("GITHUB_STEP_SUMMARY")
-        self._record = record = publish(self._run.paths.out, record, summary)
+        self._report = publish(self._run.paths.out, record, summary)
         if self._run.is_part:
             if 0 < (self._run.config.option.maxfail or 0) <= session.testsfailed:
                 write(self._run.paths.out / "stopped", b"")
         elif type(error) is not KeyboardInterrupt:
-            self._report_gate(session, record, began)
+            self._report_gate(session, self._report.record, began)
 
     def _judge(self) -> Record:
         plan, results = self.tally.close()
@@ -206,12 +207,12 @@ class Controller:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._run.is_part:
             return
-        record = self._record or Record(verdict="unfinished", mode=self._run.mode)
-        terminal.show(terminalreporter, record, self._run.paths.out)
+        report = self._report or Report(Record(verdict="unfinished", mode=self._run.mode))
+        terminal.show(terminalreporter, report, self._run.paths.out)
 
     @property
     def green(self) -> bool:
-        return self._record is not None and self._record.green
+        return self._report is not None and self._report.record.green
 
     def _drop_shared_templates(self) -> None:
         """The worker that made one leaves it, since another may still need it."""

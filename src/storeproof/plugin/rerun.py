@@ -6,14 +6,14 @@ import shlex
 import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import pytest
 
 from storeproof import realtime
 from storeproof.concurrency.loop import LoopThread
-from storeproof.coverage_gate.record import Evidence, Timeline, TimelineEvent, strongest
+from storeproof.coverage_gate.record import Evidence, Timeline, strongest
 from storeproof.declarations.async_bridge import AsyncBridge
 from storeproof.hazards.actors import NAMES
 from storeproof.hazards.environment import Environment
@@ -247,8 +247,7 @@ class _IterationHooks:
                 replay = f"pytest {node} --storeproof-replay={search.token}"
                 if app := item.config.stash[HOOKS].run.app:
                     replay += f" --storeproof-provider={app.name}"
-            described = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
-            events = [TimelineEvent(**asdict(entry)) for entry in described]
+            events = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
             names = list(NAMES[: account.actors])
             test.timeline = Timeline(account.title, names, events, redact(replay))
             parts = [f"{account.title}:", render(account.events, account.actors, redact)]

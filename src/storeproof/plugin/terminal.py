@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from storeproof.coverage_gate.record import Record
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
 
@@ -22,14 +21,14 @@ def warn_left_behind(provider: str) -> None:
     print(f"\nstoreproof: this run's databases are still on {provider}. {cure}", file=sys.stderr)
 
 
-def show(reporter: pytest.TerminalReporter, record: Record, out: Path) -> None:
+def show(reporter: pytest.TerminalReporter, report: Report, out: Path) -> None:
     reporter.write_sep("=", "storeproof")
-    report, option = Report(record), reporter.config.option
+    option = reporter.config.option
     # The gate's failure has shown these in full, unless tracebacks are off.
     with_fatal = option.tbstyle in ("no", "line")
     for line in render_text(report, verbose=option.verbose > 0, with_fatal=with_fatal):
         reporter.write_line(line)
     if out.is_relative_to(start := reporter.config.invocation_params.dir):
         out = out.relative_to(start)
-    colour = {COLOURS[record.verdict]: True}
+    colour = {COLOURS[report.record.verdict]: True}
     reporter.write_line(verdict_line(report, str(out)), bold=True, **colour)

@@ -81,7 +81,7 @@ def write(path: Path, content: bytes) -> None:
         ) from None
 
 
-def write_report(folder: Path, record: Record) -> None:
+def write_report(folder: Path, record: Record) -> Report:
     """If it cannot, it takes the older report away, which would pass for this one."""
     files, report = [folder / name for name in REPORT_FILES], Report(record)
     try:
@@ -99,6 +99,7 @@ def write_report(folder: Path, record: Record) -> None:
             cure += f" Do not rely on {' or '.join(stale)}, which could not be removed either."
             raise StoreproofError("cannot-write", cause, cure) from None
         raise
+    return report
 
 
 def write_page(folder: Path, report: Report) -> None:
@@ -121,27 +122,28 @@ def _discard(file: Path) -> bool:
     return not os.path.isfile(file)
 
 
-def publish(folder: Path, record: Record, summary: str | None) -> Record:
-    """Writes the report and the step summary. Gives the record, failed if either was not."""
+def publish(folder: Path, record: Record, summary: str | None) -> Report:
+    """Writes the report and the step summary. Its record has failed if either was not written."""
     try:
-        write_report(folder, record)
-        _append_summary(summary, record)
+        report = write_report(folder, record)
+        _append_summary(summary, report)
+        return report
     except StoreproofError as error:
         problems, errors = [*record.problems, error.problem], [*record.errors, error.problem]
-        verdict: Verdict = "fail" if record.green else record.verdict
-        record = replace(record, verdict=verdict, problems=problems, errors=errors)
-        with suppress(StoreproofError):
-            write_report(folder, record)
-    return record
+    verdict: Verdict = "fail" if record.green else record.verdict
+    record = replace(record, verdict=verdict, problems=problems, errors=errors)
+    with suppress(StoreproofError):
+        write_report(folder, record)
+    return Report(record)
 
 
-def _append_summary(path: str | None, record: Record) -> None:
+def _append_summary(path: str | None, report: Report) -> None:
     """Adds the matrix to a GitHub step summary."""
     if not path:
         return
     try:
         with open(path, "a", encoding="utf-8") as summary:
-            summary.write("\n" + render_markdown(Report(record)))
+            summary.write("\n" + render_markdown(report))
     except OSError as error:
         cause = f"GITHUB_STEP_SUMMARY names {path}, which cannot be written: {error.strerror}."
         raise StoreproofError("cannot-write", cause, "Correct the variable, or unset it.") from None
