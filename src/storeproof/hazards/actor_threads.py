@@ -1,6 +1,8 @@
 """The threads of one iteration's actors: starts them, and leaves none behind."""
 
 import ctypes
+import os
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
@@ -8,11 +10,11 @@ from contextlib import suppress
 
 from storeproof import realtime
 from storeproof.concurrency.loop import STOP_SECONDS
-from storeproof.concurrency.threads import start_daemon
+from storeproof.concurrency.threads import spawn, start_daemon
 from storeproof.hazards.actors import NAMES, ActorStopped
 from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.thread_probe import current_line
-from storeproof.observe.callers import CALLER
+from storeproof.observe.callers import CALLER, calling
 from storeproof.observe.dispatch import own_work
 from storeproof.problems import StoreproofError
 
@@ -46,6 +48,30 @@ class ActorThreads:
             self.by_actor[actor], self._jobs[actor] = worker.thread, worker.submit(run)
         else:
             self.by_actor[actor] = start_daemon(run, "actor")
+
+    def run_here(self, actor: RunningActor, act: Callable[[], None]) -> None:
+        """On the caller's thread, while another keeps the deadline."""
+        __tracebackhide__ = True
+        job = self._jobs[actor] = Future()
+        thread = self.by_actor[actor] = threading.current_thread()
+
+        def keep_deadline() -> None:
+            __tracebackhide__ = True
+            try:
+                self.join()
+            except StoreproofError:
+                self.stop()
+                if not job.done() and thread is threading.main_thread():
+                    os.kill(os.getpid(), signal.SIGINT)  # Nothing else ends a wait for a lock.
+                raise
+
+        keeping = spawn(keep_deadline)
+        try:
+            with calling(CALLER.get()._replace(actor=actor)), suppress(ActorStopped):
+                act()
+        finally:
+            job.set_result(None)
+        keeping.result()
 
     def check_deadline(self) -> None:
         __tracebackhide__ = True

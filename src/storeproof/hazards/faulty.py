@@ -17,7 +17,7 @@ from storeproof.hazards.actors import (
 from storeproof.hazards.environment import Environment
 from storeproof.hazards.points import PointSearch
 from storeproof.hazards.proxy import Proxy, is_method, proxy_for
-from storeproof.hazards.race import run_freely
+from storeproof.hazards.race import run_alone
 from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.search import Iteration, no_steps
 from storeproof.hazards.step import Step
@@ -141,9 +141,7 @@ class Faulty:
         __tracebackhide__ = True
         self._sweep = search
         try:
-            return run_freely([lambda _: action()], [None], self._iteration.environment, deadline)[
-                0
-            ]
+            return run_alone(lambda _: action(), self._iteration.environment, deadline)
         finally:
             self._sweep = None
 

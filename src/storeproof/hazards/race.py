@@ -3,10 +3,12 @@
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from random import Random
 
 from storeproof import realtime
+from storeproof.concurrency.awaitables import running_loop
 from storeproof.concurrency.borrowed_loop import Run, borrowing_loop
 from storeproof.concurrency.loop import LoopThread
 from storeproof.hazards.actor_threads import ActorThreads
@@ -39,7 +41,7 @@ class Race:
         if self._delays:
             spread = self._delays.choice([1, 10, 40])
             actors = tuple(_yielding_often(one, self._delays.randrange(spread)) for one in actors)
-        attempts = run_freely(
+        attempts = _run_freely(
             actors, self.environment.handles(len(actors)), self.environment, deadline
         )
         reraise_test_failures(attempts)
@@ -76,7 +78,21 @@ def _yielding_often(actor: Actor, delay: int) -> Actor:
     return act
 
 
-def run_freely(
+def run_alone(actor: Actor, environment: Environment, deadline: float) -> Attempt:
+    """On the test's thread, since sqlite3 lets no other use the test's connections."""
+    __tracebackhide__ = True
+    if running_loop():  # The actor may want to run a loop of its own.
+        return _run_freely([actor], [None], environment, deadline)[0]
+    runner, attempts = RunningActor(environment), list[Attempt]()
+    with taking_steps(environment), borrowing_loop() as run, closing(LoopThread()) as loop:
+        ActorThreads([runner], deadline).run_here(
+            runner, lambda: attempts.append(runner.perform(actor, None, run or loop.run))
+        )
+    runner.is_finished = True
+    return attempts[0]
+
+
+def _run_freely(
     actors: Sequence[Actor], handles: Sequence[object], environment: Environment, deadline: float
 ) -> list[Attempt]:
     __tracebackhide__ = True

@@ -1,7 +1,8 @@
 import queue
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from accounts import balances, bump, everywhere, move, move_in_two_commits, on, read, send, write
@@ -206,6 +207,13 @@ def test_ok_a_sweep(provider_db, faulty):
     faulted = faulty.sweep(lambda: (ledger.save(1), notifier()))
     assert isinstance(faulted.attempt.error, InjectedFault)
     note("sweep", faulted.point, len(ledger), len(sent))
+
+
+@on("sqlite")
+def test_ok_a_sweep_on_the_tests_own_sqlite3_connection(provider_db, faulty):
+    with closing(sqlite3.connect(provider_db.dsn)) as connection:
+        read = faulty(lambda: connection.execute("SELECT count(*) FROM sqlite_master").fetchall())
+        assert isinstance(faulty.sweep(read).attempt.error, InjectedFault)
 
 
 def test_caught_a_blind_retry(provider_db, faulty):

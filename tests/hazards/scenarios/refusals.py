@@ -185,6 +185,12 @@ def test_refused_deadline__lock_of_the_test(provider_db, interleave, nothing_is_
         interleave(add, add, deadline=0.5)
 
 
+@on("sqlite")
+def test_refused_deadline__a_sweep_that_waits_for_its_own_lock(faulty, nothing_is_left):
+    lock = threading.Lock()
+    faulty.sweep(lambda: (lock.acquire(), lock.acquire()), deadline=0.2)
+
+
 def test_refused_deadline__endless_loop(provider_db, race, nothing_is_left):
     def spin(db):
         with db.engine.begin() as connection:
