@@ -50,7 +50,7 @@ def test_pytest_says_which_xfail_applies_and_which_parameter_list_is_empty(pytes
         def test_empty(value): pass
         """
     )
-    calls = pytester.inline_run("-p", "no:asyncio", "-p", "no:django").getcalls
+    calls = pytester.inline_run("-p", "no:asyncio", "-p", "no:django", "-p", "no:randomly").getcalls
     marked, empty = (call.item for call in calls("pytest_runtest_protocol"))
 
     assert [pytest_private.xfail_reason(item) for item in (marked, empty)] == ["here", None]
