@@ -110,7 +110,7 @@ def generated(name):
     listed = ", ".join(f"`{one}`" for one in unexported)
     yield "## Reference"
     yield f"Import these from `{package.__name__}`." + (
-        f" Shown only because the others name them: {listed}." if unexported else ""
+        f" It does not export {listed}, which the others only name." if unexported else ""
     )
     yield f"<!-- fmt:off -->\n```py\n{code}\n```\n<!-- fmt:on -->"
     found = vars(import_module(f"{package.__name__}.enrolments")).values()

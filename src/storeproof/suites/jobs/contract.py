@@ -176,7 +176,8 @@ class JobFeed(JobStore, Protocol):
         """Sets the cursor and frees the lease.
 
         False, with no change, unless the worker's lease is live and `position` is past the cursor
-        and no further than the last event that this holder was handed.
+        and no further than the last event that this holder was handed. After a second, shorter
+        read, the end of either read may be that bound.
         """
 
     def feed_cursor(self, observer: str) -> int | None:

@@ -24,7 +24,7 @@ class Checkpoint:
     """Why an operator must step in. It does not stop any call."""
     revision: int
     generation: str
-    """Opaque text, chosen by `create`. A handle may bring any text here, in any form."""
+    """Opaque text, chosen by `create`. A handle may bring any text here; NUL may be refused."""
 
 
 class CheckpointWriter(Protocol):

@@ -19,7 +19,7 @@ class GuestSessions(Protocol):
         """
 
     def resolve(self, credential: str, now: datetime) -> GuestSession | None:
-        """The session, unless it is expired or swept. Takes any string, and extends nothing."""
+        """The session, unless it is expired or swept. Takes any UTF-8 text, and extends nothing."""
 
     def revoke(self, tenant: str, task_id: str, invitation_id: str | None = None) -> None:
         """Sweeps one invitation's sessions, or all the task's. Ones issued later are good."""

@@ -13,7 +13,7 @@ class TaskRepository(Protocol):
     """Each call is atomic, and a refused one writes nothing. No call reads a clock.
 
     Every field comes back as it was given, with tags, actions and invitations in their order.
-    A lookup takes any string, and gives None if nothing matches it exactly.
+    A lookup takes any text that UTF-8 can encode, and gives None if nothing matches it exactly.
     Refusals are raised `from None`, with no driver's error behind them.
     """
 
