@@ -7,7 +7,7 @@ from sqlalchemy import make_url
 from tests.providers.backends import execute
 from tests.support.servers import live
 
-DRIVERS = {"postgres": "postgresql+psycopg", "mariadb": "mariadb+pymysql"}
+DRIVERS = {"postgres": "postgresql+psycopg", "mariadb": "mariadb+pymysql", "mysql": "mysql+pymysql"}
 
 
 class Developers:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import live, require_driver
+from tests.support.servers import ENVIRON, live, require_driver
 from tests.support.shared_runs import run_once
 
 SCENARIOS = Path(__file__).with_name("scenarios")
@@ -25,6 +25,8 @@ CLIENTS = {
     "mysqlclient": ("mariadb", "mysqlclient"),
     "aiomysql": ("mariadb", "aiomysql"),
 }
+if ENVIRON.get("STOREPROOF_MYSQL"):
+    CLIENTS |= {name: ("mysql", name) for name, (on, _) in CLIENTS.items() if on == "mariadb"}
 
 pytestmark = pytest.mark.parametrize("client", CLIENTS)
 

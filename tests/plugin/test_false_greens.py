@@ -32,7 +32,8 @@ def names(project, postgres):
     return names
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+# One worker is enough for every result to pass from a worker to the controller.
+@pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_run_is_red(names, accepted, name, workers):
     scenario, codes, saying, baseline = SCENARIOS[name]
