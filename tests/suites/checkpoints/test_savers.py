@@ -136,6 +136,27 @@ def test_a_copy_overwrites_nothing_in_its_target(saver):
     assert first.pending_writes == [("task", "a", "two")]
 
 
+def test_a_copy_adds_what_differs_from_its_target_in_any_part_of_the_key(saver):
+    def write(thread, ns, id, task, values):
+        saver.put_writes(put(saver, thread, ns, id), [("a", value) for value in values], task)
+
+    write("two", "", "1", "task", ["kept"])
+    for ns, id, task in (
+        ("", "1", "task"),
+        ("", "1", "other"),
+        ("", "2", "task"),
+        ("n", "1", "task"),
+    ):
+        write("one", ns, id, task, ["first", "second"])
+
+    saver.copy_thread("one", "two")
+
+    listed = saver.list({"configurable": {"thread_id": "two"}})
+    values = [sorted(value for *_, value in one.pending_writes) for one in listed]
+    both = ["first", "second"]
+    assert sorted(values) == [["first", "kept", "second", "second"], both, both]
+
+
 def test_bad_arguments_are_refused_and_delete_nothing(saver):
     stored = put(saver, "o")
 

@@ -243,3 +243,10 @@ class TestPurgeLeavesTheOutput(Planted):
     def dump(self, db):
         jobs = db.shared["store"]._jobs
         return [*jobs.by_id, *jobs.outputs.values(), *getattr(jobs, "orphans", [])]
+
+
+class TestPurgeLeavesRowsThatNameNoJob(TestPurgeLeavesTheOutput):
+    class Jobs(Jobs):
+        def remove(self, id):
+            self.orphans = [*getattr(self, "orphans", []), self.by_id[id].seq]
+            super().remove(id)

@@ -3,7 +3,7 @@ from pathlib import Path
 from tests.support.faults import assert_caught, each_plant
 
 
-@each_plant(Path(__file__).with_name("planted.py"), count=21)
+@each_plant(Path(__file__).with_name("planted.py"), count=22)
 def test_the_fault_in_the_rules_is_caught(request, plant):
     assert_caught(request, plant)
 

@@ -1,4 +1,4 @@
-"""Sixteen faults. The first four occurred in a real system."""
+"""Faults. The first four occurred in a real system."""
 
 import sqlite3
 from contextlib import suppress
@@ -268,3 +268,32 @@ class Test16InviteSavesAndThenEnqueues(PlantedServices):
             for delivery in held_back:
                 outbox.enqueue(delivery)
             return task
+
+
+class TestLastDeferralEmptiesTheQueue(InvitationOutboxSuite):
+    caught_by = ["TASK-OUTBOX-06"]
+    providers = ["memory"]
+
+    class Store(MemoryInvitationOutbox):
+        def defer(self, id, now):
+            was_held = id in self._held
+            super().defer(id, now)
+            if was_held and id not in self._held:
+                self._held.clear()
+
+    def create(self, db, **options):
+        return self.Store(**options, storage=db.shared.setdefault("queues", Queues()))
+
+
+class TestSaveClearsTheSearchTextOfOthers(PlantedRepository):
+    caught_by = ["TASK-REPO-26"]
+
+    class Store(Rewritten):
+        saved = None
+
+        def save(self, task, event=None):
+            self.saved = task.id
+            return super().save(task, event)
+
+        def seen(self, task):
+            return task if self.saved in (None, task.id) else replace(task, summary="")

@@ -162,9 +162,11 @@ class Listing:
     def test_many_checkpoints_of_one_id_are_each_listed_once(self, saver: Driver) -> None:
         """Equal ids in different threads and namespaces survive a saver's own paging."""
         places = [*product([THREAD, OTHER], [f"child:{n}" for n in range(55)])]
-        for thread, ns in places:
-            saver.add(1, {}, thread=thread, ns=ns)
+        with_a_newer = places[::5]
+        for n, (thread, ns) in [*product([1], places), *product([2], with_a_newer)]:
+            saver.add(n, {}, thread=thread, ns=ns)
 
         listed = (found.config["configurable"] for found in saver.listing(None))
 
-        assert sorted((one["thread_id"], one["checkpoint_ns"]) for one in listed) == sorted(places)
+        found = [(one["thread_id"], one["checkpoint_ns"]) for one in listed]
+        assert sorted(found) == sorted(places + with_a_newer)

@@ -167,3 +167,19 @@ class Purging:
         assert traces(), "The dump shows nothing of the jobs. Define dump(self, db) so that it does"
         assert store.purge(FINAL, NOW, MANY) == 3
         assert traces() == set()
+
+    @clause("JOB-PURGE-07", needs="raw")
+    def test_storage_does_not_grow_as_jobs_come_and_are_purged(
+        self, store: JobStore, given: Given, db: Database
+    ) -> None:
+        """That includes the rows that link a job to its parents."""
+        sizes = []
+        for _ in range(3):
+            parent = given.running(tags=["tag"])
+            child = given.child(parent, tags=["tag"])
+            store.cancel(child.id, NOW)
+            store.settle([report(parent, Done())], NOW)
+            assert store.purge(FINAL, NOW, MANY) == 2
+            sizes.append(len(list(self.dump(db))))
+
+        assert sizes[2] <= sizes[1], f"The values in storage after each round: {sizes}"

@@ -167,9 +167,11 @@ class InvitationOutboxSuite(LongHistories, DumpedSuite[InvitationOutbox]):
             assert [one.attempts for one in store.due(LATER, 10)] == [count]
 
             store.enqueue(delivery("spent", attempts=count + 1))
+            store.enqueue(delivery("bystander"))
             for id in "delivery", "spent":
                 store.defer(id, START)
-            assert list(store.due(LATER, 10)) == []
+            assert list(store.due(LATER, 10)) == [delivery("bystander")]
+            store.complete("bystander")
 
     @clause("TASK-OUTBOX-07")
     def test_an_expired_delivery_is_never_listed_even_if_the_clock_goes_back(

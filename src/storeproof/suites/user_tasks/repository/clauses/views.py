@@ -168,6 +168,9 @@ class Views:
         task = store.save(replace(task, **values("new", 3)))
 
         assert (seen("old", 1), seen("new", 3)) == ([[]] * 7, [["task"]] * 7)
+        assert seen("middle", 2) == [["middle"]] * 6 + [[]], (
+            "The save changed another task's values"
+        )
         assert found(store, member("not old", "all"), view="available") == ["task"]
         assert found(store, member("not new", "all"), view="available") == []
         for sort in SORTS:
