@@ -230,6 +230,25 @@ class Orders:
         arrived = [event.job_id for event in [*acked, *drain_feed(store)]]
         assert Counter(arrived) == Counter([slow.id, quick.id])
 
+    @clause("JOB-FEED-10", needs=["feed", "interleave"])
+    def test_of_two_readers_for_one_observer_at_most_one_gets_its_lease(
+        self, store: JobFeed, given: Given, in_turns: InTurns
+    ) -> None:
+        store.enqueue(given.new(), NOW)
+        (first,) = store.read_feed("observer", WORKER, 1, LEASE, NOW)
+        assert store.ack_feed("observer", WORKER, first.position, NOW) is True
+        store.enqueue(given.new(), NOW)
+
+        def reading(worker: str) -> Call:
+            return call("read_feed", "observer", worker, 1, LEASE, NOW)
+
+        ours, theirs = all_succeed(in_turns(reading(WORKER), reading("rival")))
+
+        assert not (ours and theirs), "Both readers were handed the event"
+        if events := ours or theirs:
+            holder = WORKER if ours else "rival"
+            assert store.ack_feed("observer", holder, events[0].position, NOW) is True
+
 
 def claiming(worker: str = WORKER, limit: int = 1) -> Call:
     return call("claim", worker, [QUEUE], limit, LEASE, NOW)
