@@ -1,4 +1,4 @@
-"""pyodbc, and so aioodbc. It has run on PostgreSQL's ODBC driver, and never on SQL Server."""
+"""pyodbc, and so aioodbc. It has run on PostgreSQL and Babelfish, and never on SQL Server."""
 
 from typing import Any
 

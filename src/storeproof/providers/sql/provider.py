@@ -16,7 +16,7 @@ class SqlProvider(Provider):
     sql = True
     restorer: ClassVar[type[Restorer]] = Restorer
     """Its fast reset, if it has one."""
-    look_alike_restorer: ClassVar[type[Restorer]] = Restorer
+    look_alike_restorer: type[Restorer] = Restorer
     """One that does not rely on the product's internals, which a look-alike does not share."""
 
     @abstractmethod

@@ -41,7 +41,7 @@ class ServerProvider(ServerLogin):
 
     own_strategy: ClassVar[type[NamespaceStrategy]]
     disposable_strategy: ClassVar[type[DisposableStrategy]]
-    locks_class: ClassVar[type[ServerLocks]]
+    locks_class: type[ServerLocks]
     databases_query: ClassVar[str]
     roles_query: ClassVar[str]
     administrator_query: ClassVar[str]

@@ -17,6 +17,7 @@ from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
+from storeproof.providers.sqlserver.babelfish import BabelfishLocks, BabelfishRestorer
 from storeproof.providers.sqlserver.connection_string import parse
 from storeproof.providers.sqlserver.editions import AZURE, edition, refuse_if_billed
 from storeproof.providers.sqlserver.locks import SqlServerLocks
@@ -55,6 +56,11 @@ class SqlServer(ServerProvider):
     _server_name: str | None = None
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if (settings.product or "").casefold().startswith("babelfish"):
+            self.look_alike_restorer, self.locks_class = BabelfishRestorer, BabelfishLocks
 
     @classmethod
     def serve(cls, settings: Settings) -> AbstractContextManager[str]:

@@ -1,11 +1,24 @@
 """SQL Server: the SQL of the reset. It has never run on a real server."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
 
 from storeproof.providers.sql.row_reset import Counters, RowRestorer, Rows
 
 _OURS = "IN (SELECT object_id FROM sys.objects WHERE is_ms_shipped = 0)"
+SETTINGS_QUERIES = (
+    "SELECT schema_id, name FROM sys.schemas",
+    "SELECT user_type_id, name FROM sys.types",
+    "SELECT principal_id, name, default_schema_name FROM sys.database_principals",
+    "SELECT role_principal_id, member_principal_id FROM sys.database_role_members",
+    "SELECT class, major_id, minor_id, grantee_principal_id, type, state"
+    " FROM sys.database_permissions WHERE major_id >= 0",
+    "SELECT class, major_id, minor_id, name, CAST(value AS NVARCHAR(4000))"
+    " FROM sys.extended_properties",
+    "SELECT collation_name, compatibility_level, is_read_committed_snapshot_on, is_read_only,"
+    " snapshot_isolation_state, user_access FROM sys.databases WHERE name = DB_NAME()",
+)
+"""What a database has besides its objects."""
 
 
 def _name(number: str) -> str:
@@ -21,7 +34,7 @@ class SqlServerRestorer(RowRestorer):
 
     short_waits = "SET LOCK_TIMEOUT 500"
     marker = "?"
-    catalog_queries = (
+    catalog_queries: ClassVar[Sequence[str]] = (
         # Restarting a sequence moves its date.
         "SELECT object_id, schema_id, name, IIF(type = 'SO', NULL, modify_date) FROM sys.objects"
         " WHERE is_ms_shipped = 0",
@@ -34,16 +47,7 @@ class SqlServerRestorer(RowRestorer):
         " SELECT object_id, is_disabled, parent_class FROM sys.triggers",
         f"SELECT object_id, {_number('increment')}, {_number('minimum_value')},"
         f" {_number('maximum_value')}, is_cycling FROM sys.sequences",
-        "SELECT schema_id, name FROM sys.schemas",
-        "SELECT user_type_id, name FROM sys.types",
-        "SELECT principal_id, name, default_schema_name FROM sys.database_principals",
-        "SELECT role_principal_id, member_principal_id FROM sys.database_role_members",
-        "SELECT class, major_id, minor_id, grantee_principal_id, type, state"
-        " FROM sys.database_permissions WHERE major_id >= 0",
-        "SELECT class, major_id, minor_id, name, CAST(value AS NVARCHAR(4000))"
-        " FROM sys.extended_properties",
-        "SELECT collation_name, compatibility_level, is_read_committed_snapshot_on, is_read_only,"
-        " snapshot_isolation_state, user_access FROM sys.databases WHERE name = DB_NAME()",
+        *SETTINGS_QUERIES,
     )
     unusual_query = (
         "SELECT name FROM sys.objects WHERE is_ms_shipped = 0"

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Connection, Executable, bindparam, select
+from sqlalchemy import Connection, Executable, bindparam, null, select
 
 from storeproof.suites.jobs.checks import Policy
 from storeproof.suites.jobs.contract import UnknownParent
@@ -130,7 +130,10 @@ class Ledger:
         if move.output is not None:
             values["output"] = move.output
         guard = {"the_seq": old.seq, "the_version": seen.version}
-        if not self._connection.execute(_GUARDED, values | guard).rowcount:
+        # For a None, pyodbc asks the server for the type, at which Babelfish loses the transaction.
+        nulls = {name: null() for name, value in values.items() if value is None}
+        values = {name: value for name, value in values.items() if name not in nulls}
+        if not self._connection.execute(_GUARDED.values(nulls), values | guard).rowcount:
             return False
         self._tags += [{"job": job.seq, "tag": tag} for tag in sorted(job.tags - old.tags)]
         if logs:
