@@ -95,8 +95,8 @@ class DjangoDatabases:
         self._patch(module.BaseDatabaseCreation, "create_test_db", create_test_db)
         if self._is_active:
             signal = import_module("django.db.backends.signals").connection_created
-            signal.connect(_skip_fsync)
-            self._cleanup.callback(signal.disconnect, _skip_fsync)
+            signal.connect(_spare_the_disk)
+            self._cleanup.callback(signal.disconnect, _spare_the_disk)
 
     def _replace_flush(self, module: Any) -> None:
         case = module.TransactionTestCase
@@ -157,11 +157,13 @@ def database_settings(url: URL, old: dict[str, Any]) -> dict[str, Any]:
     return {"ENGINE": engine, "NAME": name, "HOST": host, "PORT": port, "OPTIONS": options} | login
 
 
-def _skip_fsync(connection: Any, **_: object) -> None:
+def _spare_the_disk(connection: Any, **_: object) -> None:
     """Django's own test database on SQLite is in memory, and ours is a file."""
     if connection.vendor == "sqlite":
         with own_work():
             connection.connection.execute("PRAGMA synchronous = OFF")
+            if connection.connection.execute("PRAGMA journal_mode").fetchone() == ("delete",):
+                connection.connection.execute("PRAGMA journal_mode = MEMORY")
 
 
 def is_django_test(item: Any) -> bool:

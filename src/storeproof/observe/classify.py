@@ -40,6 +40,7 @@ _OUTLASTS_RESET = re.compile(
         | (?:RE)?SET\s+(?:SESSION\s+|LOCAL\s+)?"?\w+"?\. )""",
     _FLAGS,
 )
+_QUOTED_SAVEPOINT = re.compile(r'((?:RELEASE |ROLLBACK TO )?SAVEPOINT )(["`])\w+\2')
 _QUERY = re.compile(r"\(*\s*(SELECT|WITH)\b", _FLAGS)
 _WRITING = re.compile(r"\b(INTO | DELETE\s+FROM | SET)\b | ;", _FLAGS)
 _LOCKING = re.compile(
@@ -93,6 +94,9 @@ class Statement:
 
 
 def classify(sql: str, family: str) -> Statement:
+    # Django gives each savepoint a new name, which would never be found in the cache.
+    if savepoint := _QUOTED_SAVEPOINT.fullmatch(sql):
+        sql = f"{savepoint[1]}{savepoint[2]}name{savepoint[2]}"
     return (_cached if len(sql) <= MAX_CACHED_LENGTH else _classify)(sql, family)
 
 

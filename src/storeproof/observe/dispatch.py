@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from types import GeneratorType
 from typing import Any, Literal, get_args
 
 from storeproof.concurrency.condition import Until
@@ -137,36 +138,31 @@ def _to_driver(operation: Operation) -> Sending:
     connection.record(operation, failed=False)
 
 
-def _through_interceptors(operation: Operation) -> Sending:
-    __tracebackhide__ = True
-    return (_chain or _to_driver)(operation)
-
-
 def send(operation: Operation) -> Any:
     __tracebackhide__ = True
-    run(operation.connection, _through_interceptors(operation))
+    run(operation.connection, (_chain or _to_driver)(operation))
     return operation.result
 
 
 async def send_async(operation: Operation) -> Any:
     __tracebackhide__ = True
-    await run_async(operation.connection, _through_interceptors(operation))
+    await run_async(operation.connection, (_chain or _to_driver)(operation))
     return operation.result
 
 
 def send_generator(operation: Operation) -> Generator[Any, Any, Any]:
     """For a driver whose methods yield while they wait. An async one is also yielded `Until`."""
     __tracebackhide__ = True
-    calls = _through_interceptors(operation)
+    calls = (_chain or _to_driver)(operation)
     call = next(calls, None)
     while call:
         _SENDING.set(sending := [operation.connection])
         try:
             is_awaited = type(call) is Until and operation.connection.is_async
             result = (yield call) if is_awaited else call()
-            resume = partial(
-                calls.send, (yield from result) if inspect.isgenerator(result) else result
-            )
+            if type(result) is GeneratorType:
+                result = yield from result
+            resume = partial(calls.send, result)
         except BaseException as error:
             resume = partial(calls.throw, error)
         sending.clear()

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import Literal
 
-from storeproof.observe.access import HandedOut, KnownDatabases
+from storeproof.observe.access import Access, HandedOut, KnownDatabases
 from storeproof.observe.callers import CALLER, is_connection_set_up, source_line
 from storeproof.observe.dispatch import Send
 from storeproof.observe.guard import is_background_thread
@@ -42,6 +42,8 @@ class Watch:
         self._test = test
         self._node = CALLER.get().test
         self._here = self._on_scratch = NOTHING
+        self._conclusive: Access | None = None
+        """That of a connection whose further statements can show nothing new."""
         self._pauses: list[None] = []
         """An item for each pause under way: unlike `+= 1`, `append` is safe across threads."""
         self._reading = threading.Lock()
@@ -49,6 +51,8 @@ class Watch:
 
     def __call__(self, send: Send, operation: Operation) -> Sending:
         __tracebackhide__ = True
+        if self._conclusive is not None and operation.connection.access is self._conclusive:
+            return send(operation)
         if operation.kind == "statement" and not operation.statement.is_control:
             # While set-up runs, any thread not known to be the test's may be working for it.
             if not self._pauses or _IN_SET_UP.get() is False:
@@ -64,6 +68,8 @@ class Watch:
                 if (rank > self._here or driver not in self.drivers) and self._counts():
                     self._here = max(rank, self._here)
                     self.drivers.add(driver)
+            else:
+                self._conclusive = access
         elif access.namespace:
             self.other_namespaces.add(access.namespace)
         elif access.kind == "scratch" and operation.statement.uses_tables:

@@ -71,14 +71,15 @@ class Guard:
 
     def __call__(self, send: Send, operation: Operation) -> Sending:
         __tracebackhide__ = True
-        starter = CALLER.get().test
+        starter, reach = CALLER.get().test, operation.statement.reach
+        access = operation.connection.access
+        stays_in_namespace = access and access.namespace and not reach and not self._building
         if starter and starter != self.test and is_background_thread():
             self._check_late(operation, starter)
-        elif self.is_on and operation.kind in ("statement", "prepare"):
+        elif not stays_in_namespace and self.is_on and operation.kind in ("statement", "prepare"):
             if refusal := self._refusal(operation):
                 self._refusals.append(refusal)
                 raise refusal
-        reach = operation.statement.reach
         return (
             self._creating(send, operation, reach) if reach and reach.created else send(operation)
         )

@@ -6,7 +6,7 @@ import asyncio
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
@@ -49,10 +49,9 @@ class Operation:
     """Set it to a list, to be given the first rows that the application fetches."""
     method = ""
     """The name of the driver's method."""
-    has_options = False
-    """Whether that method was given more than the SQL and then its values."""
     arguments: tuple[Any, ...] = ()
     """What that method was given, less the SQL."""
+    keywords: Mapping[str, Any] = {}
     is_step = False
     """Whether a driver that would only queue the operation must see it through."""
 
@@ -76,6 +75,12 @@ class Operation:
         self.target = target
         """The driver's cursor or connection whose method was called."""
         self.call = call
+
+    @property
+    def has_options(self) -> bool:
+        """Whether the driver's method was given more than the SQL and then its values."""
+        options = (*self.arguments[1:], *self.keywords.values())
+        return any(one is not None and one is not False for one in options)
 
 
 class TrackedConnection(ABC):
@@ -231,14 +236,12 @@ class TrackedConnection(ABC):
 
     def record(self, operation: Operation, failed: bool) -> None:
         """Follows the transaction, after the driver has answered."""
-        if operation.kind == "statement":
-            self._record_statement(operation, failed)
-        elif operation.kind != "prepare" and not (failed and self.has_transaction()):
-            is_commit = operation.kind == "commit" and not failed
-            operation.durable = is_commit and self.has_changed and not self.has_failed
-            self.forget_transaction()
-
-    def _record_statement(self, operation: Operation, failed: bool) -> None:
+        if operation.kind != "statement":
+            if operation.kind != "prepare" and not (failed and self.has_transaction()):
+                is_commit = operation.kind == "commit" and not failed
+                operation.durable = is_commit and self.has_changed and not self.has_failed
+                self.forget_transaction()
+            return
         statement = operation.statement
         # PostgreSQL answers the COMMIT of a failed transaction with a silent rollback.
         self.has_failed = failed and self.family == "postgresql"

@@ -140,10 +140,7 @@ def _statement(
         return method(target, *changed, **kwargs)
 
     operation = Operation(kind, connection, sql, params, target, call)
-    operation.method, operation.arguments = method.__name__, args[1:]
-    if kwargs or len(args) > 2:
-        options = (*args[2:], *kwargs.values())
-        operation.has_options = any(one is not None and one is not False for one in options)
+    operation.method, operation.arguments, operation.keywords = method.__name__, args[1:], kwargs
     return operation
 
 

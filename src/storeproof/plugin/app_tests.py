@@ -31,13 +31,18 @@ NEEDS_COMMITS = ("provider_db", "race", "interleave", "crash", "faulty")
 
 class AppTests:
     def __init__(
-        self, config: pytest.Config, app: App, body: Callable[[Any], AbstractContextManager[None]]
+        self,
+        config: pytest.Config,
+        app: App,
+        begin_case: Callable[[pytest.FixtureRequest], object],
+        body: Callable[[Any], AbstractContextManager[None]],
     ) -> None:
         self.provider = app.namespace.provider
         self._has_seen_driver = False
         self._watch: Watch | None = None
         """That of the body that is running."""
         self._app = app
+        self._begin_case = begin_case
         self._body = body
         self._resets = False
         self._may_differ = True
@@ -106,22 +111,18 @@ class AppTests:
 
     @pytest.fixture(autouse=True)
     def _storeproof_app(self, request: pytest.FixtureRequest) -> None:
-        if target_of(request.node):
+        if not target_of(request.node):
+            return
+        if "_storeproof" in request.node.fixturenames:
             request.getfixturevalue("_storeproof")
+        else:
+            self._begin_case(request)  # A second fixture would cost every test its time.
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[object]
-    ) -> Generator[None, object, object]:
-        __tracebackhide__ = True
-        result = yield
-        self.pytest_fixture_post_finalizer(fixturedef)
-        if fixturedef.argname == "django_db_setup":
+    def after_wider_fixture(self, name: str = "") -> None:
+        """Follows the set-up of the named one, or the teardown of any."""
+        self._may_differ = True
+        if name == "django_db_setup":
             self._app.django.keep()
-        return result
-
-    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
-        self._may_differ |= fixturedef.scope != "function"
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:

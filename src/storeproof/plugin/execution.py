@@ -58,7 +58,7 @@ class Execution:
             run.app.guard if run.app else Guard(KnownDatabases(list(allowed), run.started_at))
         )
         run.config.pluginmanager.register(Guarding(run.config, self.guard), "storeproof-guarding")
-        self._app_tests = run.app and AppTests(run.config, run.app, self._body)
+        self._app_tests = run.app and AppTests(run.config, run.app, self.begin, self._body)
         if self._app_tests:
             run.config.pluginmanager.register(self._app_tests, "storeproof-app-tests")
         self._watching = ExitStack()
@@ -87,15 +87,18 @@ class Execution:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(
-        self, request: pytest.FixtureRequest
+        self, fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
         """Any fixture may write as it is torn down. The first finalizer to be added runs last."""
         __tracebackhide__ = True
         item = request.node
-        if target_of(item) and CLOSING not in item.stash:
+        if CLOSING not in item.stash and target_of(item):
             item.stash[CLOSING] = True
             item.addfinalizer(lambda: _close(item))
-        return (yield)
+        result = yield
+        if self._app_tests and fixturedef.scope != "function":
+            self._app_tests.after_wider_fixture(fixturedef.argname)
+        return result
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None]:
@@ -119,6 +122,8 @@ class Execution:
         if fixturedef.scope != "function":
             for cache in self._caches.values():
                 cache.expect_changes()
+            if self._app_tests:
+                self._app_tests.after_wider_fixture()
 
     def begin(self, request: pytest.FixtureRequest) -> CaseStorage:
         __tracebackhide__ = True
