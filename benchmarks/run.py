@@ -1,46 +1,62 @@
 """What `storeproof run` costs a test, and what its reset saves Django's transactional tests.
 
     python benchmarks/run.py [overhead] [flush] [--rounds N]
+    python benchmarks/run.py --in FOLDER --ds SETTINGS_MODULE
 
-It uses SQLite, and each server whose variable holds a connection string. Plain pytest gets a
-database on the same server. Start-up is left out: a run is timed from the end of its first test to
-the start of its last. The two take turns, and the fastest round of each counts.
+The second form takes a Django project's own tests. It uses SQLite, and each server whose variable
+holds a connection string. Plain pytest gets a database on the same server. The two processes take
+turns of five tests, so that noise falls on both alike, and each test's fastest round counts. The
+first and last tests, which hold the start-up, are left out.
 """
 
 import argparse
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from statistics import fmean
 
 from storeproof.config import Config
 from storeproof.integrations.django_databases import database_settings
 from storeproof.providers.registry import resolve
 
 TIMER = """
-import time
-starts = []
-def pytest_runtest_logstart(nodeid):
-    if not nodeid.startswith("storeproof"):
-        starts.append(time.perf_counter())
+import json, os, socket, time, pytest
+times, teardowns = [], []
+turns = socket.socket(fileno=int(os.environ["TURNS"])).makefile("rw", 1)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol():
+    if len(times) % 5 == 0:
+        print(file=turns, flush=True)
+        turns.readline()
+    began = time.perf_counter()
+    yield
+    times.append(time.perf_counter() - began)
+    return True
+def pytest_runtest_logreport(report):
+    if report.when == "teardown" and not report.nodeid.startswith("storeproof"):
+        teardowns.append(report.duration)
 def pytest_sessionfinish():
-    with open("seconds", "w") as file:
-        file.write(str((starts[-1] - starts[1]) / (len(starts) - 2)))
+    print(json.dumps([times[1:-1], teardowns[1:-1]]), file=turns, flush=True)
 """
 SETTINGS = """
-import json, os
 SECRET_KEY = "x"
 INSTALLED_APPS = ["django.contrib.contenttypes", "django.contrib.auth", "shop"]
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
-DATABASES = {"default": json.loads(os.environ["DJANGO_DATABASE"])}
+"""
+ON_THE_SERVER = """
+from {settings} import *
+DATABASES = {{"default": {database!r}}}
 from django.db.backends.signals import connection_created
-def skip_fsync(connection, **_):
+def spare_the_disk(connection, **_):
     if connection.vendor == "sqlite":
-        connection.connection.execute("PRAGMA synchronous = OFF")
-connection_created.connect(skip_fsync)
+        connection.connection.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=MEMORY")
+connection_created.connect(spare_the_disk)
 """
 MODEL = "class Model{0}(models.Model):\n    name = models.CharField(max_length=40)\n"
 TESTS = """
@@ -60,7 +76,6 @@ def test_it(case):
 def write_project(folder, models, **tests):
     files = {
         "pyproject.toml": '[tool.pytest.ini_options]\npythonpath = ["."]\n[tool.storeproof.app]\n',
-        "conftest.py": TIMER,
         "settings.py": SETTINGS,
         "shop/__init__.py": "",
         "shop/models.py": "from django.db import models\n"
@@ -72,19 +87,35 @@ def write_project(folder, models, **tests):
         (folder / name).write_text(text)
 
 
-def seconds_per_test(folder, database, *arguments):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "django", "--ds=settings", *arguments]
-    environ = {"DJANGO_DATABASE": json.dumps(database), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | environ, capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    return float((folder / "seconds").read_text())
+def take_turns(folder, scratch, *sides):
+    """For each side's arguments: the seconds of each test, and of each teardown."""
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", "django", "-p", "timer"]
+    command += ["--ds=on_the_server", "-p", "no:cacheprovider"]
+    paths = os.pathsep.join(filter(None, [str(scratch), os.environ.get("PYTHONPATH")]))
+    environ = os.environ | {"PYTHONPATH": paths, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    with ExitStack() as stack, (scratch / "log").open("w") as log:
+        lines = []
+        for arguments in sides:
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                options = {"cwd": folder, "stdout": log, "pass_fds": [theirs.fileno()]}
+                environ["TURNS"] = str(theirs.fileno())
+                stack.enter_context(subprocess.Popen(command + arguments, env=environ, **options))
+                lines.append(stack.enter_context(ours.makefile("rw", 1)))
+        said = [line.readline() for line in lines]
+        while "\n" in said:
+            for side, line in enumerate(lines):
+                if said[side] == "\n":
+                    print(file=line, flush=True)
+                    said[side] = line.readline()
+    output = (scratch / "log").read_text()
+    if not all(said) or output.count(" passed") < len(sides) or " error" in output:
+        sys.exit(output)
+    return [json.loads(one) for one in said]
 
 
-def compare(entry, rounds, models, **tests):
-    """Seconds per test, under plain pytest and under Storeproof."""
+def compare(entry, rounds, folder, settings):
+    """Seconds per test and per teardown, under plain pytest and under Storeproof."""
     provider, name = entry.provider_class()(entry.settings), f"storeproof_{secrets.token_hex(8)}"
     ours = ["-p", "storeproof", f"--storeproof-provider={entry.name}", "--storeproof-gate=shard"]
     provider.create(name)
@@ -92,20 +123,34 @@ def compare(entry, rounds, models, **tests):
         database = database_settings(provider.url(name), {"ENGINE": "", "OPTIONS": {}})
         database["TEST"] = {"NAME": database["NAME"]}
         with tempfile.TemporaryDirectory() as temporary:
-            write_project(folder := Path(temporary), models, **tests)
-            times = [
-                [seconds_per_test(folder, database, *how) for how in (["--reuse-db"], ours)]
-                for _ in range(rounds)
-            ]
-        return map(min, zip(*times, strict=True))
+            scratch = Path(temporary)
+            (scratch / "timer.py").write_text(TIMER)
+            wrapper = ON_THE_SERVER.format(settings=settings, database=database)
+            (scratch / "on_the_server.py").write_text(wrapper)
+            ours.append(f"--storeproof-out={scratch / 'report'}")
+            runs = [take_turns(folder, scratch, ["--reuse-db"], ours) for _ in range(rounds)]
     finally:
         provider.drop(name)
+    return [
+        [fmean(map(min, zip(*(run[side][part] for run in runs), strict=True))) for side in (0, 1)]
+        for part in (0, 1)
+    ]
+
+
+def show(entry, title, plain, ours):
+    print(
+        f"{entry.name:9} {title:40} pytest {plain * 1000:7.1f} ms, "
+        f"Storeproof {ours * 1000:7.1f} ms, ratio {ours / plain:.2f}",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["overhead", "flush"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--in", dest="folder")
+    parser.add_argument("--ds", default="settings")
     given = parser.parse_args()
     cases = {
         "overhead": {
@@ -113,18 +158,21 @@ def main():
         },
         "flush": {f"transactional, {models} models": (models, True, 12, 1) for models in (20, 200)},
     }
-    for entry in resolve(Config(), os.environ).entries.values():
-        if entry.sql and entry.status == "ready":
-            for part in given.parts:
-                for title, (models, transaction, tests, rows) in cases[part].items():
-                    plain, ours = compare(
-                        entry, given.rounds, models, transaction=transaction, tests=tests, rows=rows
+    entries = resolve(Config(), os.environ).entries.values()
+    for entry in (one for one in entries if one.sql and one.status == "ready"):
+        if given.folder:
+            show(entry, given.folder, *compare(entry, given.rounds, given.folder, given.ds)[0])
+            continue
+        for part in given.parts:
+            for title, (models, transaction, tests, rows) in cases[part].items():
+                with tempfile.TemporaryDirectory() as folder:
+                    write_project(
+                        Path(folder), models, transaction=transaction, tests=tests, rows=rows
                     )
-                    print(
-                        f"{entry.name:9} {title:28} pytest {plain * 1000:7.1f} ms, "
-                        f"Storeproof {ours * 1000:7.1f} ms, ratio {ours / plain:.2f}",
-                        flush=True,
-                    )
+                    whole, teardown = compare(entry, given.rounds, folder, "settings")
+                show(entry, title, *whole)
+                if transaction:
+                    show(entry, "  its teardown: the flush, or the reset", *teardown)
 
 
 if __name__ == "__main__":
