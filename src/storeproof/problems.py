@@ -1,7 +1,8 @@
 """How Storeproof says that something is wrong: a stable code, then the cause, then the cure."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 import msgspec
 
@@ -76,3 +77,12 @@ def one_line(error: object) -> str:
     """A whole message, for use inside a sentence. Redact it first: a cut could split a password."""
     text = " ".join(str(error).split()).rstrip(".")
     return (text if len(text) <= 400 else f"{text[:400]}...") or type(error).__name__
+
+
+def change_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON-like data, with each string and key passed through `change`."""
+    if isinstance(value, dict):
+        return {change_texts(k, change): change_texts(v, change) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [change_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -61,6 +61,16 @@ def test_reports_logs_and_xml_are_scrubbed(leaky, options):
     assert ElementTree.parse(leaky.path / "junit.xml").find("*/testcase") is not None
 
 
+def test_stepwise_keeps_no_password_of_an_id(project, postgres):
+    project.env(STOREPROOF_POSTGRES=postgres)
+    failing = f"@pytest.mark.parametrize('url', [{postgres!r}])\ndef test_it(provider_db, url): 1/0"
+    project.write("test_it.py", "import pytest", failing)
+
+    project.pytest("--stepwise")
+
+    assert ":***@" in (project.path / ".pytest_cache/v/cache/stepwise").read_text()
+
+
 @pytest.mark.parametrize(
     "ending",
     ["pytest.exit(URL)", "raise KeyboardInterrupt(URL)", "log.error(URL); os._exit(3)"],

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from storeproof.plugin.pytest_private import filter_output, filter_report
-from storeproof.problems import escape_surrogates
+from storeproof.problems import change_texts, escape_surrogates
 from storeproof.providers.redact import Redactor
 
 Redact = Callable[[str], str]
@@ -51,11 +51,8 @@ class Redaction:
             store = cache.set
 
             def store_redacted(key: str, value: Any) -> None:
-                if key == "cache/nodeids":
-                    value = [self.redact(test) for test in value]
-                elif key == "cache/lastfailed":
-                    value = {self.redact(test): failed for test, failed in value.items()}
-                store(key, value)
+                is_pytests = key.startswith("cache/")
+                store(key, change_texts(value, self.redact) if is_pytests else value)
 
             cache.set = store_redacted
         return (yield)
