@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from tests.support.project import REPOSITORY
 
 STORE = """
@@ -78,14 +80,14 @@ def test_the_manuals_example_and_its_accepted_survivors(project, mutate):
     assert re.search(r"(?ms)^```text\n(.*?)^```", page)[1] in run.output
     assert (run.record, run.found.finished, run.found.partial) == (None, True, [])
 
-    first, second = (mutant.id for mutant in run.found.findings[:2])
+    second, first = (mutant.id for mutant in run.found.findings[:2])
     project.write("store.py", "# Moved down.\n", (project.path / "store.py").read_text())
-    project.write("storeproof-accepted.toml", f'\ufeff{first} = "one tenant for now"')
+    project.write("storeproof-accepted.toml", f'\ufeff{first.upper()} = "one tenant for now"')
     run = mutate("--fail-on-new", f"--only={first},{second}", "-n2", "-k", "rename or get")
 
     assert run.exit == 1
     assert [mutant.id for mutant in run.found.findings] == [second]
-    assert run.found.mutants[0].accepted == "one tenant for now"
+    assert run.found.mutants[1].accepted == "one tenant for now"
     assert "This run is partial (-k)" in run.output
 
 
@@ -149,6 +151,36 @@ def test_a_suite_with_no_sql_cannot_pass_for_one_with_no_survivor(project, mutat
 
     assert run.exit == 1
     assert "The tests sent no SQL" in run.output
+    assert "Failed by --fail-on-new, since nothing was mutated." in run.output
+    assert "0 killed" not in run.output
+
+
+@pytest.mark.parametrize(
+    ("keyword", "cause"),
+    [
+        ("absent", "No test was selected, so nothing was mutated."),
+        ("test_", "No test passed, so nothing was mutated: 1 failed, 1 skipped or xfailed."),
+    ],
+)
+def test_a_run_in_which_no_test_passes_fails_and_says_why(project, mutate, keyword, cause):
+    project.write(
+        "test_a.py", "import pytest", "def test_a(): 1 / 0", "def test_b(): pytest.skip()"
+    )
+
+    run = mutate("-k", keyword)
+
+    assert run.exit == 1
+    assert f"nothing-ran: {cause}" in run.output
+    assert "mutants" not in run.output.lower()
+
+
+def test_an_accepted_survivor_with_no_reason_is_named(project, mutate):
+    project.write("storeproof-accepted.toml", 'aaaa = "known"', 'bbbb = " "', "cccc = true")
+
+    run = mutate()
+
+    assert run.exit == 1
+    assert "there is no reason in quotes for bbbb, cccc" in run.output
 
 
 def test_since_mutates_only_changed_files_and_an_interrupt_is_reported(project, mutate):

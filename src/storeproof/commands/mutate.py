@@ -14,7 +14,7 @@ from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.processes import Processes
 from storeproof.commands.run import require_a_provider, split_names
 from storeproof.commands.show import say
-from storeproof.config import Project, Text, load_project
+from storeproof.config import Project, load_project
 from storeproof.coverage_gate.record import Record
 from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
@@ -62,7 +62,8 @@ def mutate(
     out = out.expanduser() if out else project.root / files.DEFAULT_OUT
     reasons = _accepted(accepted or project.root / ACCEPTED, must_exist=accepted is not None)
     changed = _changed_files(project.root, since) if since else None
-    job = Job(str(project.root), realtime.timestamp(), only=split_names(only), files=changed)
+    ids = [name.lower() for name in split_names(only)]
+    job = Job(str(project.root), realtime.timestamp(), only=ids, files=changed)
     redact = Redactor(resolve(project.config, os.environ).entries.values())
     ledger.partial += ["--storeproof-provider"] * bool(providers)
     _write(out, Mutants())
@@ -70,8 +71,8 @@ def mutate(
         _run(project, job, for_pytest, split_names(providers), count, ledger, redact)
         is_finished = True
     except StoreproofError as error:
-        why = error.problem
-        raise StoreproofError(why.code, redact(why.cause), redact(why.cure)) from None
+        stop = error.problem
+        raise StoreproofError(stop.code, redact(stop.cause), redact(stop.cure)) from None
     except KeyboardInterrupt:
         is_finished = False
     found = msgspec.convert(_redacted(msgspec.to_builtins(ledger.outcome()), redact), Mutants)
@@ -91,15 +92,17 @@ def mutate(
         raise StoreproofError("bad-config", cause, cure)
     is_empty = not found.mutants and not found.untried
     if is_empty:
-        say(_why_no_mutants(ledger, since))
+        say(_why_no_mutants(ledger, since, project.root))
     stale = set(reasons) - {mutant.id for mutant in found.mutants if mutant.survived}
     if stale and not (found.partial or since or only or found.untried):
         say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
     click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
-    has_passed_a_test = bool(ledger.recorded)
-    is_blind = is_empty and not (since and has_passed_a_test and not found.left_out)
+    is_blind = is_empty and (not since or found.left_out)
     if fail_on_new and (found.findings or found.untried or is_blind):
-        say(f'Failed by --fail-on-new. To accept a survivor, add ID = "why" to {ACCEPTED}.')
+        why = "a mutant has no verdict" if found.untried else "nothing was mutated"
+        if found.findings:
+            why = f'a survivor is new. To accept it, add ID = "why" to {accepted or ACCEPTED}'
+        say(f"Failed by --fail-on-new, since {why}.")
         raise SystemExit(1)
 
 
@@ -127,11 +130,24 @@ def _run(
         names = processes.names if processes else [""]
         for name in names:
             runs.record(name)
+        _require_a_passed_test(ledger)
         shared = [*ledger.lasting, *(n for n, p in project.config.provider.items() if p.disposable)]
         if workers > 1 and shared:
             say(f"-n is ignored, since the processes would share {shared[0]}")
         for name in names:
             runs.rerun(name, 1 if shared else workers)
+
+
+def _require_a_passed_test(ledger: Ledger) -> None:
+    if ledger.recorded:
+        return
+    cause = "No test was selected, so nothing was mutated."
+    cure = "Check the paths, -k and -m. pytest collects a tests.py only if you name it."
+    if ledger.left_out or ledger.skipped:
+        counts = f"{len(ledger.left_out)} failed, {ledger.skipped} skipped or xfailed"
+        cause = f"No test passed, so nothing was mutated: {counts}."
+        cure = "Run `pytest -ra` with the same arguments to see why."
+    raise StoreproofError("nothing-ran", cause, cure)
 
 
 def _without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str], int]:
@@ -153,8 +169,11 @@ def _accepted(file: Path, must_exist: bool) -> dict[str, str]:
     if not must_exist and not file.exists():
         return {}
     try:
-        return msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), dict[str, Text])
-    except (OSError, ValueError, msgspec.ValidationError) as error:
+        reasons = tomllib.loads(file.read_text("utf-8-sig"))
+        if bad := [name for name, why in reasons.items() if not (type(why) is str and why.strip())]:
+            raise ValueError(f"there is no reason in quotes for {abbreviate(bad)}")
+        return {name.lower(): why for name, why in reasons.items()}
+    except (OSError, ValueError) as error:
         cure = 'Save it as UTF-8, with a line for each survivor: 1a2b3c4d = "the reason".'
         raise StoreproofError("bad-config", f"{file} cannot be read: {error}.", cure) from None
 
@@ -163,6 +182,7 @@ def _changed_files(root: Path, since: str) -> list[str]:
     """Since the branch left that commit, with what is not committed or not tracked."""
     names = []
     for command in (
+        ["ls-files", "-z", "--others", "--exclude-standard"],  # Says if there is no repository.
         [
             "diff",
             "--name-only",
@@ -173,7 +193,6 @@ def _changed_files(root: Path, since: str) -> list[str]:
             since,
             "--",
         ],
-        ["ls-files", "-z", "--others", "--exclude-standard"],
     ):
         try:
             done = subprocess.run(["git", *command], cwd=root, capture_output=True, check=True)
@@ -186,9 +205,7 @@ def _changed_files(root: Path, since: str) -> list[str]:
     return [*names, *(name.removeprefix("src/") for name in names)]
 
 
-def _why_no_mutants(ledger: Ledger, since: str | None) -> str:
-    if not ledger.recorded:
-        return "No test passed, so nothing was mutated. Check the paths, and run pytest by itself."
+def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
     if since:
         return f"No test reaches SQL in a file that changed since {since}, so nothing was mutated."
     if not any(test.statements for test in ledger.recorded.values()):
@@ -197,8 +214,8 @@ def _why_no_mutants(ledger: Ledger, since: str | None) -> str:
             "A subprocess, or a driver that Storeproof does not know, is not seen."
         )
     return (
-        "Nothing was mutated: the SQL came from tests, fixtures, migrations or installed "
-        "libraries, went to a database under `allow`, or had nothing to break."
+        "Nothing was mutated: the SQL came from tests, fixtures, migrations, libraries or "
+        f"outside {root}, went to a database under `allow`, or had nothing to break."
     )
 
 

@@ -59,16 +59,16 @@ class MutationRuns:
         with _progress(f"Recording tests{provider and f' on {provider}'}") as bar:
 
             def show() -> tuple[int, int]:
-                kinds = [type(event) for event in process.news]
                 total = sum(e.tests for e in process.news if isinstance(e, events.Collected))
-                return kinds.count(events.Recorded) + kinds.count(events.LeftOut), total
+                return sum(isinstance(e, events.Outcome) for e in process.news), total
 
             list(self._as_they_end(lambda: bar(*show())))
         if events.Ended() not in process.news:
             raise self._unfinished(process)
 
     def rerun(self, provider: str, workers: int) -> None:
-        names = sorted(self._ledger.due(provider))
+        if not (names := sorted(self._ledger.due(provider))):
+            return
         for index in range(workers):
             self._start_reruns(provider, set(names[index::workers]))
         with _progress(f"Running {len(names)} mutants{provider and f' on {provider}'}") as bar:

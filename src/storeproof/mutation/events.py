@@ -53,6 +53,10 @@ class Recorded(Event):
     sightings: list[Sighting]
 
 
+class Skipped(Event):
+    test: str
+
+
 class LeftOut(Event):
     test: str
     why: str
@@ -97,9 +101,8 @@ class Ended(Event):
     """Every test was recorded."""
 
 
-AnyEvent = (
-    Collected | Recorded | LeftOut | Read | Lasting | Tried | Doubted | Damaged | Stopped | Ended
-)
+Outcome = Recorded | Skipped | LeftOut
+AnyEvent = Collected | Outcome | Read | Lasting | Tried | Doubted | Damaged | Stopped | Ended
 
 
 class Channel:

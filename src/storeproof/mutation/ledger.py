@@ -39,6 +39,7 @@ class Ledger:
     """Whether to rerun also the tests in which no result differed."""
     recorded: dict[Test, Recorded] = field(default_factory=dict)
     left_out: dict[Test, str] = field(default_factory=dict)
+    skipped: int = 0
     doubted: set[Test] = field(default_factory=set)
     statements: dict[str, str] = field(default_factory=dict)
     lasting: dict[str, str] = field(default_factory=dict)
@@ -54,6 +55,8 @@ class Ledger:
                 self.recorded[provider, event.test] = event
                 for sighting in event.sightings:
                     self._seen[sighting.mutant.id][provider, event.test] = sighting
+            case events.Skipped():
+                self.skipped += 1
             case events.Read():
                 self.statements[event.statement] = event.unreadable
             case events.Lasting():

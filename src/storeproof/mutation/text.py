@@ -31,10 +31,9 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     counts = Counter(mutant.status for mutant in found.mutants)
     parts = [f"{counts[status]} {status.replace('_', ' ')}" for status in get_args(Status)]
     accepted = sum(mutant.survived and bool(mutant.accepted) for mutant in found.mutants)
-    yield (
-        f"Mutants on {', '.join(found.providers) or 'no database'}: {', '.join(parts)}."
-        + (f" {accepted} of the survivors accepted." if accepted else "")
-    )
+    if found.mutants:
+        tail = f" {accepted} of the survivors accepted." if accepted else ""
+        yield f"Mutants on {', '.join(found.providers)}: {', '.join(parts)}.{tail}"
     if found.unreadable:
         yield f"Unreadable statements, which got no mutants: {abbreviate(found.unreadable)}."
     if found.left_out:

@@ -118,7 +118,7 @@ class Mutating:
             if self._fails(item, run, following):
                 self._post(events.LeftOut(item.nodeid, "fails unbroken"))
             elif any(report.skipped for report in self._reports):
-                self._post(events.Recorded(item.nodeid, 0, 0, [], []))
+                self._post(events.Skipped(item.nodeid))
             else:
                 target = target_of(item)
                 providers = [target.entry.name] if target and run.families else sorted(run.families)
