@@ -1,5 +1,11 @@
 """Every driver's mutants get the same verdicts."""
 
+import pytest
+from sqlalchemy import NullPool, create_engine, make_url
+from sqlalchemy.exc import DBAPIError
+
+from storeproof.mutation.probes import is_invalid
+
 STORE = """
 from sqlalchemy import text
 
@@ -89,6 +95,16 @@ def test_each_driver_is_probed_and_mutated(postgres, mariadb, project, mutate):
         assert mutants[0].detail == f"Unnoticed: in test_{driver}[{DRIVERS[driver]}] " + (
             "it changed 2 rows, not 1."
         )
+
+
+def test_pg8000s_error_for_an_unreadable_mutant_is_not_a_kill(postgres):
+    url = make_url(postgres).set(drivername="postgresql+pg8000", query={})
+    with create_engine(url, poolclass=NullPool).connect() as connection:
+        for sql, expected in ("SELECT 1 WHERE OR", True), ("SELECT 1 / 0", False):
+            with pytest.raises(DBAPIError) as caught:
+                connection.exec_driver_sql(sql)
+            connection.rollback()
+            assert is_invalid(caught.value.orig) is expected
 
 
 APP = """

@@ -10,6 +10,7 @@ from storeproof.problems import Problem
 
 VARIABLE = "_STOREPROOF_MUTATE"
 """Names the process's own folder, which holds its job and its events."""
+ONLY_THE_COUNT = "it matched more rows, but left the table the same"
 
 
 class Job(msgspec.Struct):

@@ -10,7 +10,7 @@ from typing import Any
 
 from storeproof.mutation import probes
 from storeproof.mutation.edits import ROLLBACK, Edit, reading
-from storeproof.mutation.events import Event, Job, Read, Sighting
+from storeproof.mutation.events import ONLY_THE_COUNT, Event, Job, Read, Sighting
 from storeproof.mutation.model import Mutant
 from storeproof.mutation.places import Place, Places
 from storeproof.mutation.safety import Safety
@@ -133,7 +133,7 @@ class Mutator:
                 seen.difference = "the changes were lost"
             elif edit.operator == "skip_write":
                 skipped = seen
-            elif not seen.difference and not seen.is_invalid:
+            elif seen.difference in ("", ONLY_THE_COUNT) and not seen.is_invalid:
                 try:
                     yield from self._probe(operation, edit, seen, originals)
                 except Exception:
@@ -162,7 +162,7 @@ class Mutator:
         elif mutated.is_invalid:
             seen.is_invalid = True
         elif mutated != original:
-            seen.difference = _difference(original, mutated, edit)
+            seen.difference = _difference(original, mutated, edit) or seen.difference
             seen.is_unsure |= not seen.difference
 
     def _apply(self, send: Send, operation: Operation, edit: Edit) -> Sending:
@@ -204,6 +204,8 @@ def _difference(original: probes.Answer, mutated: probes.Answer, edit: Edit) -> 
         return "the column kept its old value"
     was, now = (len(one.rows) or max(one.changed, 0) for one in (original, mutated))
     did = "returned" if edit.verb == "SELECT" else "changed"
+    if now > was and original.table and original.table == mutated.table:
+        return ONLY_THE_COUNT
     if was != now:
         return f"it {did} {now} row{'s' * (now != 1)}, not {was}"
     if sorted(original.rows) != sorted(mutated.rows) or original.table != mutated.table:

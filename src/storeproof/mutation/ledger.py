@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from storeproof.mutation import events
-from storeproof.mutation.events import Recorded, Sighting
+from storeproof.mutation.events import ONLY_THE_COUNT, Recorded, Sighting
 from storeproof.mutation.model import Mutant, Mutants, Status
 
 _OTHER_ROWS = "Assert on the other rows."
@@ -143,14 +143,21 @@ class Ledger:
             detail, cure = f"Never mattered in {count}.", _CURES[mutant.operator][1]
             if all(seen[test].is_unsure for test in seen):
                 detail = f"Survived {count}, whose results could not be compared."
-                cure = f"{cure} {_CURES[mutant.operator][0]}"
+                cure = cure if "assert" in cure else f"{cure} {_cure(mutant)}"
             return replace(mutant, detail=detail, cure=cure)
-        test = min(ran, key=lambda one: not seen[one].in_body)
+        test = min(ran, key=lambda t: (seen[t].difference == ONLY_THE_COUNT, not seen[t].in_body))
         detail = f"Unnoticed: in {test[1].split('::', 1)[-1]} {seen[test].difference}."
-        cure = _CURES[mutant.operator][0]
-        if cure == _OTHER_ROWS and mutant.change.startswith("SELECT"):
-            cure = "Assert that the other rows stay out of the result."
+        cure = _cure(mutant, seen[test].difference)
         return replace(mutant, status="unnoticed", detail=detail, cure=cure)
+
+
+def _cure(mutant: Mutant, difference: str = "") -> str:
+    """For a result that differs."""
+    if difference == ONLY_THE_COUNT:
+        return "Assert on the count, if the caller needs it."
+    if (cure := _CURES[mutant.operator][0]) == _OTHER_ROWS and mutant.change.startswith("SELECT"):
+        return "Assert that the other rows stay out of the result."
+    return cure
 
 
 def _rank(mutant: Mutant) -> tuple[object, ...]:

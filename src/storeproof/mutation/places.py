@@ -27,6 +27,8 @@ _ORM_WRITES_THE_FILTER = {
     "django.db.models.sql.subqueries": ("delete_batch", "update_batch"),
     "django.db.models.query": ("prefetch_one_level", "bulk_update"),
     "django.db.models.fields.related_descriptors": ("__get__", "_add_items", "_remove_items"),
+    "peewee": ("save", "delete_instance", "get_rel_instance"),
+    "tortoise.models": ("save", "delete", "refresh_from_db"),
 }
 
 

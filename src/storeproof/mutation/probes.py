@@ -86,7 +86,8 @@ def finish(operation: Operation, undo: list[str]) -> Sending:
 
 def is_invalid(error: BaseException) -> bool:
     """Whether the database could not understand the statement, whatever the rows are."""
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""
+    fields = next((one for one in error.args if isinstance(one, dict)), {})  # Of pg8000.
+    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or fields.get("C")
     return (
         str(state).startswith(("42", "0A"))
         or getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR"

@@ -13,8 +13,12 @@ MAX_AT_ONE_PLACE = 3
 
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     places: dict[tuple[str, str], list[Mutant]] = {}
+    firsts: dict[str, Mutant] = {}
     for mutant in found.findings:
-        places.setdefault((mutant.file, mutant.function), []).append(mutant)
+        # A model's default order is in every query of its table.
+        first = firsts.setdefault(mutant.change, mutant)
+        if is_whole or mutant.operator != "reverse_order" or mutant is first:
+            places.setdefault((mutant.file, mutant.function), []).append(mutant)
     shown = 0
     for mutants in list(places.values())[: None if is_whole else MAX_PLACES]:
         line = 0
