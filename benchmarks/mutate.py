@@ -3,7 +3,8 @@
     python benchmarks/mutate.py [--thorough] [--in FOLDER] [PYTEST ARGS]
 
 By default it takes the shipped contract for chat messages, on SQLite and on each server whose
-variable is set. `--thorough` adds a run in which every test that reaches a mutant is rerun.
+variable is set. `--in` takes another project, whose tests must pass. `--thorough` adds
+a run in which every test that reaches a mutant is rerun.
 It exits with 1 if a target is missed.
 """
 
@@ -25,7 +26,7 @@ def timed(folder, *arguments):
         began = time.perf_counter()
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         seconds, found = time.perf_counter() - began, load_mutants(Path(out))
-    if found and not (found.finished and found.mutants):
+    if done.returncode or (found and not found.mutants):
         sys.exit(done.stdout + done.stderr)
     return seconds, found
 
@@ -33,9 +34,10 @@ def timed(folder, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--thorough", action="store_true")
-    parser.add_argument("--in", dest="folder", default=Path(__file__).parents[1])
+    parser.add_argument("--in", dest="folder")
     given, arguments = parser.parse_known_args()
-    arguments = arguments or DEFAULT
+    if not given.folder:
+        given.folder, arguments = Path(__file__).parents[1], arguments or DEFAULT
     plain, _ = timed(given.folder, "pytest", *arguments)
     ours, found = timed(given.folder, "storeproof", "mutate", *arguments)
     invalid = sum(mutant.status == "invalid" for mutant in found.mutants)
