@@ -20,7 +20,7 @@ from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
 from storeproof.mutation.model import MUTANTS_FILE, Mutants
 from storeproof.mutation.text import render
-from storeproof.problems import StoreproofError, abbreviate
+from storeproof.problems import StoreproofError, abbreviate, change_texts
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.providers.startup import interrupt_on_termination
@@ -75,7 +75,7 @@ def mutate(
         raise StoreproofError(stop.code, redact(stop.cause), redact(stop.cure)) from None
     except KeyboardInterrupt:
         is_finished = False
-    found = msgspec.convert(_redacted(msgspec.to_builtins(ledger.outcome()), redact), Mutants)
+    found = msgspec.convert(change_texts(msgspec.to_builtins(ledger.outcome()), redact), Mutants)
     found.finished = is_finished
     for mutant in found.mutants:
         mutant.accepted = reasons.get(mutant.id, "")
@@ -217,14 +217,6 @@ def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
         "Nothing was mutated: the SQL came from tests, fixtures, migrations, libraries or "
         f"outside {root}, went to a database under `allow`, or had nothing to break."
     )
-
-
-def _redacted(value: object, redact: Redactor) -> object:
-    if isinstance(value, dict):
-        return {redact(key): _redacted(item, redact) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, redact) for item in value]
-    return redact(value) if isinstance(value, str) else value
 
 
 def _write(out: Path, found: Mutants) -> None:
