@@ -112,7 +112,7 @@ class _Reader:
         if _is_data(value, module) or all(map(_is_literal, statements)):
             for statement in statements:
                 self._add(statement, module, "")
-        if inspect.isroutine(value):
+        if function_of(value) and inspect.isroutine(value):
             self._helper(value, module)
         elif type(value) is EnumType and value.__module__ == module["__name__"]:
             for member in getattr(value, "__members__", ()):

@@ -5,18 +5,23 @@ import inspect
 import linecache
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType
 from typing import NamedTuple
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_WRAPPED = ("__func__", "__wrapped__")
 
 
 def function_of(value: object) -> FunctionType | None:
     """The function that was written, under any decorators."""
-    value = getattr(value, "__func__", value)
-    found = inspect.unwrap(value) if callable(value) else None
-    return found if isinstance(found, FunctionType) else None
+    # A lazy object runs the application's code when asked for an attribute, and a proxy may raise.
+    if any(inspect.getattr_static(value, name, None) is not None for name in _WRAPPED):
+        with suppress(Exception):
+            value = getattr(value, "__func__", value)
+            value = inspect.unwrap(value) if callable(value) else None
+    return value if type(value) is FunctionType else None
 
 
 def asserts_something(value: object) -> bool:
