@@ -137,6 +137,10 @@ class SqlNamespace(Namespace):
             log.debug("%s has no digest now: %s", self._provider_name, error)
             return None
 
+    def release_dropped_engines(self) -> None:
+        """For tests with no reset between them, whose dropped engines would fill the server."""
+        self._slots.keeps_alive = False
+
     def owns_url(self, url: URL) -> bool:
         return self.owns(self.provider.locate(url))
 

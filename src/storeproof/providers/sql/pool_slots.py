@@ -7,12 +7,14 @@ the reset closes what it can from this side, and engines that outlive a test con
 from __future__ import annotations
 
 import asyncio
+import logging
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 from weakref import WeakKeyDictionary, ref
 
 from sqlalchemy import URL, Connection, Dialect, Engine, Pool, event
@@ -98,7 +100,9 @@ class PoolSlots:
         self.namespace = namespace
         self._owns = owns
         self._owned: WeakKeyDictionary[Dialect, bool] = WeakKeyDictionary()
-        self._slots: set[PoolSlot] = set()
+        self._slots: dict[ref[PoolSlot], PoolSlot | None] = {}
+        self.keeps_alive = True
+        """Keeps dropped engines from garbage collection, so that `end` closes them in order."""
         _listen()
         _following += (self,)
 
@@ -110,13 +114,17 @@ class PoolSlots:
 
     def add(self, slot: PoolSlot, dialect: Dialect) -> None:
         slot.dialect = dialect
-        self._slots.add(slot)
+        weak = ref(slot, lambda dead: self._slots.pop(dead, None))
+        self._slots[weak] = slot if self.keeps_alive else None
+
+    def _all(self) -> list[PoolSlot]:
+        return [slot for weak in self._slots.copy() if (slot := weak())]
 
     def on(self, dialect: Dialect) -> list[PoolSlot]:
-        return [slot for slot in self._slots.copy() if slot.dialect is dialect]
+        return [slot for slot in self._all() if slot.dialect is dialect]
 
     def check_in(self, connection: TrackedConnection) -> Awaitable[None] | None:
-        for slot in self._slots.copy():
+        for slot in self._all():
             if slot.holder is not None and slot.tracked is connection:
                 if slot.loop:
                     return greenlet_spawn(slot.close)
@@ -128,7 +136,7 @@ class PoolSlots:
         ended: list[str] = []
         left: list[str] = []
         asynchronous = []
-        for slot in self._slots.copy():
+        for slot in self._all():
             leak, busy = slot.leak(), slot.is_busy
             slot.idle_resets += 1
             if slot in keep:
@@ -138,11 +146,11 @@ class PoolSlots:
                 if slot.tracked:
                     slot.tracked.forget_transaction()  # So that it is named only once.
             if slot.record.dbapi_connection is None:
-                self._slots.discard(slot)
+                self._slots.pop(ref(slot), None)
             elif busy:
                 slot.record.invalidate(soft=True)
             else:
-                self._slots.discard(slot)
+                self._slots.pop(ref(slot), None)
                 if slot.loop is None:
                     slot.close()
                 else:
@@ -154,7 +162,10 @@ class PoolSlots:
     def close(self) -> None:
         global _following
         _following = tuple(slots for slots in _following if slots is not self)
-        self.end()
+        # A pool logs a traceback for each connection whose event loop has been closed.
+        quiet: dict[str, Any] = {"handlers": [logging.NullHandler()], "propagate": False}
+        with patch.multiple(logging.getLogger("sqlalchemy.pool"), **quiet):
+            self.end()
 
 
 async def _close_async(slots: list[PoolSlot]) -> None:
