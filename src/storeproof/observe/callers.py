@@ -23,6 +23,7 @@ _SET_UP = {
     "sqlalchemy.pool.base": {"__connect"},
     "sqlalchemy.engine.default": {"_do_ping_w_event"},
     "django.db.backends.base.base": {"connect", "close_if_health_check_failed"},
+    "django.db.backends.postgresql.base": {"ensure_timezone"},
     "django.db.backends.mysql.base": {"mysql_server_data"},
     "django.db.backends.mysql.features": {"_mysql_storage_engine"},
     "django.db.backends.sqlite3.features": {"supports_json_field"},
