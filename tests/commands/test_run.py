@@ -15,6 +15,7 @@ from sqlalchemy import make_url
 from storeproof.integrations.django_databases import database_settings
 from storeproof.providers.base import Settings
 from storeproof.providers.postgres.provider import Postgres
+from tests.providers.backends import in_mode
 from tests.support.project import REPOSITORY
 
 APP = ("[tool.storeproof.app]", 'env = { DATABASE_URL = "{url}" }')
@@ -119,6 +120,102 @@ def test_each_kind_of_test_gets_its_true_outcome_on_each_provider(project, postg
         "junit-postgres.xml",
         "junit-sqlite.xml",
     ]
+
+
+def test_habits_that_plain_pytest_allows_are_allowed(project, postgres):
+    project.env(STOREPROOF_POSTGRES=postgres)
+    write_suite(
+        project,
+        f"""
+        import asyncio, gc, weakref
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        class Proxy:
+            __wrapped__ = property(lambda self: 1 / 0)
+            def __getattr__(self, name): raise RuntimeError("outside a request")
+            def __call__(self): pass
+
+        request_proxy = Proxy()
+        on_asyncpg = engine.url.set(drivername="postgresql+asyncpg", query={{}})
+        never_disposed = create_async_engine(on_asyncpg)
+
+        def test_names_a_proxy(): assert request_proxy and {COUNT} == 0
+
+        @pytest.mark.parametrize("url", [os.environ["DATABASE_URL"]])
+        def test_drops_an_engine(url, request):
+            assert request.node.name == "test_drops_an_engine[url]"
+            with create_engine(url).connect() as connection:
+                connection.execute(text("SELECT id FROM notes"))
+                driver = weakref.ref(connection.connection.driver_connection)
+            del connection
+            gc.collect()
+            assert driver() is None
+
+        def test_closes_its_loop():
+            async def read():
+                async with never_disposed.connect() as connection:
+                    await connection.execute(text("SELECT id FROM notes"))
+            asyncio.run(read())
+        """,
+    )
+
+    run = project.storeproof("run", "--storeproof-provider=postgres")
+
+    assert (run.exit, run.outcomes(provider="postgres")) == (0, {"passed"})
+    assert "Traceback" not in run.output
+
+
+def test_a_connection_that_was_closed_unused_is_not_asked_where_it_led(project):
+    project.configure("[tool.storeproof.app]", 'env = { FILE = "{dsn}" }')
+    project.write(
+        "test_raw.py",
+        """
+        import os, sqlite3
+        unused = sqlite3.connect(":memory:")
+        unused.close()
+        def test_it(): sqlite3.connect(os.environ["FILE"]).execute("CREATE TABLE notes (id)")
+        """,
+    )
+
+    run = project.pytest("--storeproof-provider=sqlite")
+
+    assert (run.exit, outcomes(run, "test_it")) == (0, {"sqlite": "passed"})
+
+
+def test_django_settings_are_found_beside_a_manage_py_in_a_subfolder(project):
+    project.configure("[tool.storeproof.app]", 'django = "shop.settings"')
+    project.write("src/manage.py", "")
+    project.write(
+        "src/shop/settings.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}"
+    )
+    project.write(
+        "test_shop.py",
+        "from django.db import connection",
+        "def test_it(db): connection.cursor().execute('CREATE TABLE notes (id int)')",
+    )
+
+    run = project.storeproof("run", "-p", "pytest_django.plugin")
+
+    assert (run.exit, outcomes(run, "test_it")) == (0, {"sqlite": "passed"})
+
+
+def test_a_second_alias_on_a_disposable_database_is_refused_plainly(project, postgres):
+    table = "[tool.storeproof.provider.postgres]", "disposable = true"
+    project.configure("[tool.storeproof.app]", 'django = "two"', *table)
+    project.write(
+        "two.py",
+        "DATABASES = {a: {'ENGINE': 'django.db.backends.sqlite3'} for a in ('default', 'other')}",
+        "INSTALLED_APPS = ['django.contrib.auth', 'django.contrib.contenttypes']",
+    )
+
+    with in_mode("postgres-disposable") as login:
+        project.env(STOREPROOF_POSTGRES=login.value)
+        run = project.storeproof(
+            "run", "--storeproof-provider=postgres", "-p", "pytest_django.plugin"
+        )
+
+    assert run.exit == 1 and "ERROR: in-use: postgres is disposable" in run.output
+    assert "Traceback" not in run.output
 
 
 def test_a_new_skip_is_a_fall_from_the_baseline(project):
@@ -344,6 +441,9 @@ def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb
         @pytest.mark.django_db
         def test_wrapped(crash): pass
 
+        def test_time_zone(db, settings):
+            settings.TIME_ZONE, settings.USE_TZ = "Asia/Tokyo", False
+
         class Shows(Suite):
             def test_with_a_user(self, store, admin_user, db):
                 assert (store.count(), admin_user.pk > 0, db.provider != "") == (1, True, True)
@@ -362,6 +462,7 @@ def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb
     }
     assert run.codes == {"clause-failed"}
     assert len(run.results(outcome="passed")) == 3 * 8
+    assert set(outcomes(run, "test_time_zone").values()) == {"no_database"}
     assert list(project.path.rglob("*.db")) == []
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -122,6 +123,13 @@ class DjangoDatabases:
             for namespace in namespaces:
                 namespace.reset()
         return not any(namespace.needs_build for namespace in namespaces)
+
+
+def manage_py_folders(root: Path, settings: str) -> list[Path]:
+    """Those with this settings module. manage.py has its own folder on the import path."""
+    module = settings.replace(".", "/")
+    found = [file.parent for up in ("", "*/", "*/*/") for file in root.glob(f"{up}manage.py")]
+    return [one for one in found if (one / f"{module}.py").is_file() or (one / module).is_dir()]
 
 
 def _place(alias: str, settings: dict[str, Any]) -> object:

@@ -17,7 +17,7 @@ import pytest
 from sqlalchemy import make_url
 
 from storeproof import realtime
-from storeproof.integrations.django_databases import DjangoDatabases
+from storeproof.integrations.django_databases import DjangoDatabases, manage_py_folders
 from storeproof.observe.access import KnownDatabases
 from storeproof.observe.callers import is_connection_set_up
 from storeproof.observe.dispatch import Send, intercepting, own_work
@@ -37,6 +37,7 @@ from storeproof.providers.namespace import Namespace
 from storeproof.providers.namespace_cache import NamespaceCache
 from storeproof.providers.redact import Redactor
 from storeproof.providers.schema import apply_schema
+from storeproof.providers.sql.namespace import SqlNamespace
 from storeproof.providers.startup import explain, interrupt_on_termination, start_providers
 from storeproof.report.files import write
 
@@ -109,10 +110,12 @@ class App:
                 raise StoreproofError("missing-driver", cause, "pip install pytest-django")
 
     def lend(self) -> Namespace:
+        """Django may ask from inside another plugin, where only a UsageError has no traceback."""
         entry = self.entry
         if self.namespaces and entry.settings.disposable:
             cause = f"{self.name} is disposable, so it has one database, and the tests need more."
-            raise StoreproofError("in-use", cause, "Use a login that may create databases.")
+            cure = "Use a login that may create databases, and leave `disposable` out."
+            raise pytest.UsageError(str(problem("in-use", cause, cure)))
         cache = NamespaceCache(
             entry.provider_class()(entry.settings),
             lambda: f"{PREFIX}{self.handoff.id}_{secrets.token_hex(4)}",
@@ -123,17 +126,20 @@ class App:
         try:
             self.namespaces.append(cache.take(None))
         except Exception as error:
-            why = explain(entry, error)
-            raise StoreproofError(why.code, why.cause, why.cure) from None
-        return self.namespaces[-1]
+            raise pytest.UsageError(str(explain(entry, error))) from None
+        if isinstance(lent := self.namespaces[-1], SqlNamespace):
+            lent.release_dropped_engines()
+        return lent
 
     def set_environment(self) -> None:
         settings, address = self.project.config.app, _Address(self.namespace)
         self._set({name: text.format_map(address) for name, text in settings.env.items()})
         if settings.django:
             self._set({"DJANGO_SETTINGS_MODULE": settings.django})
-        if (settings.django or settings.hook) and str(self.project.root) not in sys.path:
-            sys.path.insert(0, str(self.project.root))
+        folders = [self.project.root] if settings.django or settings.hook else []
+        if settings.django:
+            folders += manage_py_folders(self.project.root, settings.django)[:1]
+        sys.path[:0] = [str(folder) for folder in folders[::-1] if str(folder) not in sys.path]
 
     def _set(self, variables: dict[str, str]) -> None:
         if not self.handoff.is_part:

@@ -42,6 +42,7 @@ class AppTests:
         self._watch: Watch | None = None
         """That of the body that is running."""
         self._app = app
+        self._addresses = app.namespace.url, app.namespace.dsn
         self._begin_case = begin_case
         self._body = body
         self._resets = False
@@ -65,7 +66,9 @@ class AppTests:
         self._watch = watch
         self._children[:] = [child for child in self._children if child.poll() is None]
         if not self._has_seen_driver:
-            self._has_seen_driver = any(map(self._app.namespace.is_reached_by, connections()))
+            # Only what the guard has found out: a closed connection cannot be asked where it led.
+            reached = (one.access.namespace for one in connections() if one.access)
+            self._has_seen_driver = self._app.namespace in reached
         if self._children or not self._has_seen_driver:
             watch.before = watch.digest()
 
@@ -108,6 +111,14 @@ class AppTests:
     def reset(self, schema: object) -> list[str]:
         self._resets = True
         return self.release(schema)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_parametrize_id(self, val: object, argname: str) -> str | None:
+        """The address differs between workers, providers and runs, which match tests by id."""
+        lent = self._app.namespace
+        if type(val) is str and (lent.name in val.lower() or val in self._addresses):
+            return argname
+        return None
 
     @pytest.fixture(autouse=True)
     def _storeproof_app(self, request: pytest.FixtureRequest) -> None:
