@@ -86,6 +86,22 @@ def test_a_pyproject_that_cannot_take_the_table_is_left_alone(project, text):
             {"db.py": "psycopg.connect(os.getenv('DATABASE_URL'))"},
             {"app": {"env": {"DATABASE_URL": "{dsn}"}}},
         ),
+        (
+            {"db.py": "import asyncpg\nURLS = os.environ['TEST_DATABASE_URLS']"},
+            {
+                "providers": ["postgres"],
+                "require": ["postgres"],
+                "app": {"env": {"TEST_DATABASE_URLS": "{dsn}"}},
+            },
+        ),
+        ({"shop/conftest.py": "settings.configure(DATABASES={})"}, {"app": {}}),
+        (
+            {
+                "src/manage.py": "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'site.settings')",
+                "src/site/settings.py": "INSTALLED_APPS = []",
+            },
+            {"app": {"django": "site.settings"}},
+        ),
     ],
 )
 def test_a_project_with_tests_is_set_up_for_storeproof_run(project, files, expected):
@@ -98,5 +114,24 @@ def test_a_project_with_tests_is_set_up_for_storeproof_run(project, files, expec
     workflow = (project.path / ".github/workflows/storeproof.yml").read_text()
     assert table == {"require": ["sqlite"], **expected}
     assert "storeproof run --storeproof-require postgres" in workflow
-    assert ("pytest-django" in workflow) == ("manage.py" in files)
+    assert ("pytest-django" in workflow) == ("env" not in expected["app"])
     assert not (project.path / "tests").exists()
+
+
+def test_a_project_on_sqlite3_alone_is_not_sent_to_postgres(project):
+    project.write("setup.py", "")
+    project.write("test_db.py", "import sqlite3", "sqlite3.connect(os.environ['DB_URL'])")
+
+    said = init().output
+
+    workflow = (project.path / ".github/workflows/storeproof.yml").read_text()
+    job = yaml.safe_load(workflow)["jobs"]["storage"]
+    assert said.endswith("Next: storeproof run\n")
+    assert "services" not in job and {"run": "storeproof run"} in job["steps"]
+    assert job["steps"][2]["run"].endswith(" .")
+
+
+def test_tests_that_are_not_recognised_are_pointed_to_the_hook(project):
+    project.write("test_db.py", "import sqlite3")
+
+    assert "`hook`" in init().output

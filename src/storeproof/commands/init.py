@@ -1,6 +1,7 @@
 """`storeproof init`"""
 
 import json
+import re
 import sys
 import tomllib
 from importlib.metadata import distribution
@@ -46,13 +47,19 @@ def init() -> None:
                 f"  It installs Storeproof from the repository variable {VARIABLE}: set that on "
                 "GitHub, to git+https://... and a commit."
             )
+    except BrokenPipeError:
+        raise
     except OSError as error:
         cause = f"{error.filename} cannot be written: {error.strerror}."
         raise StoreproofError(
             "cannot-write", cause, "Put that right, and run this again."
         ) from None
+    if app is None and not is_run:
+        click.echo("For tests that you have, see `env` and `hook` in docs/existing-suites.md.")
     command = "storeproof run" if is_run else "pytest"
-    click.echo(f"Next: {command}, or with PostgreSQL too: STOREPROOF_POSTGRES=local {command}")
+    ways = {"sqlite": command, "postgres": f"STOREPROOF_POSTGRES=local {command}"}
+    steps = [ways[n] for n in ways if n in settings["tool"]["storeproof"].get("providers", ways)]
+    click.echo(f"Next: {', or with PostgreSQL too: '.join(steps) or command}")
 
 
 def _template(name: str) -> str:
@@ -111,12 +118,16 @@ def _source() -> str | None:
 
 
 def _workflow(settings: dict[str, Any], source: str | None, is_run: bool, is_django: bool) -> str:
-    project = " ." if "project" in settings else ""
+    project = " ." if "project" in settings or Path("setup.py").is_file() else ""
     project += " -r requirements.txt" if Path("requirements.txt").is_file() else ""
     project += " pytest-django" if is_django else ""
+    workflow = _template("workflow.yml")
+    if "postgres" not in settings["tool"]["storeproof"].get("providers", ["postgres"]):
+        workflow = re.sub(
+            r"(?s)    services:.*?(?=    steps)| --storeproof-req.*?5432/postgres", "", workflow
+        )
     return (
-        _template("workflow.yml")
-        .replace("python -m pytest", "storeproof run" if is_run else "python -m pytest")
+        workflow.replace("python -m pytest", "storeproof run" if is_run else "python -m pytest")
         .replace("@PYTHON@", f"{sys.version_info.major}.{sys.version_info.minor}")
         .replace("@PROJECT@", project)
         .replace("@SOURCE@", json.dumps(source) if source else f"${{{{ vars.{VARIABLE} }}}}")
