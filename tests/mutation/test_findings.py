@@ -79,3 +79,67 @@ def test_an_orms_own_filters_repeated_orders_and_counts(project, mutate):
     assert ("retitle_and_drop_memo", "DELETE memo skipped") in run.statuses
     assert sum(one.operator == "reverse_order" for one in run.found.findings) == 2
     assert run.output.count("in the opposite order") == 1
+
+
+SHOP = """
+from django.db import models
+
+class Cart(models.Model):
+    owner = models.TextField()
+    expires_at = models.IntegerField(default=0)
+
+class Line(models.Model):
+    cart = models.ForeignKey(Cart, models.CASCADE)
+
+def drop_carts(owner):
+    Cart.objects.filter(owner=owner).delete()
+
+def lapsed():
+    return Cart.objects.filter(expires_at__lt=5).count()
+
+def passing_on(get_response):
+    return lambda request: get_response(request)
+"""
+SHOP_TESTS = """
+import django, pytest
+from django.conf import settings
+
+settings.configure(
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    INSTALLED_APPS=["shop"], MIDDLEWARE=["shop.models.passing_on"], ROOT_URLCONF=__name__,
+    SECRET_KEY="x", ALLOWED_HOSTS=["*"], DEFAULT_AUTO_FIELD="django.db.models.AutoField",
+    TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates"}],
+)
+django.setup()
+from django.db import connection
+from django.test import Client
+from django.urls import path
+from django.views.generic import DeleteView
+from shop.models import *
+
+urlpatterns = [path("<pk>", DeleteView.as_view(model=Cart, success_url="/"))]
+with connection.schema_editor() as editor:
+    editor.create_model(Cart), editor.create_model(Line)
+
+def test_it():
+    mine, theirs = (Cart.objects.create(owner=owner) for owner in ("me", "them"))
+    Line.objects.create(cart=mine)
+    assert lapsed() == 2
+    assert Client().delete(f"/{theirs.pk}").status_code == 302
+    drop_carts("me")
+    assert not Cart.objects.exists()
+"""
+
+
+def test_a_deletes_own_filter_is_mutated_and_what_django_adds_is_not(project, mutate):
+    project.write("shop/__init__.py", "")
+    project.write("shop/models.py", SHOP)
+    project.write("test_shop.py", SHOP_TESTS)
+
+    run = mutate()
+
+    assert run.statuses["drop_carts", "SELECT shop_cart without `owner = ?`"] == "never_mattered"
+    assert {one.function for one in run.found.mutants} == {"drop_carts", "lapsed"}
+    assert not [one for one in run.found.mutants if "shop_line" in one.change]
+    assert any(one.operator == "boundary" for one in run.found.findings)
+    assert "boundary" not in run.output

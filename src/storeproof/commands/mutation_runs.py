@@ -71,7 +71,9 @@ class MutationRuns:
             return
         for index in range(workers):
             self._start_reruns(provider, set(names[index::workers]))
-        with _progress(f"Running {len(names)} mutants{provider and f' on {provider}'}") as bar:
+        with _progress(
+            f"Rerunning tests for {len(names)} mutants{provider and f' on {provider}'}"
+        ) as bar:
             for process in self._as_they_end(
                 lambda: bar(len(names) - len(self._ledger.due(provider)), len(names))
             ):

@@ -161,8 +161,7 @@ def _cure(mutant: Mutant, difference: str = "") -> str:
 
 
 def _rank(mutant: Mutant) -> tuple[object, ...]:
-    # A filter that changes only a write's count of rows is mostly there to save work.
-    operator = len(_CURES) if ONLY_THE_COUNT in mutant.detail else [*_CURES].index(mutant.operator)
+    operator = list(_CURES).index(mutant.operator)
     is_read = mutant.change.startswith("SELECT")
     is_quiet = mutant.status != "unnoticed"
     return not mutant.survived, operator, is_read, is_quiet, mutant.file, mutant.line, mutant.id

@@ -15,15 +15,16 @@ _NOT_THE_APPLICATION = re.compile(
     r"(^|/)(tests?|migrations|alembic)/|(^|/)(conftest|tests?|tests?_\w*|\w*_tests?)\.py$"
     r"|^storeproof/suites/.*(clauses/|/(suite|base|scenes|raw|enrolments|driver|apis)\.py)"
 )
-_DJANGOS_OWN_TABLES = tuple(
-    f"django.contrib.{name}" for name in ("auth", "sessions", "contenttypes", "sites")
+_NOT_THE_CALLERS_SQL = (
+    *(f"django.contrib.{name}" for name in ("auth", "sessions", "contenttypes", "sites")),
+    # Above these is only middleware, which passes the request on.
+    *("django.core.handlers", "starlette.routing", "flask.app"),
 )
 _ORM_WRITES_THE_FILTER = {
     "sqlalchemy.orm.unitofwork": ("execute",),
     "sqlalchemy.orm.loading": ("load_on_pk_identity", "_load_on_pk_identity"),
     "sqlalchemy.orm.strategies": ("_emit_lazyload", "_load_for_path", "_load"),
     "django.db.models.base": ("save_base", "delete", "refresh_from_db", "_perform_unique_checks"),
-    "django.db.models.deletion": ("collect",),
     "django.db.models.sql.subqueries": ("delete_batch", "update_batch"),
     "django.db.models.query": ("prefetch_one_level", "bulk_update"),
     "django.db.models.fields.related_descriptors": ("__get__", "_add_items", "_remove_items"),
@@ -50,15 +51,20 @@ class Places:
 
     def of(self, sql: str) -> tuple[Place | None, bool]:
         """The place, unless a test sent it. And whether an ORM wrote its conditions by itself."""
-        place, is_generated = None, False
+        place, is_generated, model = None, False, None
         for frame in frames():
             module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
             is_generated |= name in _ORM_WRITES_THE_FILTER.get(module, ())
             if module == "django.db.models.sql.compiler" and name == "execute_sql":
                 query = frame.f_locals["self"].query
                 marked = getattr(getattr(query, "inner_query", query), "storeproof_place", None)
-                place = place or (marked and Place(*marked))
-            elif module.startswith(_DJANGOS_OWN_TABLES):
+                place, model = place or (marked and Place(*marked)), query.model
+            elif module == "django.db.models.deletion" and name in ("collect", "delete"):
+                if model and not _is_deleting(frame.f_locals["self"].origin, model):
+                    return None, True
+                # The queryset that is being deleted has the application's own filter.
+                is_generated |= not place
+            elif module.startswith(_NOT_THE_CALLERS_SQL):
                 return place, is_generated
             elif file := self._name(frame.f_code.co_filename, module):
                 if self._is_test_code(file, frame):
@@ -107,6 +113,12 @@ class Places:
             return add_filter(query, *args, **kwargs)
 
         module.Query.add_q = marking
+
+
+def _is_deleting(origin: Any, model: Any) -> bool:
+    """Whether Django was asked to delete from this model, and has not reached it by a cascade."""
+    asked = origin if hasattr(origin, "_meta") else getattr(origin, "model", model)
+    return asked._meta.concrete_model is model._meta.concrete_model
 
 
 def _function(qualified: str) -> str:

@@ -1,14 +1,17 @@
 """The short report that `storeproof mutate` prints."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
+from storeproof.mutation.events import ONLY_THE_COUNT
 from storeproof.mutation.model import Mutant, Mutants, Status
 from storeproof.problems import abbreviate
 
 MAX_PLACES = 10
 MAX_AT_ONE_PLACE = 3
+_NAMES_A_TIME = re.compile(r"`[^`]*(time|date|stamp|expir|until|created|modified|_at\b)", re.I)
 
 
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
@@ -17,7 +20,8 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     for mutant in found.findings:
         # A model's default order is in every query of its table.
         first = firsts.setdefault(mutant.change, mutant)
-        if is_whole or mutant.operator != "reverse_order" or mutant is first:
+        is_repeat = mutant.operator == "reverse_order" and mutant is not first
+        if is_whole or not (is_repeat or _is_seldom_a_gap(mutant)):
             places.setdefault((mutant.file, mutant.function), []).append(mutant)
     shown = 0
     for mutants in list(places.values())[: None if is_whole else MAX_PLACES]:
@@ -47,3 +51,10 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
         yield f"No verdict, since no test was rerun with them: {abbreviate(found.untried, 3)}."
     if found.partial:
         yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."
+
+
+def _is_seldom_a_gap(mutant: Mutant) -> bool:
+    """A real clock never meets a boundary, and a filter that changes only a count saves work."""
+    if mutant.operator == "boundary" and mutant.status == "never_mattered":
+        return bool(_NAMES_A_TIME.search(mutant.change))
+    return ONLY_THE_COUNT in mutant.detail
