@@ -1,5 +1,8 @@
 """The report holds what a test could usefully notice, and a cure that works."""
 
+from storeproof.mutation.model import Mutant, Mutants
+from storeproof.mutation.text import render
+
 STORE = """
 import peewee, tortoise
 
@@ -143,3 +146,26 @@ def test_a_deletes_own_filter_is_mutated_and_what_django_adds_is_not(project, mu
     assert not [one for one in run.found.mutants if "shop_line" in one.change]
     assert any(one.operator == "boundary" for one in run.found.findings)
     assert "boundary" not in run.output
+
+
+def test_the_short_report_leaves_out_a_killed_twin_and_an_idle_not_null():
+    rows = {
+        "killed": (1, "SELECT a without `tenant = ?`", "killed"),
+        "twin": (1, "SELECT b without `tenant = ?`", "unnoticed"),
+        "other-line": (2, "SELECT b without `tenant = ?`", "unnoticed"),
+        "idle": (3, "SELECT b without `owner IS NOT NULL`", "never_mattered"),
+        "differed": (4, "SELECT b without `owner IS NOT NULL`", "unnoticed"),
+    }
+    found = Mutants(
+        mutants=[
+            Mutant(id, "store.py", line, "find", "drop_condition", change, status)
+            for id, (line, change, status) in rows.items()
+        ]
+    )
+
+    def shown(is_whole):
+        text = "\n".join(render(found, is_whole))
+        return [id for id in rows if f"  {id}  " in text]
+
+    assert shown(False) == ["other-line", "differed"]
+    assert shown(True) == ["twin", "other-line", "idle", "differed"]

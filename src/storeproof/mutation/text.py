@@ -11,17 +11,20 @@ from storeproof.problems import abbreviate
 
 MAX_PLACES = 10
 MAX_AT_ONE_PLACE = 3
+_NOT_NULL = re.compile(r"without `[\w.]+ IS NOT NULL`", re.I)
 _NAMES_A_TIME = re.compile(r"`[^`]*(time|date|stamp|expir|until|created|modified|_at\b)", re.I)
 
 
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     places: dict[tuple[str, str], list[Mutant]] = {}
     firsts: dict[str, Mutant] = {}
+    killed = {_source_edit(mutant) for mutant in found.mutants if mutant.status == "killed"}
     for mutant in found.findings:
         # A model's default order is in every query of its table.
         first = firsts.setdefault(mutant.change, mutant)
         is_repeat = mutant.operator == "reverse_order" and mutant is not first
-        if is_whole or not (is_repeat or _is_seldom_a_gap(mutant)):
+        is_killed_elsewhere = mutant.operator != "skip_write" and _source_edit(mutant) in killed
+        if is_whole or not (is_repeat or is_killed_elsewhere or _is_seldom_a_gap(mutant)):
             places.setdefault((mutant.file, mutant.function), []).append(mutant)
     shown = 0
     for mutants in list(places.values())[: None if is_whole else MAX_PLACES]:
@@ -53,8 +56,15 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
         yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."
 
 
+def _source_edit(mutant: Mutant) -> tuple[object, ...]:
+    """The same for each table that one line of shared code is used with."""
+    verb, _, rest = mutant.change.partition(" ")
+    return mutant.file, mutant.line, verb, rest.partition(" ")[2]
+
+
 def _is_seldom_a_gap(mutant: Mutant) -> bool:
-    """A real clock never meets a boundary, and a filter that changes only a count saves work."""
-    if mutant.operator == "boundary" and mutant.status == "never_mattered":
-        return bool(_NAMES_A_TIME.search(mutant.change))
-    return ONLY_THE_COUNT in mutant.detail
+    if mutant.status != "never_mattered":
+        return ONLY_THE_COUNT in mutant.detail  # Such a filter is mostly there to save work.
+    if mutant.operator == "boundary":
+        return bool(_NAMES_A_TIME.search(mutant.change))  # A real clock never meets it.
+    return bool(_NOT_NULL.search(mutant.change))  # The column may not allow NULL at all.
