@@ -1,12 +1,12 @@
 """The threads of one iteration's actors: starts them, and leaves none behind."""
 
 import ctypes
-import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from storeproof import realtime
 from storeproof.concurrency.loop import STOP_SECONDS
@@ -53,7 +53,7 @@ class ActorThreads:
         """On the caller's thread, while another keeps the deadline."""
         __tracebackhide__ = True
         job = self._jobs[actor] = Future()
-        thread = self.by_actor[actor] = threading.current_thread()
+        self.by_actor[actor] = threading.current_thread()
 
         def keep_deadline() -> None:
             __tracebackhide__ = True
@@ -61,16 +61,17 @@ class ActorThreads:
                 self.join()
             except StoreproofError:
                 self.stop()
-                if not job.done() and thread is threading.main_thread():
-                    os.kill(os.getpid(), signal.SIGINT)  # Nothing else ends a wait for a lock.
+                if not job.done():
+                    end_wait()
                 raise
 
-        keeping = spawn(keep_deadline)
-        try:
-            with calling(CALLER.get()._replace(actor=actor)), suppress(ActorStopped):
-                act()
-        finally:
-            job.set_result(None)
+        with _ending_waits(actor) as end_wait:
+            keeping = spawn(keep_deadline)
+            try:
+                with calling(CALLER.get()._replace(actor=actor)), suppress(ActorStopped):
+                    act()
+            finally:
+                job.set_result(None)
         keeping.result()
 
     def check_deadline(self) -> None:
@@ -130,6 +131,28 @@ class ActorThreads:
     def _alive(self) -> list[RunningActor]:
         over = {actor for actor, job in self._jobs.items() if job.done()}
         return [a for a, thread in self.by_actor.items() if thread.is_alive() and a not in over]
+
+
+@contextmanager
+def _ending_waits(actor: RunningActor) -> Iterator[Callable[[], None]]:
+    """Only a signal ends a wait for a Python lock, and only on the main thread.
+
+    Not SIGINT, which a shell's background job ignores. Almost nothing else uses SIGURG.
+    """
+    thread = threading.current_thread()
+    if thread is not threading.main_thread() or not hasattr(signal, "SIGURG"):
+        yield lambda: None
+        return
+
+    def stop(*_: object) -> None:
+        if actor.stopped:
+            raise ActorStopped
+
+    usual = signal.signal(signal.SIGURG, stop)
+    try:
+        yield partial(signal.pthread_kill, threading.get_ident(), signal.SIGURG)
+    finally:
+        signal.signal(signal.SIGURG, usual or signal.SIG_DFL)
 
 
 def _interrupt(thread: threading.Thread) -> None:
