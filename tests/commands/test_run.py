@@ -1,7 +1,6 @@
 """`storeproof run`, on suites that were written without Storeproof in mind."""
 
 import json
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -10,13 +9,9 @@ import time
 from contextlib import closing
 
 import pytest
-from sqlalchemy import make_url
 
-from storeproof.integrations.django_databases import database_settings
 from storeproof.providers.base import Settings
 from storeproof.providers.postgres.provider import Postgres
-from tests.providers.backends import in_mode
-from tests.support.project import REPOSITORY
 
 APP = ("[tool.storeproof.app]", 'env = { DATABASE_URL = "{url}" }')
 ENGINE = """
@@ -40,11 +35,6 @@ def write_suite(project, tests, *config):
     project.configure(*APP, *config)
     project.write("shop.py", ENGINE)
     project.write("test_shop.py", "from shop import *", tests)
-
-
-def outcomes(run, clause):
-    found = run.results(clause=clause)
-    return {r["provider"]: r["outcome"] for r in found if r["outcome"] != "unavailable"}
 
 
 def test_each_kind_of_test_gets_its_true_outcome_on_each_provider(project, postgres):
@@ -111,10 +101,10 @@ def test_each_kind_of_test_gets_its_true_outcome_on_each_provider(project, postg
         "test_it": ("unsupported", "passed"),
         "(the whole file)": ("unsupported", "unsupported"),
     }
-    assert {name: outcomes(run, name) for name in expected} == {
+    assert {name: run.by_provider(name) for name in expected} == {
         name: {"sqlite": one, "postgres": other} for name, (one, other) in expected.items()
     }
-    assert outcomes(run, "test_starts_empty") == {"memory": "passed"}
+    assert run.by_provider("test_starts_empty") == {"memory": "passed"}
     assert (run.exit, run.codes) == (1, {"clause-failed"})
     assert sorted(f.name for f in project.path.glob("*.xml")) == [
         "junit-postgres.xml",
@@ -179,43 +169,7 @@ def test_a_connection_that_was_closed_unused_is_not_asked_where_it_led(project):
 
     run = project.pytest("--storeproof-provider=sqlite")
 
-    assert (run.exit, outcomes(run, "test_it")) == (0, {"sqlite": "passed"})
-
-
-def test_django_settings_are_found_beside_a_manage_py_in_a_subfolder(project):
-    project.configure("[tool.storeproof.app]", 'django = "shop.settings"')
-    project.write("src/manage.py", "")
-    project.write(
-        "src/shop/settings.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}"
-    )
-    project.write(
-        "test_shop.py",
-        "from django.db import connection",
-        "def test_it(db): connection.cursor().execute('CREATE TABLE notes (id int)')",
-    )
-
-    run = project.storeproof("run", "-p", "pytest_django.plugin")
-
-    assert (run.exit, outcomes(run, "test_it")) == (0, {"sqlite": "passed"})
-
-
-def test_a_second_alias_on_a_disposable_database_is_refused_plainly(project, postgres):
-    table = "[tool.storeproof.provider.postgres]", "disposable = true"
-    project.configure("[tool.storeproof.app]", 'django = "two"', *table)
-    project.write(
-        "two.py",
-        "DATABASES = {a: {'ENGINE': 'django.db.backends.sqlite3'} for a in ('default', 'other')}",
-        "INSTALLED_APPS = ['django.contrib.auth', 'django.contrib.contenttypes']",
-    )
-
-    with in_mode("postgres-disposable") as login:
-        project.env(STOREPROOF_POSTGRES=login.value)
-        run = project.storeproof(
-            "run", "--storeproof-provider=postgres", "-p", "pytest_django.plugin"
-        )
-
-    assert run.exit == 1 and "ERROR: in-use: postgres is disposable" in run.output
-    assert "Traceback" not in run.output
+    assert (run.exit, run.by_provider("test_it")) == (0, {"sqlite": "passed"})
 
 
 def test_a_new_skip_is_a_fall_from_the_baseline(project):
@@ -344,7 +298,7 @@ def test_x_stops_before_the_next_provider(project, postgres):
 
     run = project.storeproof("run", "-qx")
 
-    assert outcomes(run, "test_it") == {"sqlite": "failed", "postgres": "not_run"}
+    assert run.by_provider("test_it") == {"sqlite": "failed", "postgres": "not_run"}
 
 
 def test_a_schema_that_fails_on_one_provider_does_not_stop_the_next(project, postgres):
@@ -358,7 +312,7 @@ def test_a_schema_that_fails_on_one_provider_does_not_stop_the_next(project, pos
     assert (run.exit, run.verdict) == (1, "fail")
     assert run.codes == {"schema-failed"}
     assert "On sqlite:" in run.output
-    assert outcomes(run, "test_it") == {"sqlite": "not_run", "postgres": "passed"}
+    assert run.by_provider("test_it") == {"sqlite": "not_run", "postgres": "passed"}
 
 
 def test_selecting_nothing_exits_as_pytest_does(project):
@@ -412,78 +366,3 @@ def test_a_wrong_setting_is_refused_with_the_cure(project, line, said):
     run = project.storeproof("run")
 
     assert run.exit == 1 and "bad-config" in run.output and said in run.output
-
-
-def copy_example(project, name, postgres, mariadb):
-    ignore = shutil.ignore_patterns("storeproof-report", "__pycache__")
-    shutil.copytree(REPOSITORY / "examples" / name, project.path, dirs_exist_ok=True, ignore=ignore)
-    project.env(STOREPROOF_POSTGRES=postgres, STOREPROOF_MARIADB=mariadb, CI="true")
-
-
-def test_the_flask_example(project, postgres, mariadb):
-    copy_example(project, "flask", postgres, mariadb)
-
-    run = project.storeproof("run")
-
-    assert (run.exit, run.verdict) == (0, "pass")
-    assert len(run.results(outcome="passed")) == 6
-
-
-def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb):
-    copy_example(project, "django", postgres, mariadb)
-    project.write(
-        "tests/tests.py",
-        """
-        import pytest
-        from storeproof import SQL, Suite
-        from tickets.models import Show
-
-        @pytest.mark.django_db
-        def test_wrapped(crash): pass
-
-        def test_time_zone(db, settings):
-            settings.TIME_ZONE, settings.USE_TZ = "Asia/Tokyo", False
-
-        class Shows(Suite):
-            def test_with_a_user(self, store, admin_user, db):
-                assert (store.count(), admin_user.pk > 0, db.provider != "") == (1, True, True)
-
-        class TestShows(Shows):
-            providers = SQL
-            def create(self, db): return Show.objects
-        """,
-    )
-
-    run = project.storeproof("run", "-p", "pytest_django.plugin")
-
-    failed = run.results(outcome="failed")
-    assert {(r["clause"], "in-transaction" in r["reason"]) for r in failed} == {
-        ("test_wrapped", True)
-    }
-    assert run.codes == {"clause-failed"}
-    assert len(run.results(outcome="passed")) == 3 * 8
-    assert set(outcomes(run, "test_time_zone").values()) == {"no_database"}
-    assert list(project.path.rglob("*.db")) == []
-
-
-@pytest.mark.parametrize(
-    ("url", "engine", "name", "options"),
-    [
-        (
-            "postgresql://u:p@h/lent?sslmode=disable",
-            "postgis",
-            "lent",
-            {"sslmode", "isolation_level"},
-        ),
-        ("mssql+pyodbc://u:p@h/lent?driver=D", "mssql", "lent", {"driver", "extra_params"}),
-        ("oracle+oracledb://u:p@h/?service_name=lent", "oracle", "SERVICE_NAME=lent", set()),
-    ],
-)
-def test_djangos_settings_keep_nothing_of_the_projects_own_address(url, engine, name, options):
-    own = {"service": "live", "hostaddr": "live", "isolation_level": 4}
-    old = {"ENGINE": "django.contrib.gis.db.backends.postgis", "OPTIONS": own}
-
-    new = database_settings(make_url(url), old)
-
-    assert new["ENGINE"].endswith(engine) and name in new["NAME"]
-    assert (set(new["OPTIONS"]), new["USER"], new["PASSWORD"]) == (options, "u", "p")

@@ -34,6 +34,10 @@ class Run:
     def outcomes(self, **where):
         return {result["outcome"] for result in self.results(**where)}
 
+    def by_provider(self, clause):
+        found = self.results(clause=clause)
+        return {r["provider"]: r["outcome"] for r in found if r["outcome"] != "unavailable"}
+
 
 class Project:
     def __init__(self, pytester, monkeypatch):
