@@ -60,7 +60,8 @@ class Places:
                 marked = getattr(getattr(query, "inner_query", query), "storeproof_place", None)
                 place, model = place or (marked and Place(*marked)), query.model
             elif module == "django.db.models.deletion" and name in ("collect", "delete"):
-                if model and not _is_deleting(frame.f_locals["self"].origin, model):
+                origin = getattr(frame.f_locals["self"], "origin", None)  # New in Django 4.1.
+                if model and not _is_deleting(origin, model):
                     return None, True
                 # The queryset that is being deleted has the application's own filter.
                 is_generated |= not place
