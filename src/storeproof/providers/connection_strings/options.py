@@ -42,10 +42,12 @@ class Option(NamedTuple):
         return self.choice(_FLAGS)
 
     def choice(self, meanings: Mapping[str, T]) -> T:
-        if fold(self.value) not in meanings:
-            cure = f"Use one of: {', '.join(meanings)}."
-            raise BadConnectionString(f"gives {self.name} a value that is not known", cure)
-        return meanings[fold(self.value)]
+        """`meanings` has each value as its own product spells it, which a refusal repeats."""
+        for spelling, meaning in meanings.items():
+            if fold(spelling) == fold(self.value):
+                return meaning
+        cure = f"Use one of: {', '.join(meanings)}."
+        raise BadConnectionString(f"gives {self.name} a value that is not known", cure)
 
     def refused(self, driver: str) -> BadConnectionString:
         if not re.fullmatch(r"[A-Za-z][\w .-]*", self.name):

@@ -36,8 +36,8 @@ _MODES = {
     **dict.fromkeys(("disabled", "disable", "none"), "disabled"),
     **dict.fromkeys(("preferred", "prefer"), "preferred"),
     **dict.fromkeys(("required", "require", "trust"), "required"),
-    "verifyca": "verify-ca",
-    **dict.fromkeys(("verifyidentity", "verifyfull"), "verify-full"),
+    "verify_ca": "verify-ca",
+    **dict.fromkeys(("verify_identity", "verify-full"), "verify-full"),
 }
 _STRENGTH = ("disabled", "preferred", "required", "verify-ca", "verify-full")
 # What each switch asks for when it is on, and when it is off.

@@ -29,8 +29,7 @@ _SYNONYMS = {
     "targetsessionattributes": "target_session_attrs",
 }
 _MODES = {
-    fold(mode): mode
-    for mode in ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+    mode: mode for mode in ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 }
 _SCHEMA = ("schema", "currentschema", "searchpath")
 _NOT_OURS = re.compile(
@@ -94,7 +93,7 @@ def _translate(given: list[Option], jdbc: bool) -> dict[str, str]:
     implied_mode = None
     for option in given:
         key = option.key
-        if key == "ssl" and fold(option.value) not in _MODES:
+        if key == "ssl" and fold(option.value) not in map(fold, _MODES):
             # To the JDBC driver, ssl=true also means that the certificate is checked.
             implied_mode = ("verify-full" if jdbc else "require") if option.flag() else "disable"
         elif key in ("ssl", "sslmode"):
