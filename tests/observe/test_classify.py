@@ -1,6 +1,6 @@
 import pytest
 
-from storeproof.observe.classify import classify
+from storeproof.observe.sql.classify import classify
 
 CASES = {
     "private": ["BEGIN", "SAVEPOINT sa_1", "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"],
@@ -9,6 +9,10 @@ CASES = {
     "read": [
         "SELECT count(*) FROM t WHERE a IN (1, 2)",
         "SELECT \"set\" FROM t WHERE note = 'delete from; f(x)'",
+        "SELECT date_trunc('day', a), CAST(b AS money(2)) FROM t AS x (a, b)",
+        "WITH c (a) AS (SELECT replace(b, 'x', 'y') FROM t) SELECT * FROM c",
+        "(SELECT a FROM t) UNION (SELECT a FROM u)",
+        "SELECT a /* outer /* inner */ ; DELETE FROM t */ FROM t",
         "-- why\nWITH c AS (SELECT 1) SELECT * FROM c",
     ],
     "lock": [
@@ -16,7 +20,7 @@ CASES = {
         "SELECT a FROM t FOR UPDATE SKIP LOCKED",
         "SELECT a FROM t WITH (UPDLOCK)",
         "SELECT pg_advisory_xact_lock(hashtext('k'))",
-        "SELECT date_trunc('day', a) FROM t",
+        "SELECT bump(id) FROM t",
         "ROLLBACK TO SAVEPOINT sa_1",
         "CREATE TABLE IF NOT EXISTS t (a int)",
     ],
@@ -24,6 +28,10 @@ CASES = {
         "UPDATE t SET a = 1",
         "WITH c AS (DELETE FROM t RETURNING a) SELECT * FROM c",
         "SELECT transfer(1, 2)",
+        "SELECT bump_timestamp(1)",
+        "SELECT current_balance(1)",
+        "SELECT app.count(1)",
+        "WITH c AS (SELECT 1) DELETE t FROM t JOIN c",
         "SELECT * FROM transfer(1, 2)",
         "SELECT 1; TRUNCATE t",
         "BEGIN transfer(1, 2); END;",
@@ -79,7 +87,15 @@ def test_what_counts_as_evidence(sql, is_control, uses_tables):
         ("mysql", "SELECT 'dev.users' FROM information_schema.tables # dev.users", set()),
         ("mssql", "DELETE FROM [dev].dbo.users", {"dev"}),
         ("mssql", "DELETE FROM dev..users", {"dev"}),
-        ("mssql", "SELECT dbo.users.id FROM dbo.users", {"dbo"}),
+        ("mysql", "DELETE FROM 2024_shop.users", {"2024_shop"}),
+        ("mysql", "DELETE FROM master.users", {"master"}),
+        ("mssql", "SELECT shop.orders.id FROM shop.orders", set()),
+        ("mssql", "UPDATE shop.orders SET n = 1 WHERE shop.orders.id = 1", set()),
+        ("mssql", "DELETE FROM master.dbo.t", {"master"}),
+        ("mssql", "SELECT name FROM master.sys.databases", set()),
+        ("mssql", "EXEC ('DELETE FROM dev.dbo.users')", {"dev"}),
+        ("oracle", "SELECT q'[it's]' FROM dev.users -- '", {"dev"}),
+        ("oracle", "SELECT ids.nextval FROM dual", set()),
         ("oracle", 'DELETE FROM "DEV".users', {"dev"}),
         ("postgresql", "DELETE FROM dev.users", set()),
     ],
@@ -133,9 +149,89 @@ def test_the_names_that_may_be_other_databases(family, sql, named):
         ("mysql", "SET @a = @@global.max_connections", []),
         ("mssql", "IF EXISTS (SELECT 1) DROP LOGIN [app]", ["role app"]),
         ("mssql", "DROP USER app", []),
+        ("mssql", "IF DB_ID('shop') IS NOT NULL DROP DATABASE shop", ["database shop"]),
+        ("mssql", "PRINT 'a'\nALTER DATABASE [shop] SET SINGLE_USER", ["database shop"]),
+        ("mssql", "RESTORE DATABASE shop FROM DISK = 'x' WITH REPLACE", ["database shop"]),
+        ("mssql", "EXEC sys.sp_executesql N'DROP DATABASE shop'", ["database shop"]),
+        ("mssql", "SET @s = 'DROP DATABASE shop' EXEC (@s)", ["database shop"]),
+        ("mssql", "EXEC ('DROP DATABASE ' + @name)", ["database ?"]),
+        ("mssql", "EXEC sp_renamedb N'shop', N'old'", ["database shop"]),
+        ("mssql", "sp_configure 'clr enabled', 1", ["setting ?"]),
+        ("mssql", "SELECT 1 SHUTDOWN", ["setting ?"]),
+        ("mssql", "execute sp_addextendedproperty 'MS_Description', N'Shutdown time'", []),
+        ("mssql", "ALTER DATABASE CURRENT SET RECOVERY SIMPLE", []),
+        ("mssql", "ALTER TABLE t DROP login", []),
+        ("mssql", "GRANT CREATE TABLE, ALTER ON DATABASE::shop TO a", ["database shop+role a"]),
+        ("oracle", "BEGIN EXECUTE IMMEDIATE 'DROP USER dev CASCADE'; END;", ["database dev"]),
+        ("oracle", "DROP DATABASE LINK remote", []),
+        ("mysql", "SHUTDOWN", ["setting ?"]),
+        ("mysql", "SELECT CASE WHEN a THEN shutdown ELSE install END FROM t", []),
+        ("mysql", "SET @global = 1", []),
+        ("mysql", "RENAME USER a TO b, c TO d", ["role a", "role c"]),
+        ("mysql", "EXECUTE IMMEDIATE CONCAT('DROP DATABASE test_', @n)", ["database ?"]),
+        ("mysql", "ALTER DATABASE CHARACTER SET utf8mb4", []),
+        ("postgresql", "DO $$ BEGIN EXECUTE 'DROP ROLE app_' || r; END $$", ["role ?"]),
+        ("postgresql", "DO $$ BEGIN EXECUTE format('DROP ROLE app_%s', r); END $$", ["role ?"]),
+        (
+            "postgresql",
+            "DO $$ DECLARE s text := 'DROP ROLE a'; BEGIN EXECUTE s; END $$",
+            ["role a"],
+        ),
+        ("postgresql", "DO $$ BEGIN INSERT INTO log VALUES ('drop user bob'); END $$", []),
+        ("postgresql", "DO $$ BEGIN RAISE 'Drop role first'; EXECUTE s; END $$", []),
+        ("postgresql", "DO $$ BEGIN CREATE TYPE s AS ENUM ('shutdown'); END $$", []),
+        ("postgresql", "WITH a AS (SELECT 1) UPDATE pg_authid SET rolsuper = true", ["setting ?"]),
     ],
 )
 def test_what_a_statement_changes_on_the_server(family, sql, changes):
     reach = classify(sql, family).reach
     found = ["+".join(map(" ".join, objects)) for objects in (reach.changes if reach else [])]
     assert found == changes
+
+
+@pytest.mark.parametrize(
+    ("family", "sql", "switches"),
+    [
+        ("mysql", "use `dev`", ["dev"]),
+        ("mysql", "SELECT 1; USE dev", ["dev"]),
+        ("mysql", "SELECT CASE WHEN a THEN username ELSE password END FROM t USE INDEX (i)", []),
+        ("mssql", "USE shop\nDELETE FROM orders", ["shop"]),
+        ("mssql", "SELECT 1 USE [shop]", ["shop"]),
+        ("mssql", "SELECT a FROM t OPTION (USE HINT ('x'))", []),
+        ("mssql", "EXEC sp_addextendedproperty 'MS_Description', 'Use sparingly'", []),
+        ("oracle", "ALTER SESSION SET CURRENT_SCHEMA = dev", ["dev"]),
+        ("postgresql", "SELECT CASE WHEN a THEN use ELSE password END FROM t", []),
+    ],
+)
+def test_the_database_that_a_statement_moves_to(family, sql, switches):
+    reach = classify(sql, family).reach
+    assert (reach.switches if reach else []) == switches
+
+
+@pytest.mark.parametrize(
+    ("sql", "verb", "effect", "is_control"),
+    [
+        ("SELECT 1 DELETE FROM t", "SELECT", "write", False),
+        ("USE shop DELETE FROM t", "USE", "write", False),
+        ("SET NOCOUNT OFF; UPDATE t SET a = 1", "UPDATE", "write", False),
+        ("SET NOCOUNT ON", "SET", "lock", True),
+    ],
+)
+def test_tsql_needs_no_semicolon(sql, verb, effect, is_control):
+    statement = classify(sql, "mssql")
+    assert (statement.verb, statement.effect, statement.is_control) == (verb, effect, is_control)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT 1 FROM pg_database d, pg_catalog.pg_roles r", True),
+        ("SELECT 1 FROM information_schema.tables", True),
+        ("SELECT 1 FROM pg_database d, users", False),
+        ("SELECT 1 FROM pg_class JOIN users ON true", False),
+        ("WITH a AS (SELECT 1 FROM pg_class) UPDATE users SET n = 1", False),
+        ("SELECT 1", False),
+    ],
+)
+def test_a_query_of_the_catalog_alone(sql, expected):
+    assert classify(sql, "postgresql").only_reads_catalog == expected

@@ -22,7 +22,7 @@ def divided(
     __tracebackhide__ = True
     connection, statement = operation.connection, operation.statement
     writes = statement.effect == "write" or (statement.effect == "lock" and statement.uses_tables)
-    may_hold = writes and statement.verb in _HOLDABLE and ";" not in statement.text
+    may_hold = writes and statement.verb in _HOLDABLE and not statement.is_several
 
     def end(sql: str) -> Sending:
         connection.held_for = None

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from storeproof.observe.callers import SourceLine
-from storeproof.observe.classify import Statement
 from storeproof.observe.operations import TrackedConnection
-from storeproof.observe.sql_text import names_in
+from storeproof.observe.sql.classify import Statement, names_in
 
 
 @dataclass(eq=False)

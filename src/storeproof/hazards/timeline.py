@@ -12,7 +12,7 @@ from storeproof.hazards.actors import NAMES, Attempt
 from storeproof.hazards.step import Step
 from storeproof.observe.callers import is_application
 from storeproof.observe.operations import MAX_ROWS
-from storeproof.observe.sql_text import shortened
+from storeproof.observe.sql.shorten import shortened
 from storeproof.problems import summarize
 
 Redact = Callable[[str], str]

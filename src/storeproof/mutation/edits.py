@@ -70,6 +70,7 @@ class Reading:
         self._is_recursive = any(token.word == "RECURSIVE" for token in tokens)
         self.edits: list[Edit] = []
         table = unquoted(target[-1]) if target else ""
+        self.shape = described(tokens, table)
         if self.verb in _WRITES and family in ("sqlite", "postgresql", "mysql"):
             self.edits.append(Edit("skip_write", self.verb, table))
         seen = Counter[tuple[str, str, str]]()

@@ -21,7 +21,7 @@ from storeproof.observe.operations import Operation, Sending, TrackedConnection
 
 MAX_PROBES = 25
 """Of one mutant in one test. Past that, a difference is assumed."""
-_VERBS = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "(SELECT", "(")
+_VERBS = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE")
 _ON_ANY_WRITE = ("skip_write", "drop_assignment")
 
 
@@ -103,13 +103,14 @@ class Mutator:
 
     def _edits(self, operation: Operation, place: Place) -> list[Edit]:
         try:
-            edits, why = reading(operation.sql, operation.connection.family).edits, ""
+            found = reading(operation.sql, operation.connection.family)
+            edits, shape, why = found.edits, found.shape, ""
         except Unreadable as error:
-            edits, why = [], f"{place.file}:{place.line}: {error}"
+            edits, shape, why = [], "", f"{place.file}:{place.line}: {error}"
         if operation.method in ("_bind", "_bind_exec"):
             edits, why = [], f"{place.file}:{place.line}: it is sent through a cursor of asyncpg"
         if self.run.is_recording:
-            name = sha256(repr((place, why or operation.statement.text)).encode()).hexdigest()[:16]
+            name = sha256(repr((place, why or shape)).encode()).hexdigest()[:16]
             if name not in self._read:
                 self._read.add(name)
                 self._post(Read(name, why))
@@ -183,7 +184,7 @@ class Mutator:
                 with suppress(Exception):
                     yield from probes.finish(operation, undo)
                 raise
-            if connection.family == "sqlite" and "RETURNING" in operation.statement.text.upper():
+            if connection.family == "sqlite" and "RETURNING" in operation.statement.words:
                 run.undo[connection] = operation, undo
             else:
                 yield from probes.finish(operation, undo)

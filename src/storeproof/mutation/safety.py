@@ -15,7 +15,6 @@ from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, TrackedConnection
 from storeproof.problems import StoreproofError
 
-_CATALOG = re.compile(r"\bFROM\s+(pg_\w+|information_schema|mysql\.|sqlite_master)", re.I)
 _CURE = (
     'Let Storeproof lend the database: env = { DATABASE_URL = "{url}" } or django = '
     '"mysite.settings" in [tool.storeproof.app]. Or have the tests create their own, in memory or '
@@ -65,7 +64,7 @@ class Safety:
         # A suite reads the catalog and creates its scratch database from another one.
         reach = statement.reach
         is_server_work = (reach and (reach.created or reach.changes)) or (
-            statement.verb == "SELECT" and _CATALOG.search(statement.text)
+            statement.only_reads_catalog
         )
         if foreign and not is_server_work and not is_connection_set_up():
             line = source_line()

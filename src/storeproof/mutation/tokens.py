@@ -1,20 +1,14 @@
-"""Reads SQL into tokens that keep their places in the text, nested by brackets and CASE."""
+"""Nests a statement's tokens by brackets and CASE, and describes parts of it in words."""
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
 
-from storeproof.observe.sql_text import quoting_pattern
+from storeproof.observe.sql.tokens import scan
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 100
 _CLOSERS = {"(": ")", "[": "]", "CASE": "END"}
-_REST = r"""
-    | (?P<value> %\([^)]*\)[sbt] | %[sbt] | \?\d* | (?<!:)[:$@]\w+ | \d[\w.]* )
-    | (?P<word> [^\W\d][\w$]* )
-    | (?P<symbol> %% | :: | ->>? | \#>>? | <[=>@<]* | [>!=@][=>]* | \|\| | [^\s'"`] )
-    | (?P<stray> ['"`] )"""
 
 
 class Unreadable(Exception):
@@ -22,21 +16,15 @@ class Unreadable(Exception):
 
 
 class Token(NamedTuple):
+    """A token of `scan`, or a `group` of them."""
+
     kind: str
-    """`word`, `name`, `value`, `symbol` or `group`."""
     text: str
     """Of a group, only what opens it."""
     start: int
     end: int
     word: str = ""
-    """In capitals, if it could be SQL's own: not in quotes, and not after a dot."""
     inner: Sequence["Token"] = ()
-
-
-@cache
-def _pattern(family: str) -> re.Pattern[str]:
-    quoting = quoting_pattern(family)
-    return re.compile(quoting.pattern + _REST, quoting.flags)
 
 
 def read(sql: str, family: str) -> list[Token]:
@@ -44,15 +32,10 @@ def read(sql: str, family: str) -> list[Token]:
         raise Unreadable(f"it is longer than {MAX_LENGTH} characters")
     tokens: list[Token] = []
     outer: list[tuple[Token, list[Token]]] = []
-    for found in _pattern(family).finditer(sql):
-        kind, text = found.lastgroup or "name", found[0]
-        if kind == "stray":
+    for found in scan(sql, family):
+        if found.kind == "unclosed":
             raise Unreadable("a quote is not closed")
-        if kind == "comment":
-            continue
-        is_plain = kind in ("word", "symbol") and not (tokens and tokens[-1].text == ".")
-        word = text.upper() if is_plain else ""
-        token = Token("value" if kind == "string" else kind, text, *found.span(), word)
+        token, word = Token(*found), found.word
         if word in _CLOSERS:
             outer.append((token, tokens))
             tokens = []
@@ -107,7 +90,9 @@ def _words(tokens: Sequence[Token]) -> Iterator[str]:
             inner = " ".join(_words(token.inner))
             is_case = token.word == "CASE"
             yield f"CASE {inner} END" if is_case else f"{token.word}{inner}{_CLOSERS[token.word]}"
-        elif token.kind == "value" or token.word in ("TRUE", "FALSE") or _is_text(token):
+        elif (
+            token.kind in ("value", "string") or token.word in ("TRUE", "FALSE") or _is_text(token)
+        ):
             yield "?"
         else:
             yield unquoted(token)

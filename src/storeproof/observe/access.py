@@ -15,7 +15,7 @@ from storeproof import realtime
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import TrackedConnection
-from storeproof.observe.reach import UNKNOWN, ServerObject
+from storeproof.observe.sql.reach import UNKNOWN, ServerObject
 
 _STATX_BTIME = 0x800
 _AT_FDCWD = -100

@@ -11,7 +11,7 @@ from storeproof.observe.dispatch import Send, intercepting, own_work
 from storeproof.observe.drivers import install
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, Sending
-from storeproof.observe.reach import UNKNOWN, Reach, ServerObject
+from storeproof.observe.sql.reach import UNKNOWN, Reach, ServerObject
 from storeproof.problems import StoreproofError
 
 _USE_THE_TESTS = "Give the application the test's database: db.engine, db.url or db.dsn."

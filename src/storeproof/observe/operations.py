@@ -12,8 +12,8 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 from storeproof.observe.callers import SourceLine, source_line
-from storeproof.observe.classify import classify
 from storeproof.observe.locations import Location
+from storeproof.observe.sql.classify import classify
 
 Kind = Literal["statement", "prepare", "commit", "rollback", "close"]
 Sending = Generator[Callable[[], Any], Any, None]

@@ -85,7 +85,7 @@ class Footprints:
         names = EVERY_TABLE if catalog.is_one_table else frozenset(words & catalog.tables.keys())
         is_known = bool(names) and not any(word in catalog.opaque for word in words)
         is_known &= catalog.is_one_table or step.tables <= names
-        if not (is_known and step.is_query) or statement.calls_functions or ";" in statement.text:
+        if not (is_known and step.is_query) or statement.calls_functions or statement.is_several:
             return OPAQUE, OPAQUE
         if statement.effect == "read":
             # Where readers hold locks, the end of their transaction frees those.

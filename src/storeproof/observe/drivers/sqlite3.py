@@ -1,7 +1,6 @@
 """sqlite3. SQLite has no server to ask who waits, so an operation can be tried without waiting."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -12,7 +11,10 @@ from weakref import WeakSet
 from storeproof.observe.dispatch import send, track
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection, WouldWait
+from storeproof.observe.sql.tokens import scan, statements
 from storeproof.observe.taps import Tap, replace_method, watch_fetches
+
+_BEFORE_TRIGGER = ("EXPLAIN", "QUERY", "PLAN", "TEMP", "TEMPORARY")
 
 
 class Connection(TrackedConnection):
@@ -100,14 +102,17 @@ def _query(connection: sqlite3.Connection, sql: str) -> list[Any]:
 
 
 def statements_in(script: str) -> Iterator[str]:
-    pending = ""
-    for piece in re.split(r"(?<=;)", script):
-        pending += piece
-        if sqlite3.complete_statement(pending):
-            yield pending.strip()
-            pending = ""
-    if pending.strip():
-        yield pending.strip()
+    """Splits a script at its semicolons. A trigger holds some, and ends only at `; END`."""
+    start, is_trigger = None, False
+    for tokens in statements(scan(script, "sqlite")):
+        if start is None:
+            opening = [token.word for token in tokens[:6] if token.word not in _BEFORE_TRIGGER]
+            start, is_trigger = tokens[0].start, opening[:2] == ["CREATE", "TRIGGER"]
+        if not is_trigger or [token.word for token in tokens] == ["END"]:
+            yield script[start : tokens[-1].end]
+            start = None
+    if start is not None:
+        yield script[start:]
 
 
 def _one_by_one(executescript: Callable[..., Any]) -> Callable[..., Any]:
