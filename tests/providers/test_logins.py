@@ -12,6 +12,11 @@ from storeproof.providers.sql.strategy import MARK
 from tests.providers.backends import backend, execute, in_mode, new_name, provider_for, server
 
 
+def with_option(url, option):
+    """The URL of a `local` server has options already."""
+    return f"{url.partition('?')[0]}?{option}"
+
+
 @pytest.mark.parametrize("table", [{}, {"disposable": True}], ids=["apart", "disposable"])
 @pytest.mark.parametrize("name", ["postgres", "mariadb", "mysql"])
 def test_the_grant_that_a_refusal_names_is_enough(name, table):
@@ -115,7 +120,9 @@ def test_a_disposable_database_keeps_the_schemas_and_extensions_that_it_had():
 @pytest.mark.parametrize("mode", ["postgres", "postgres-disposable"])
 def test_libpq_reads_the_dsn_and_the_connection_bears_the_namespaces_name(mode):
     with in_mode(mode) as login:
-        login.value += "?options=-c%20work_mem%3D5MB%20-c%20search_path%3Dpublic"
+        login.value = with_option(
+            login.value, "options=-c%20work_mem%3D5MB%20-c%20search_path%3Dpublic"
+        )
         with login.namespace() as (provider, name), psycopg.connect(provider.dsn(name)) as raw:
             raw.execute("CREATE TABLE t (n int)")
             raw.commit()
@@ -181,7 +188,7 @@ def test_mysql_look_alikes_go_by_their_own_names():
 )
 def test_a_server_that_cannot_meet_the_tls_demand_is_refused(name, option):
     with pytest.raises(ProviderError, match=r"(?i)unreachable.*(ssl|tls|certificate)"):
-        provider_for(name, f"{server(name)}?{option}").identify()
+        provider_for(name, with_option(server(name), option)).identify()
 
 
 def test_workers_take_turns_in_a_disposable_database(project):

@@ -1,6 +1,7 @@
 """Daemon threads, which Python does not wait for at exit, so a hung driver cannot hang the run."""
 
 import threading
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
@@ -20,6 +21,36 @@ def start_daemon(work: Callable[[], object], name: str) -> threading.Thread:
     thread = threading.Thread(target=run, name=f"storeproof-{name}", daemon=True)
     thread.start()
     return thread
+
+
+class UnlistedThread:
+    """A thread that the `threading` module does not know of, for work that lasts the whole run.
+
+    A conftest may call gevent's `patch_all`, which breaks the import locks if `threading` lists any
+    thread but the main one.
+    """
+
+    def __init__(self) -> None:
+        self._stopping, self._ended = allocate_lock(), allocate_lock()
+        self._stopping.acquire()
+        self._ended.acquire()
+
+    def start(self, work: Callable[[], object]) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._ended.release()
+
+        start_new_thread(copy_context().run, (run,))
+
+    def is_stopped_within(self, seconds: float) -> bool:
+        """Waits on the thread itself, and gives True as soon as `stop` is called."""
+        return self._stopping.acquire(timeout=seconds)
+
+    def stop(self, seconds: float) -> None:
+        self._stopping.release()
+        self._ended.acquire(timeout=seconds)
 
 
 def spawn(work: Callable[[], T]) -> Future[T]:

@@ -93,7 +93,7 @@ class Snapshot:
 
 def _in_memory() -> list[TrackedConnection]:
     live = [c for c in connections() if c.family == "sqlite" and not c.is_closed()]
-    return [c for c in live if "locations" in vars(c) and not c.locations[0].database]
+    return [c for c in live if c.is_located and not c.locations[0].database]
 
 
 def _roll_back(connection: TrackedConnection) -> bool:

@@ -1,6 +1,5 @@
 """The stream: passes each operation through the interceptors, and then to its driver."""
 
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -27,6 +26,8 @@ _STAGES = get_args(Stage)
 _interceptors: list[tuple[Stage | None, Interceptor | None]] = []
 _chain: Send | None = None
 _tracked: dict[int, TrackedConnection] = {}
+_release_at = 0
+"""The number of tracked connections at which the dropped ones are next looked for."""
 _OWN_WORK: ContextVar[bool] = ContextVar("storeproof_own_work", default=False)
 _SENDING: ContextVar[list[Any] | None] = ContextVar("storeproof_sending", default=None)
 """Holds the connection that is inside its driver, whose own further calls are no operations.
@@ -86,6 +87,8 @@ def track(kind: type[TrackedConnection], raw: Any) -> TrackedConnection | None:
     line = source_line()
     if line and line.module.partition(".")[0] in OTHER_TOOLS:
         return None
+    if len(_tracked) >= _release_at:
+        release_dropped()
     connection = _tracked[id(raw)] = kind(raw)
     return connection
 
@@ -100,26 +103,20 @@ def connections() -> list[TrackedConnection]:
     return [connection for connection in _tracked.copy().values() if connection.raw is not None]
 
 
-def release_dropped(in_collection: bool = False) -> None:
-    """Lets go of the connections that the application has dropped, so that they close as usual.
+def release_dropped() -> None:
+    """Forgets the connections that the application has dropped.
 
-    One that refers to itself would have lasted until a garbage collection.
+    One that cannot be weakly referenced is let go here, so that it closes. That is not left to a
+    callback of the garbage collector, since Python discards a Ctrl-C that arrives inside one.
     """
+    global _release_at
     for key, connection in _tracked.copy().items():
-        if connection.strong is not None and (in_collection or not connection.own_references):
-            # One reference is `strong`, and one is getrefcount's argument.
-            if sys.getrefcount(connection.strong) <= 2 + connection.own_references:
-                connection.strong = None
+        # One reference is `strong`, and one is getrefcount's argument.
+        if connection.strong is not None and sys.getrefcount(connection.strong) <= 2:
+            connection.strong = None
         if connection.raw is None and _tracked.get(key) is connection:
             del _tracked[key]
-
-
-def _before_collection(phase: str, info: dict[str, int]) -> None:
-    if phase == "start" and info["generation"] and _tracked:
-        release_dropped(in_collection=True)
-
-
-gc.callbacks.append(_before_collection)
+    _release_at = 2 * len(_tracked) + 8
 
 
 def _to_driver(operation: Operation) -> Sending:

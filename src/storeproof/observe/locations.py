@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 _LOOPBACK = ("", "127.0.0.1", "::1", "localhost")
+SQLITE_HEADER = b"SQLite format 3\0"
 DEFAULT_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 
 

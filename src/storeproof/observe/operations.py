@@ -31,6 +31,17 @@ _RELEASE_SESSION_LOCKS = {
 }
 
 
+class _Activity:
+    """Counts that only grow, so that an earlier value shows whether anything has happened."""
+
+    statements = 0
+    unusual = 0
+    """Statements that are not `is_routine`, and child processes, whose statements are not seen."""
+
+
+activity = _Activity()
+
+
 class WouldWait(Exception):
     """An operation with `no_wait` met a lock, and has had no effect."""
 
@@ -96,15 +107,13 @@ class TrackedConnection(ABC):
     is_async = False
     takes_varargs: ClassVar[bool] = False
     """Whether a statement's values may come as separate arguments."""
-    own_references: ClassVar[int] = 0
-    """How many references to itself the driver's connection holds."""
 
     def __init__(self, raw: Any) -> None:
         self.strong: Any = None
         """Holds a connection that cannot be weakly referenced, until nothing else does."""
         self._weak: Callable[[], Any] = lambda: None
         try:
-            self._weak = weakref.ref(raw)
+            self._weak = self.weak_reference(raw)
         except TypeError:
             self.strong = raw
         self.loop: asyncio.AbstractEventLoop | None = None
@@ -128,6 +137,10 @@ class TrackedConnection(ABC):
     def raw(self) -> Any:
         """The driver's own connection. None once that has been garbage collected."""
         return self._weak() if self.strong is None else self.strong
+
+    def weak_reference(self, raw: Any) -> Callable[[], Any]:
+        """Raises TypeError if the driver allows none."""
+        return weakref.ref(raw)
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:
@@ -200,6 +213,11 @@ class TrackedConnection(ABC):
     def locations(self) -> list[Location]:
         return self.locate()
 
+    @property
+    def is_located(self) -> bool:
+        """Whether `locations` is known, so that reading it sends nothing."""
+        return "locations" in vars(self)
+
     def move_to(self, database: str | None) -> None:
         """Is told that the current database has changed, or that one was attached or detached."""
         vars(self).pop("locations", None)
@@ -243,6 +261,9 @@ class TrackedConnection(ABC):
                 self.forget_transaction()
             return
         statement = operation.statement
+        activity.statements += 1
+        if not statement.is_routine:
+            activity.unusual += 1
         # PostgreSQL answers the COMMIT of a failed transaction with a silent rollback.
         self.has_failed = failed and self.family == "postgresql"
         if statement.outlasts_session_reset:

@@ -129,3 +129,31 @@ def test_a_journal_mode_that_the_schema_chose_is_kept(pool):
 
         assert bench.reset() == []
     assert commit(bench.engine, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+@pytest.mark.parametrize("name", ["built.db", "later.db", "folder/later.db"])
+def test_an_idle_connection_to_a_file_beside_the_database_sees_the_reset(pool, name, journal):
+    def open_beside(dsn):
+        file = Path(dsn).parent / name
+        file.parent.mkdir(exist_ok=True)
+        connection = sqlite3.connect(file, isolation_level=None)
+        connection.execute(f"PRAGMA journal_mode = {journal}")
+        connection.execute("CREATE TABLE IF NOT EXISTS log (n)")
+        return connection
+
+    class WithNeighbour(Shop):
+        def __call__(self, db):
+            if name == "built.db":
+                open_beside(db.dsn).close()
+
+    bench = Bench(pool, WithNeighbour())
+    with pool._guard.guarding():
+        idle = open_beside(bench.workspace.dsn)
+        idle.execute("INSERT INTO log VALUES (1)")
+
+    assert bench.reset() == []
+    idle.execute("CREATE TABLE IF NOT EXISTS log (n)")
+    idle.execute("INSERT INTO log VALUES (2)")
+    assert idle.execute("SELECT n FROM log").fetchall() == [(2,)]
+    idle.close()

@@ -46,7 +46,7 @@ async def _execute(raw: Any, function: Callable[..., Any], *args: Any, **kwargs:
         # Whatever it sends, such as a script, the tap of sqlite3 sees on the worker thread.
         job = own_work(is_own_work() or bool(is_known))(handed_over(function))
         return await Connection.queue(raw, job, *args, **kwargs)
-    if "locations" not in vars(connection):
+    if not connection.is_located:
         connection.locations = await connection.on_worker(connection.locate)
     if name in _ENDINGS:
         ending = Operation(

@@ -1,12 +1,13 @@
 """sqlite3. SQLite has no server to ask who waits, so an operation can be tried without waiting."""
 
+import gc
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial, wraps
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 from storeproof.observe.dispatch import send, track
 from storeproof.observe.locations import Location
@@ -21,12 +22,19 @@ class Connection(TrackedConnection):
     driver = "sqlite3"
     family = "sqlite"
     reports_busy = True
-    own_references = 1  # Its cache of statements.
 
     def __init__(self, raw: Any) -> None:
         super().__init__(raw)
         self.cursors: WeakSet[sqlite3.Cursor] = WeakSet()
         """With rows unread, one keeps its lock through a rollback."""
+
+    def weak_reference(self, raw: Any) -> Callable[[], Any]:
+        """A plain connection allows none, but its cache of statements does, and wraps it."""
+        for part in gc.get_referents(raw) if type(raw) is sqlite3.Connection else ():
+            if type(part).__module__ == "functools" and getattr(part, "__wrapped__", None) is raw:
+                cache = ref(part)
+                return lambda: getattr(cache(), "__wrapped__", None)
+        return super().weak_reference(raw)
 
     @property
     def sqlite(self) -> Any:

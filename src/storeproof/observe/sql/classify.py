@@ -52,6 +52,8 @@ class Statement:
     """Whether it calls one that is known to take a lock or to use a sequence."""
     calls_unknown_function: bool
     """Whether it is a query that calls one that is not built in, and that may therefore write."""
+    is_routine: bool
+    """It works on rows, tables or indexes, and can change nothing else in the database."""
     takes_session_lock: bool
     outlasts_session_reset: bool
     """No server's own session reset undoes it, or it would confuse the driver after one."""
@@ -110,6 +112,7 @@ def _classify(sql: str, family: str) -> Statement:
         ),
         calls_functions=uses_sequence or not calls.isdisjoint(functions.NO_ROWS),
         calls_unknown_function=unknown,
+        is_routine=is_control or (not is_several and not unknown and _is_routine(first, sql)),
         takes_session_lock=not calls.isdisjoint(functions.SESSION_LOCKS),
         # Also in a string, which may be the body of a block.
         outlasts_session_reset="set_config" in sql.lower() or any(map(_outlasts_reset, parts)),
@@ -263,6 +266,13 @@ def _listed_tables(tokens: list[Token], index: int) -> list[list[str]]:
             break
         index += 1
     return tables
+
+
+def _is_routine(tokens: list[Token], sql: str) -> bool:
+    verb, what = at(tokens, 0).word, at(tokens, 1).word
+    is_definition = verb in ("CREATE", "ALTER", "DROP") and what in ("TABLE", "INDEX", "UNIQUE")
+    is_write = is_definition or verb in (*_WRITES, "WITH", "TRUNCATE")
+    return verb in ("SELECT", "(", "SHOW") or (is_write and "pg_" not in sql.lower())
 
 
 def _is_catalog(table: list[str]) -> bool:

@@ -5,10 +5,12 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from storeproof.observe.operations import activity
 from storeproof.providers.postgres.reset_counters import REPORT, WriteCounters
 from storeproof.providers.postgres.reset_seeds import Difference
 from storeproof.providers.postgres.reset_sessions import discard, end_busy, other_sessions
 from storeproof.providers.postgres.reset_state import (
+    BUILT_IN_OBJECTS,
     CATALOG,
     EMPTY,
     LARGE_OBJECTS,
@@ -75,6 +77,8 @@ class PostgresRestorer(ServerRestorer):
         self._counts = self._read_counts(self._whole_probe)
         self._undo = Undo(session, self._layout, self._counts, self._replica)
         self._relations = self._read_relations()
+        self._built_in = self._batch(BUILT_IN_OBJECTS)
+        self._unusual = activity.unusual
         large = [oid for oid in self._undo.seeds if self._counts[oid].old >= LARGE_TABLE_ROWS]
         if sum(self._counts[oid].old for oid in large) < MANY_SEED_ROWS:
             large = []
@@ -109,6 +113,7 @@ class PostgresRestorer(ServerRestorer):
         return leaks + self._end_two_phase()
 
     def restore(self) -> Restored:
+        self._check_built_in_objects()
         restored, counts, expected = Restored.ROWS, self._look(), self._counts[CATALOG]
         relations = None
         if counts[CATALOG] != expected:
@@ -131,6 +136,13 @@ class PostgresRestorer(ServerRestorer):
                 return restored
             counts, relations = self._put_back(counts, differences, relations), None
         raise NeedsRebuild("rows came back as they were deleted")
+
+    def _check_built_in_objects(self) -> None:
+        """Looks only after a statement or a child process that could have changed one."""
+        if self._own_database and self._unusual != activity.unusual:
+            self._unusual = activity.unusual
+            if self._batch(BUILT_IN_OBJECTS) != self._built_in:
+                raise NeedsRebuild("the test changed something that came with the server")
 
     def digest(self) -> object | None:
         short_timeouts = "SET LOCAL lock_timeout = 100; SET LOCAL statement_timeout = 5000"

@@ -62,7 +62,20 @@ _WHOLE_DATABASE = (
 _OWN_DATABASE = (
     "pg_database WHERE datname = current_database()",
     f"pg_db_role_setting WHERE setdatabase = {DATABASE_OID}",
+    f"pg_shdescription WHERE objoid = {DATABASE_OID}",
 )
+_BUILT_IN = {
+    **_ALWAYS,
+    **dict.fromkeys(("pg_type", "pg_language", "pg_extension", "pg_operator", "pg_cast"), "oid"),
+    **dict.fromkeys(("pg_collation", "pg_ts_config", "pg_ts_dict", "pg_rewrite"), "oid"),
+    "pg_ts_config_map": "mapcfg",
+    "pg_description": "objoid",
+}
+_BUILT_IN_ROWS = (f"SELECT xmin FROM {name} WHERE {key} < 16384" for name, key in _BUILT_IN.items())
+BUILT_IN_OBJECTS = (
+    f"SELECT count(*), sum(xmin::text::int8) FROM ({' UNION ALL '.join(_BUILT_IN_ROWS)}) AS t"
+)
+"""Changes when something that came with the server does. It reads some 15,000 rows."""
 _LASTING_RELATIONS = f"(SELECT oid FROM pg_class WHERE oid {_USERS} AND relpersistence <> 't')"
 LASTING_ADDITIONS = f"""
 SELECT count(*), coalesce(sum(age($1)::int8 - age(xmin)), 0)::int8,
@@ -73,7 +86,7 @@ FROM (
     UNION ALL SELECT xmin FROM pg_proc WHERE oid {_USERS}
 ) AS versions WHERE age(xmin) < age($1)
 """
-"""A Mark's `new` and `writers` without temporary tables, and whether there are any of those."""
+"""The catalog's `new` and `writers` without temporary tables, and whether there are any of those."""
 
 RELATIONS = f"""
 SELECT oid, relfilenode, hashtextextended((to_jsonb(c) - ARRAY[
@@ -137,7 +150,7 @@ class Layout:
     """The tables that are materialised views."""
 
     def probe(self, only: list[int] | None = None) -> str:
-        """Gives each Mark, after the oid. $1 is the last transaction that counts as old."""
+        """Gives each `RowCounts`, after the oid. $1 is the last transaction that counts as old."""
         oids = [CATALOG, LARGE_OBJECTS, *self.tables, *self.sequences] if only is None else only
         rows = [
             f"SELECT {oid}::int8, xmin FROM ONLY {self.tables[oid]}"

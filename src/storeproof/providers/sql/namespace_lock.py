@@ -1,7 +1,6 @@
 """Shows `storeproof clean` that a namespace's run is alive, also once its connections are lost."""
 
 import tempfile
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal
 
 from filelock import FileLock
 
-from storeproof.concurrency.threads import start_daemon
+from storeproof.concurrency.threads import UnlistedThread
 from storeproof.providers.sql.admin import AdminConnection
 
 CHECK_SECONDS = 1
@@ -34,12 +33,11 @@ class NamespaceLock:
         self._file = _file_lock(namespace)
         with suppress(OSError):  # The server lock is enough for a run that keeps going.
             self._file.acquire()
-        self._released = threading.Event()
-        self._thread = start_daemon(lambda: self._keep(holder, ping, retake), "lock")
+        self._thread = UnlistedThread()
+        self._thread.start(lambda: self._keep(holder, ping, retake))
 
     def release(self) -> None:
-        self._released.set()
-        self._thread.join(RETAKE_SECONDS)
+        self._thread.stop(RETAKE_SECONDS)
         self._file.release()
         remove_lock_file(self._namespace)
 
@@ -49,7 +47,7 @@ class NamespaceLock:
         ping: str,
         retake: Callable[[], AdminConnection | None],
     ) -> None:
-        while not self._released.wait(CHECK_SECONDS):
+        while not self._thread.is_stopped_within(CHECK_SECONDS):
             if holder is not None:
                 try:
                     holder.run(ping)

@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from storeproof.observe.dispatch import connections
+from storeproof.observe.locations import SQLITE_HEADER
 from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, Restorer
 
 _JOURNALS = ("-journal", "-wal", "-shm")
@@ -35,7 +37,7 @@ class SqliteRestorer(Restorer):
             self._catalog = _catalog(live)
         if not all(path.is_file() for path in self._beside()):
             raise NeedsRebuild("the schema made a folder beside the database")
-        self._neighbours = {path: path.read_bytes() for path in self._beside()}
+        self._neighbours = {path: _content(path) for path in self._beside()}
         if self._stuck:
             self._replace()
 
@@ -80,12 +82,8 @@ class SqliteRestorer(Restorer):
         if _same_content(image, self._image) and _is_wal(image) == _is_wal(self._image):
             return Restored.ROWS
         restored = Restored.ROWS if _catalog(live) == self._catalog else Restored.CATALOG
-        live.execute("PRAGMA synchronous = OFF")
         live.execute(f"PRAGMA journal_mode = {'WAL' if _is_wal(self._image) else 'OFF'}")
-        with closing(sqlite3.connect(":memory:")) as clean:
-            # A database in memory cannot be in WAL mode, which bytes 18 and 19 declare.
-            clean.deserialize(self._image[:18] + b"\1\1" + self._image[20:])
-            clean.backup(live, progress=_refuse_to_wait)
+        _copy_into(live, self._image)
         image = live.serialize()
         exact = _same_content(image, self._image) and _is_wal(image) == _is_wal(self._image)
         return restored if exact else None
@@ -109,24 +107,66 @@ class SqliteRestorer(Restorer):
 
     def _beside(self) -> list[Path]:
         """Files that a store keeps next to its database, such as those that it attaches."""
-        own = {self._file.name + suffix for suffix in ("", *_JOURNALS)}
-        paths = self._file.parent.iterdir()
-        return [path for path in paths if path.name not in own and not path.name.startswith(_MOVED)]
+        paths = set(self._file.parent.iterdir())
+        journals = {Path(f"{path}{suffix}") for path in paths for suffix in _JOURNALS}
+        return [p for p in paths - journals if p != self._file and not p.name.startswith(_MOVED)]
 
     def _restore_neighbours(self) -> None:
-        for path in self._beside():
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            elif path not in self._neighbours:
-                path.unlink()
-        for path, content in self._neighbours.items():
-            if not path.exists() or path.read_bytes() != content:
-                path.unlink(missing_ok=True)
-                path.write_bytes(content)
+        """A database that a test made is removed, or emptied if a connection still has it open."""
+        paths = {*self._beside(), *self._neighbours}
+        is_open = _open_files() if paths else set()
+        for path in paths:
+            _restore_file(path, self._neighbours.get(path), is_open)
 
     def _connect(self) -> sqlite3.Connection:
-        uri = f"{self._file.as_uri()}?mode=rw"
-        return sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None)
+        return _connect(self._file)
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=0.05, isolation_level=None)
+
+
+def _open_files() -> set[Path]:
+    live = [one for one in connections() if one.family == "sqlite" and one.is_located]
+    return {Path(at.database) for one in live if not one.is_closed() for at in one.locations}
+
+
+def _content(file: Path) -> bytes:
+    """Of a database, with what its write-ahead log holds. Of any other file, its bytes."""
+    with suppress(sqlite3.Error), closing(_connect(file)) as live:
+        if _value(live, "PRAGMA schema_version"):
+            return live.serialize()
+    return file.read_bytes()
+
+
+def _restore_file(path: Path, content: bytes | None, is_open: set[Path]) -> None:
+    """Gives it that content, or removes it for None."""
+    if path.is_dir() and not path.is_symlink():
+        if content is None and any(file.is_relative_to(path) for file in is_open):
+            for inner in path.iterdir():
+                if not inner.name.endswith(_JOURNALS):
+                    _restore_file(inner, None, is_open)
+            return
+        shutil.rmtree(path)
+    elif path in is_open or (content or b"").startswith(SQLITE_HEADER):
+        # A connection would go on reading a file that is unlinked, but it does see a commit.
+        with suppress(sqlite3.Error), closing(_connect(path)) as live:
+            if not content or not _same_content(live.serialize(), content):
+                _copy_into(live, content or b"")
+            return
+    for suffix in ("", *_JOURNALS):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    if content is not None:
+        path.write_bytes(content)
+
+
+def _copy_into(live: sqlite3.Connection, image: bytes) -> None:
+    live.execute("PRAGMA synchronous = OFF")
+    with closing(sqlite3.connect(":memory:")) as clean:
+        if image:
+            # A database in memory cannot be in WAL mode, which bytes 18 and 19 declare.
+            clean.deserialize(image[:18] + b"\1\1" + image[20:])
+        clean.backup(live, progress=_refuse_to_wait)
 
 
 def _value(connection: sqlite3.Connection, sql: str) -> Any:
