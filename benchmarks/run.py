@@ -22,7 +22,7 @@ from pathlib import Path
 from statistics import fmean
 
 from storeproof.config import Config
-from storeproof.integrations.django_databases import database_settings
+from storeproof.integrations.django_settings import database_settings
 from storeproof.providers.registry import resolve
 
 TIMER = """

@@ -1,4 +1,7 @@
-"""Run one storage test suite on every database, and prove that it ran."""
+"""Run one storage test suite on every database, and prove that it ran.
+
+PYTEST_DONT_REWRITE: this is imported before pytest starts, which would otherwise warn of that.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from sqlalchemy import make_url
 
-from storeproof.integrations.django_databases import database_settings
+from storeproof.integrations.django_settings import database_settings
 from tests.providers.backends import in_mode
 from tests.support.project import REPOSITORY
 

@@ -20,13 +20,23 @@ CLIENTS = {
     "asyncpg": ("postgres", "asyncpg"),
     "asyncpg_prepared": ("postgres", "asyncpg"),
     "pyodbc": ("postgres", "pyodbc"),
+    "pg8000": ("postgres", "pg8000"),
+    "pg8000_native": ("postgres", "pg8000"),
     "pg8000_under_sqlalchemy": ("postgres", "pg8000"),
     "pymysql": ("mariadb", "pymysql"),
     "mysqlclient": ("mariadb", "mysqlclient"),
     "aiomysql": ("mariadb", "aiomysql"),
+    "mysql_connector": ("mariadb", "mysql-connector"),
+    "mysql_connector_pure": ("mariadb", "mysql-connector"),
+    "mysql_connector_async": ("mariadb", "mysql-connector"),
+    "mariadb_under_sqlalchemy": ("mariadb", "mariadbconnector"),
 }
 if ENVIRON.get("STOREPROOF_MYSQL"):
-    CLIENTS |= {name: ("mysql", name) for name, (on, _) in CLIENTS.items() if on == "mariadb"}
+    CLIENTS |= {
+        name: ("mysql", driver)
+        for name, (on, driver) in CLIENTS.items()
+        if on == "mariadb" and "mariadb" not in name
+    }
 
 pytestmark = pytest.mark.parametrize("client", CLIENTS)
 

@@ -35,11 +35,13 @@ def assert_as_named(run):
     """`test_refused_...` must be refused, and every other test must pass."""
     assert run.results(), run.output
     for result in run.results():
+        if result["outcome"] == "unavailable":
+            continue
         if result["clause"].startswith("test_refused"):
-            assert result["outcome"] == "failed", run.output
-            assert "foreign-database" in result["reason"], run.output
+            assert result["outcome"] == "failed", (result["clause"], run.output)
+            assert "foreign-database" in result["reason"], (result["clause"], run.output)
         else:
-            assert result["outcome"] == "passed", run.output
+            assert result["outcome"] == "passed", (result["clause"], run.output)
 
 
 def test_on_sqlite(project, developers):

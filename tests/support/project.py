@@ -49,7 +49,9 @@ class Project:
                 monkeypatch.delenv(name)
         # Loading every plugin that the development environment has would double each run's time.
         self.env(
-            PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_PLUGINS="storeproof.plugin,xdist.plugin"
+            PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+            PYTEST_PLUGINS="storeproof.plugin,xdist.plugin",
+            XDG_CACHE_HOME=str(self.path.with_name(f"{self.path.name}-cache")),
         )
 
     def env(self, **variables):
@@ -79,10 +81,13 @@ class Project:
     def run(self, *command, out="storeproof-report"):
         """`out` is the folder to read the record and the matrix from."""
         done = self._pytester.run(*map(str, command), timeout=600)
+        return self.read(int(done.ret), "\n".join([*done.outlines, *done.errlines]), out)
+
+    def read(self, exit, output, out="storeproof-report"):
         record, matrix = self.path / out / "record.json", self.path / out / "matrix.md"
         return Run(
-            exit=int(done.ret),
-            output="\n".join([*done.outlines, *done.errlines]),
+            exit=exit,
+            output=output,
             record=json.loads(record.read_bytes()) if record.is_file() else None,
             matrix=matrix.read_text(encoding="utf-8") if matrix.is_file() else None,
         )

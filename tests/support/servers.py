@@ -50,6 +50,8 @@ def require_driver(client):
     try:
         if client == "mysqlclient":
             __import__("MySQLdb")
+        if client.startswith("mariadb"):
+            __import__("mariadb")
         if client == "pyodbc" and "PostgreSQL Unicode" not in __import__("pyodbc").drivers():
             missing("Debian's odbc-postgresql is not installed")
     except ImportError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from storeproof import pyproject, realtime
+from storeproof import pyproject
 from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.processes import Processes
 from storeproof.commands.run import require_a_provider, split_names
@@ -20,6 +20,8 @@ from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
 from storeproof.mutation.model import MUTANTS_FILE, Mutants
 from storeproof.mutation.text import render
+from storeproof.observe.guard.journal import Journal
+from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import StoreproofError, abbreviate, change_texts
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
@@ -63,7 +65,7 @@ def mutate(
     reasons = _accepted(accepted or project.root / ACCEPTED, must_exist=accepted is not None)
     changed = _changed_files(project.root, since) if since else None
     ids = [name.lower() for name in split_names(only)]
-    job = Job(str(project.root), realtime.timestamp(), only=ids, files=changed)
+    job = Job(str(project.root), only=ids, files=changed)
     redact = Redactor(resolve(project.config, os.environ).entries.values())
     ledger.partial += ["--storeproof-provider"] * bool(providers)
     _write(out, Mutants())
@@ -117,10 +119,11 @@ def _run(
 ) -> None:
     with ExitStack() as cleanup:
         interrupt_on_termination(cleanup)
-        processes = None
+        journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
+        job.journal, processes = journal.folder, None
         table = project.root / "pyproject.toml"
         if providers or (project.configured and "app" in pyproject.read_tools(table)["storeproof"]):
-            processes = Processes(project, providers, cleanup, say)
+            processes = Processes(project, providers, journal, cleanup, say)
             require_a_provider(processes, providers)
             redact.add(processes.entries.values())
             for entry in processes.entries.values():
@@ -211,7 +214,7 @@ def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
     if not any(test.statements for test in ledger.recorded.values()):
         return (
             "The tests sent no SQL, so nothing was mutated. "
-            "A subprocess, or a driver that Storeproof does not know, is not seen."
+            "SQL from a subprocess, or a driver that Storeproof does not know, gets no mutants."
         )
     return (
         "Nothing was mutated: the SQL came from tests, fixtures, migrations, libraries or "

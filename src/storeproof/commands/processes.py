@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from storeproof import realtime
 from storeproof.concurrency.threads import spawn
 from storeproof.config import Project
+from storeproof.observe.guard.journal import Journal
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.handoff import Handoff, sweep, updated, updates_for
 from storeproof.providers.redact import Redactor
@@ -28,6 +29,7 @@ class Processes:
         self,
         project: Project,
         only: Collection[str],
+        journal: Journal,
         cleanup: ExitStack,
         say: Callable[[str], None],
     ) -> None:
@@ -41,11 +43,10 @@ class Processes:
                 cause = f"--storeproof-provider names {name!r}, which is no SQL provider."
                 raise StoreproofError("bad-config", cause, choices(name, sql))
         interrupt_on_termination(cleanup)
-        started_at = realtime.timestamp()
         found = start_providers((given[name] for name in only or given), cleanup, say)
         updates = updates_for(found, self.registry)
         self.entries = updated(self.registry, updates)
-        self._handoff = Handoff(os.urandom(4).hex(), started_at, str(project.root), updates)
+        self._handoff = Handoff(os.urandom(4).hex(), journal.folder, str(project.root), updates)
         ready = [entry for entry in found if entry.status == "ready"]
         self.names = [e.name for e in ready if e.sql and (e.listed or e.name in only)]
         """The providers that get a process."""

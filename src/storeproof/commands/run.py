@@ -15,6 +15,8 @@ from storeproof.config import Project, load_project
 from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
 from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
+from storeproof.observe.guard.journal import Journal, Refused
+from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report import files
 
@@ -47,13 +49,15 @@ def run(
     if not only_lists:
         files.write_report(out, Record(verdict="unfinished"))
     with ExitStack() as cleanup:
-        processes = Processes(project, split_names(only), cleanup, say)
+        journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
+        processes = Processes(project, split_names(only), journal, cleanup, say)
         require_a_provider(processes, split_names(only))
         if only_lists:
             raise SystemExit(processes.pytest(processes.names[0], arguments))
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
         parts = _run_each(processes, arguments, folder)
-    record = _judge(parts, project, split_names(require))
+        late = [refused.problem for refused in journal.read(Refused)]
+    record = _judge(parts, late, project, split_names(require))
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     record = report.record
     click.echo()
@@ -101,8 +105,10 @@ def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) ->
     return parts
 
 
-def _judge(parts: list[Part], project: Project, require: list[str]) -> Record:
+def _judge(parts: list[Part], late: list[Problem], project: Project, require: list[str]) -> Record:
+    """`late` has what the guard refused after a process had written its record."""
     record = join(parts)
+    record.errors += late
     no_schema = [p for p in parts if any(e.code == SCHEMA_FAILED for e in p.record.errors)]
     stopped = {part.providers[0] for part in no_schema if part.record.verdict == "unfinished"}
     for result in record.results:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import InvalidRequestError
 
-from storeproof.observe.guard import foreign_database
+from storeproof.observe.guard.refusals import foreign_database
 from storeproof.problems import StoreproofError
 from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.schema import SharedSchema

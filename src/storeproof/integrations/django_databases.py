@@ -1,46 +1,31 @@
 """Django: a namespace for each alias of `DATABASES`, and the reset in place of the flush."""
 
-import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from sqlalchemy import URL, create_engine, make_url
 from wrapt import register_post_import_hook
 
+from storeproof.integrations.django_settings import (
+    Databases,
+    place_of,
+    replace_databases,
+    tell_children,
+)
 from storeproof.observe.dispatch import own_work
 from storeproof.providers.namespace import Namespace
-
-_ENGINES = {
-    "sqlite": ("django.db.backends.sqlite3", "sqlite|spatialite"),
-    "postgresql": ("django.db.backends.postgresql", "postg|psql|psycopg"),
-    "mysql": ("django.db.backends.mysql", "mysql|mariadb"),
-    "mssql": ("mssql", "mssql|sql_server"),
-    "oracle": ("django.db.backends.oracle", "oracle"),
-}
-"""Django's engine, and what marks one that a project has derived from it."""
-_ADDRESS_OPTIONS = re.compile(
-    r"host.*|port|user|passw.*|passfile|db|dbname|database|service|dsn|unix_socket|read_default_.*"
-    r"|ssl.*|assume_role|pool|extra_params|channel_binding"
-)
-"""Options that belong to the project's own server. A pool would keep connections past a rebuild."""
 
 
 class DjangoDatabases:
     """Does nothing unless the project imports Django."""
 
-    def __init__(self, first: Namespace, lend: Callable[[], Namespace], cleanup: ExitStack) -> None:
-        self._first, self._lend, self._cleanup = first, lend, cleanup
+    def __init__(self, first: Namespace, lend: Callable[[], Namespace]) -> None:
+        self._first, self._lend = first, lend
         self._aliases: dict[str, Namespace] = {}
-        self._is_active = True
-        cleanup.callback(setattr, self, "_is_active", False)
-        register_post_import_hook(self._replace_settings, "django.db.utils")
-        register_post_import_hook(self._replace_creation, "django.db.backends.base.creation")
+        tell_children({"default": (first.url, "")})
+        replace_databases(self._choose)
+        register_post_import_hook(_spare_the_disk_later, "django.db.backends.signals")
         register_post_import_hook(self._replace_flush, "django.test.testcases")
 
     def close(self) -> None:
@@ -54,50 +39,17 @@ class DjangoDatabases:
             for namespace in set(self._aliases.values()):
                 namespace.keep()
 
-    def _patch(self, owner: object, name: str, new: object) -> None:
-        if self._is_active:
-            self._cleanup.enter_context(patch.object(owner, name, new))
-
-    def _replace_settings(self, module: Any) -> None:
-        configure = module.ConnectionHandler.configure_settings
-
-        def configure_settings(handler: object, given: object) -> Any:
-            databases = configure(handler, given)
-            if given is None and not self._aliases:
-                self._point(databases)
-            return databases
-
-        self._patch(module.ConnectionHandler, "configure_settings", configure_settings)
-
-    def _point(self, databases: dict[str, dict[str, Any]]) -> None:
-        real = {a: s for a, s in databases.items() if s["ENGINE"] != "django.db.backends.dummy"}
+    def _choose(self, real: Databases) -> dict[str, str]:
         # As in Django, two aliases of one database share its test database.
-        places = {alias: _place(alias, settings) for alias, settings in real.items()}
-        lent: dict[object, Namespace] = {}
+        places = {alias: place_of(alias, settings) for alias, settings in real.items()}
+        lent: dict[str, Namespace] = {}
         for alias in sorted(real, key=lambda alias: alias != "default"):
             place = places.get(real[alias]["TEST"]["MIRROR"], places[alias])
             if place not in lent:
                 lent[place] = self._lend() if lent else self._first
             self._aliases[alias] = lent[place]
-            real[alias].update(database_settings(make_url(lent[place].url), real[alias]))
-            real[alias]["TEST"] = {**real[alias]["TEST"], "NAME": real[alias]["NAME"]}
-
-    def _replace_creation(self, module: Any) -> None:
-        create = module.BaseDatabaseCreation.create_test_db
-
-        def create_test_db(creation: Any, *args: Any, **kwargs: Any) -> Any:
-            """Only migrates: the database is there, and is Storeproof's to remove."""
-            if creation.connection.alias in self._aliases:
-                name = creation.connection.settings_dict["NAME"]
-                creation._get_test_db_name = lambda: name
-                creation._create_test_db = creation._destroy_test_db = lambda *_, **__: None
-            return create(creation, *args, **kwargs)
-
-        self._patch(module.BaseDatabaseCreation, "create_test_db", create_test_db)
-        if self._is_active:
-            signal = import_module("django.db.backends.signals").connection_created
-            signal.connect(_spare_the_disk)
-            self._cleanup.callback(signal.disconnect, _spare_the_disk)
+        tell_children({alias: (one.url, places[alias]) for alias, one in self._aliases.items()})
+        return {alias: namespace.url for alias, namespace in self._aliases.items()}
 
     def _replace_flush(self, module: Any) -> None:
         case = module.TransactionTestCase
@@ -112,8 +64,8 @@ class DjangoDatabases:
             if not self._reset([alias]):
                 restart_sequences(alias)
 
-        self._patch(case, "_fixture_teardown", fixture_teardown)
-        self._patch(case, "_reset_sequences", staticmethod(reset_sequences))
+        case._fixture_teardown = fixture_teardown
+        case._reset_sequences = staticmethod(reset_sequences)
 
     def _reset(self, aliases: list[str]) -> bool:
         """If it cannot, Django's way serves until the rebuild that follows the test."""
@@ -132,37 +84,8 @@ def manage_py_folders(root: Path, settings: str) -> list[Path]:
     return [one for one in found if (one / f"{module}.py").is_file() or (one / module).is_dir()]
 
 
-def _place(alias: str, settings: dict[str, Any]) -> object:
-    name = str(settings["TEST"]["NAME"] or settings["NAME"])
-    is_apart = not name or ("sqlite" in settings["ENGINE"] and "memory" in name)
-    return alias if is_apart else (settings["ENGINE"], settings["HOST"], settings["PORT"], name)
-
-
-def database_settings(url: URL, old: dict[str, Any]) -> dict[str, Any]:
-    """The project's engine and options are kept only on the product that they were written for."""
-    family = url.get_backend_name().replace("mariadb", "mysql")
-    engine, derived = _ENGINES[family]
-    options: dict[str, Any] = {}
-    if re.search(derived, old["ENGINE"]):
-        engine = old["ENGINE"]
-        options = {k: v for k, v in old["OPTIONS"].items() if not _ADDRESS_OPTIONS.fullmatch(k)}
-    name, host, port, query = url.database or "", url.host or "", url.port or "", dict(url.query)
-    if family == "mysql":
-        if "MySQLdb" not in sys.modules and not find_spec("MySQLdb"):
-            import_module("pymysql").install_as_MySQLdb()
-        mysqldb = url.set(drivername="mysql+mysqldb")
-        given = create_engine(mysqldb).dialect.create_connect_args(mysqldb)[1]
-        options |= {key: given[key] for key in given if key in query or key == "ssl"}
-    elif family == "mssql":
-        options |= {"driver": query.pop("driver")} if "driver" in query else {}
-        options["extra_params"] = ";".join(f"{key}={value}" for key, value in query.items())
-    elif family == "oracle":
-        name = create_engine(url).dialect.create_connect_args(url)[1]["dsn"]
-        host = port = ""
-    elif family == "postgresql":
-        options |= query
-    login = {"USER": url.username or "", "PASSWORD": url.password or ""}
-    return {"ENGINE": engine, "NAME": name, "HOST": host, "PORT": port, "OPTIONS": options} | login
+def _spare_the_disk_later(signals: Any) -> None:
+    signals.connection_created.connect(_spare_the_disk)
 
 
 def _spare_the_disk(connection: Any, **_: object) -> None:

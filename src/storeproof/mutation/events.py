@@ -1,11 +1,13 @@
 """What the command asks of a pytest process, and the lines in which that answers."""
 
-import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from storeproof.mutation.model import Mutant, Status
+from storeproof.observe.guard.journal import Entries
 from storeproof.problems import Problem
 
 VARIABLE = "_STOREPROOF_MUTATE"
@@ -15,7 +17,8 @@ ONLY_THE_COUNT = "it matched more rows, but left the table the same"
 
 class Job(msgspec.Struct):
     root: str
-    started_at: float
+    journal: str = ""
+    """The folder of the run's `Journal`."""
     reruns: dict[str, list[str]] | None = None
     """By test, cheapest first, the mutants to run it with. None asks for a recording."""
     careful: set[str] = set()
@@ -82,6 +85,8 @@ class Tried(Event):
     test: str
     mutant: str
     status: Status | None = None
+    stopped: str = ""
+    """The step of the application's that confinement refused."""
 
 
 class Doubted(Event):
@@ -110,18 +115,6 @@ class Channel:
     def __init__(self, folder: Path) -> None:
         self.job_file = folder / "job.json"
         self.stop_file = folder.parent / "stop"
-        self._file = folder / "events.jsonl"
-        self._lock = threading.Lock()
-        self._offset = 0
-
-    def post(self, event: Event) -> None:
-        with self._lock, self._file.open("ab") as file:
-            file.write(msgspec.json.encode(event) + b"\n")
-
-    def news(self) -> list[AnyEvent]:
-        """The whole lines that came since the last call."""
-        with self._file.open("a+b") as file:
-            file.seek(self._offset)
-            lines = file.read().split(b"\n")[:-1]
-        self._offset += sum(len(line) + 1 for line in lines)
-        return [msgspec.json.decode(line, type=AnyEvent) for line in lines]
+        events = Entries[Any](str(folder / "events.jsonl"), AnyEvent)
+        self.post: Callable[[Event], None] = events.append
+        self.news: Callable[[], list[AnyEvent]] = events.news

@@ -17,6 +17,7 @@ from storeproof.mutation.safety import Safety
 from storeproof.mutation.tokens import Unreadable
 from storeproof.observe.callers import CALLER, EndsThreadQuietly, is_connection_set_up
 from storeproof.observe.dispatch import Send
+from storeproof.observe.guard.confinement import Confinement
 from storeproof.observe.operations import Operation, Sending, TrackedConnection
 
 MAX_PROBES = 25
@@ -26,7 +27,7 @@ _ON_ANY_WRITE = ("skip_write", "drop_assignment")
 
 
 class Runaway(EndsThreadQuietly):
-    """No `Exception`, which a retry loop would swallow."""
+    """Stops a runaway mutant. It is a BaseException, so that a retry loop cannot catch it."""
 
 
 @dataclass
@@ -41,6 +42,8 @@ class TestRun:
     sightings: dict[str, Sighting] = field(default_factory=dict)
     families: set[str] = field(default_factory=set)
     was_applied: bool = False
+    is_noting: bool = False
+    """Whether an unbroken run has come to where a mutant would be confined."""
     is_invalid: bool = False
     ran_away: bool = False
     is_cut_short: bool = False
@@ -49,7 +52,10 @@ class TestRun:
 
 
 class Mutator:
-    def __init__(self, job: Job, safety: Safety, post: Callable[[Event], None]) -> None:
+    def __init__(
+        self, job: Job, safety: Safety, confinement: Confinement, post: Callable[[Event], None]
+    ) -> None:
+        self._confinement = confinement
         self.run = TestRun(phase="none")
         self.places = Places(Path(job.root))
         self._job = job
@@ -72,13 +78,17 @@ class Mutator:
             if run.statements > run.max_statements or (writes_elsewhere and run.was_applied):
                 run.ran_away = True
                 raise Runaway
-        is_wanted = is_active and is_safe and (run.is_recording or run.mutant)
+        is_wanted = is_active and is_safe and not run.is_noting
         mutants = dict(self._mutants(operation)) if is_wanted else {}
+        if mutants and not run.is_recording and not run.mutant:
+            run.is_noting = True
+            self._confinement.set_mode("noting")
         try:
             if run.is_recording and mutants:
                 yield from self._record(send, operation, mutants)
             elif run.mutant in mutants:
                 run.was_applied = True
+                self._confinement.set_mode("refusing")
                 yield from self._apply(send, operation, mutants[run.mutant][0])
             else:
                 yield from send(operation)

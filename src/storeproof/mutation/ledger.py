@@ -46,6 +46,7 @@ class Ledger:
     partial: list[str] = field(default_factory=list)
     _seen: dict[str, dict[Test, Sighting]] = field(default_factory=lambda: defaultdict(dict))
     _tried: dict[str, dict[Test, Status]] = field(default_factory=lambda: defaultdict(dict))
+    _stopped: dict[str, str] = field(default_factory=dict)
 
     def add(self, provider: str, event: events.AnyEvent) -> None:
         match event:
@@ -63,6 +64,8 @@ class Ledger:
                 self.lasting[event.location] = event.file
             case events.Tried() if event.status and (provider, event.test) not in self.left_out:
                 self._tried[event.mutant][provider, event.test] = event.status
+                if event.stopped:
+                    self._stopped[event.mutant] = f", where it was stopped from {event.stopped}"
             case events.LeftOut() | events.Doubted():
                 test = provider, event.test
                 if isinstance(event, events.LeftOut):
@@ -132,7 +135,8 @@ class Ledger:
         for status in _ENDS_THE_SEARCH:
             if status in tried.values() or (status == "invalid" and is_invalid):
                 tests = [test for (_, test), one in tried.items() if one == status]
-                return replace(mutant, status=status, detail=f"In {tests[0]}." if tests else "")
+                detail = f"In {tests[0]}{self._stopped.get(name, '')}." if tests else ""
+                return replace(mutant, status=status, detail=detail)
         mattered = [test for test, one in seen.items() if one.difference]
         ran = [test for test in mattered if tried.get(test) == "unnoticed"]
         usable = {test[1] for test in seen if test not in self.left_out}

@@ -45,6 +45,9 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     if found.mutants:
         tail = f" {accepted} of the survivors accepted." if accepted else ""
         yield f"Mutants on {', '.join(found.providers)}: {', '.join(parts)}.{tail}"
+    for mutant in found.mutants:
+        if mutant.status == "runaway" and "stopped from" in mutant.detail:
+            yield f"Runaway: {mutant.file}:{mutant.line} {mutant.change}. {mutant.detail}"
     if found.unreadable:
         yield f"Unreadable statements, which got no mutants: {abbreviate(found.unreadable)}."
     if found.left_out:

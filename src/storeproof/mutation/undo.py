@@ -9,8 +9,8 @@ from typing import Any
 
 from storeproof.concurrency.threads import spawn
 from storeproof.mutation.safety import Changes
-from storeproof.observe.access import Access
 from storeproof.observe.dispatch import connections, own_work
+from storeproof.observe.guard.access import Access
 from storeproof.observe.operations import TrackedConnection
 from storeproof.providers.namespace import Namespace
 from storeproof.providers.sql.reset import CLEAN

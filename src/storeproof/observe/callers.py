@@ -3,7 +3,6 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, wraps
@@ -11,10 +10,13 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from wrapt import register_post_import_hook
+
 _BELOW_THE_APPLICATION = {
     *sys.stdlib_module_names,
     *("psycopg", "psycopg2", "psycopg_pool", "asyncpg", "aiosqlite", "aioodbc", "oracledb"),
-    *("pymysql", "MySQLdb", "aiomysql", "asyncmy", "pg8000", "mysql"),
+    *("pymysql", "MySQLdb", "aiomysql", "asyncmy", "pg8000", "mysql", "mariadb", "apsw"),
+    *("pymssql", "mssql_python"),
     *("sqlalchemy", "sqlmodel", "flask_sqlalchemy", "alembic", "databases"),
     *("django", "peewee", "playhouse", "tortoise"),
     *("anyio", "asgiref", "wrapt", "_pytest", "pluggy", "storeproof"),
@@ -38,9 +40,19 @@ _SET_UP = {
     "pymysql.connections": {"connect", "__init__"},
     "aiomysql.connection": {"_connect"},
     "MySQLdb.connections": {"__init__"},
+    "mysql.connector.abstracts": {"connect"},
+    "mysql.connector.aio.connection": {"connect"},
 }
 """The functions in which a driver, a pool or an ORM prepares a connection."""
-_SET_UP_FUNCTIONS = {function for functions in _SET_UP.values() for function in functions}
+_OTHER_TOOLS = {
+    *("coverage", "pytest_cov", "testmon", "pytest_monitor", "hypothesis", "mypy", "filelock"),
+    *("IPython", "nbformat", "pre_commit"),
+    *(f"_pytest.{name}" for name in ("pathlib", "tmpdir", "cacheprovider", "logging", "junitxml")),
+}
+"""Packages and modules that keep files of their own while tests run."""
+_CACHES = ("diskcache", "requests_cache", "hishel")
+"""Packages whose SQLite file is never the application's database."""
+_GREENLET_MODULES = ("sqlalchemy.util.concurrency", "sqlalchemy.util._concurrency_py3k")
 
 
 class Caller(NamedTuple):
@@ -93,12 +105,25 @@ def source_line() -> SourceLine | None:
     return _thread.handed_over_at
 
 
+def is_other_tool() -> bool:
+    """Whether the nearest caller outside Python's own library is a tool such as coverage."""
+    for frame in frames():
+        package = (module := frame.f_globals.get("__name__", "")).partition(".")[0]
+        if package not in sys.stdlib_module_names and not module.startswith("storeproof.observe"):
+            return package in _OTHER_TOOLS or module in _OTHER_TOOLS
+    return False
+
+
+def is_cache(line: SourceLine | None) -> bool:
+    return line is not None and line.module.partition(".")[0] in _CACHES
+
+
 def is_connection_set_up() -> bool:
     for frame in frames():
-        if (function := frame.f_code.co_name) in _SET_UP_FUNCTIONS:
-            if function in _SET_UP.get(frame.f_globals.get("__name__", ""), ()):
-                return True
-        elif function == "pytest_pyfunc_call":  # The rest of the stack is pytest's.
+        module = frame.f_globals.get("__name__", "")
+        if module in _SET_UP and frame.f_code.co_name in _SET_UP[module]:
+            return True
+        if module == "_pytest.python":  # The rest of the stack is pytest's.
             break
     return False
 
@@ -115,7 +140,9 @@ def frames() -> Iterator[FrameType]:
     """Innermost first, with those of the greenlet for which SQLAlchemy is awaiting the driver."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_code.co_name == "greenlet_spawn":
+        # The module first, since reading `f_code` raises an audit event.
+        module = frame.f_globals.get("__name__")
+        if module in _GREENLET_MODULES and frame.f_code.co_name == "greenlet_spawn":
             inner = getattr(frame.f_locals.get("context"), "gr_frame", None)
             while inner:
                 yield inner
@@ -149,7 +176,7 @@ def follow_threads() -> None:
 
     Python passes context variables to neither, and has no hook for it.
     """
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
 
     @wraps(start)
     def start_for_caller(thread: threading.Thread) -> None:
@@ -165,9 +192,15 @@ def follow_threads() -> None:
             vars(thread)["run"] = run_for_caller
         start(thread)
 
-    def submit_for_caller(
-        pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Future[Any]:
+    threading.Thread.start = start_for_caller  # type: ignore[method-assign,assignment]
+    # That module cannot be imported once Python is exiting, which is when a child may get here.
+    register_post_import_hook(_follow_executors, "concurrent.futures.thread")
+
+
+def _follow_executors(module: Any) -> None:
+    submit = module.ThreadPoolExecutor.submit
+
+    def submit_for_caller(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         # A subclass may pickle its jobs, as InterpreterPoolExecutor does.
         if CALLER.get() == Caller() or "Interpreter" in type(pool).__name__:
             return submit(pool, job, *args, **kwargs)
@@ -176,5 +209,4 @@ def follow_threads() -> None:
         with calling(Caller()):
             return submit(pool, job, *args, **kwargs)
 
-    threading.Thread.start = start_for_caller  # type: ignore[method-assign,assignment]
-    ThreadPoolExecutor.submit = submit_for_caller  # type: ignore[method-assign,assignment]
+    module.ThreadPoolExecutor.submit = submit_for_caller

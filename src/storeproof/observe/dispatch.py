@@ -10,7 +10,7 @@ from types import GeneratorType
 from typing import Any, Literal, get_args
 
 from storeproof.concurrency.condition import Until
-from storeproof.observe.callers import source_line
+from storeproof.observe.callers import is_other_tool
 from storeproof.observe.operations import Operation, Sending, TrackedConnection, WouldWait
 
 Send = Callable[[Operation], Sending]
@@ -18,9 +18,6 @@ Interceptor = Callable[[Send, Operation], Sending]
 """May raise, block, or change the operation. It passes it on with `send`, once or more."""
 Stage = Literal["guard", "mutation", "step", "evidence"]
 """In the order in which an operation meets them."""
-
-OTHER_TOOLS = {"coverage", "testmon", "pytest_monitor", "mypy", "IPython", "filelock"}
-"""Packages that keep SQLite files of their own while tests run."""
 
 _STAGES = get_args(Stage)
 _interceptors: list[tuple[Stage | None, Interceptor | None]] = []
@@ -84,8 +81,7 @@ def track(kind: type[TrackedConnection], raw: Any) -> TrackedConnection | None:
     if connection is not None and connection.raw is raw:
         sending = _SENDING.get()
         return None if sending and sending[0] is connection else connection
-    line = source_line()
-    if line and line.module.partition(".")[0] in OTHER_TOOLS:
+    if is_other_tool():
         return None
     if len(_tracked) >= _release_at:
         release_dropped()

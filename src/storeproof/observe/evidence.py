@@ -7,10 +7,11 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import Literal
 
-from storeproof.observe.access import Access, HandedOut, KnownDatabases
-from storeproof.observe.callers import CALLER, is_connection_set_up, source_line
+from storeproof.observe.callers import CALLER, is_cache, is_connection_set_up, source_line
 from storeproof.observe.dispatch import Send
-from storeproof.observe.guard import is_background_thread
+from storeproof.observe.guard.access import Access, HandedOut, KnownDatabases
+from storeproof.observe.guard.guard import is_background_thread
+from storeproof.observe.guard.journal import Used
 from storeproof.observe.operations import Operation, Sending
 
 NOTHING, NO_TABLE, TEST, HELPER, APPLICATION = range(5)
@@ -43,7 +44,7 @@ class Watch:
         self._node = CALLER.get().test
         self._here = self._on_scratch = NOTHING
         self._conclusive: Access | None = None
-        """That of a connection whose further statements can show nothing new."""
+        """Access that has already proved database use. Its later statements are skipped."""
         self._pauses: list[None] = []
         """An item for each pause under way: unlike `+= 1`, `append` is safe across threads."""
         self._reading = threading.Lock()
@@ -72,24 +73,55 @@ class Watch:
                 self._conclusive = access
         elif access.namespace:
             self.other_namespaces.add(access.namespace)
-        elif access.kind == "scratch" and operation.statement.uses_tables:
+        elif access.kind == "scratch" and operation.statement.uses_own_tables:
             if (rank := self._rank(operation)) > self._on_scratch and self._counts():
-                self._on_scratch, self.elsewhere = rank, f"{access.location} from {source_line()}"
+                if not is_cache(line := source_line()):
+                    self._on_scratch, self.elsewhere = rank, f"{access.location} from {line}"
+
+    def note_children(self, uses: list[Used]) -> None:
+        """Counts the statements of child processes as the test's own."""
+        for used in uses:
+            self._note_child(used)
+
+    def _note_child(self, used: Used) -> None:
+        rank = self._rank_of_line(used.file, used.function) if used.uses_tables else NO_TABLE
+        if used.namespace == self._namespace.name:
+            self._here = max(rank, self._here)
+            self.drivers.add(used.driver)
+        elif used.namespace:
+            self.other_namespaces.update(
+                one for one in list(self._databases.namespaces) if one.name == used.namespace
+            )
+        elif used.uses_tables and rank > self._on_scratch:
+            self._on_scratch = rank
+            self.elsewhere = f"{used.location} from {used.file}:{used.line}, in a child process"
 
     def _rank(self, operation: Operation) -> int:
-        if not operation.statement.uses_tables:
+        if not operation.statement.uses_own_tables:
             return NO_TABLE
         line = source_line()
-        if line is None or self._test is None:
+        return (
+            self._rank_of_line(line.code.co_filename, line.code.co_qualname)
+            if line
+            else APPLICATION
+        )
+
+    def _rank_of_line(self, file: str, function: str) -> int:
+        if self._test is None:
             return APPLICATION
-        if line.code.co_filename == self._test.co_filename:
+        if file == self._test.co_filename:
             # A comprehension or a lambda in the test has code of its own.
-            return TEST if line.code.co_qualname.startswith(self._test.co_qualname) else HELPER
-        return HELPER if line.code.co_filename.endswith("conftest.py") else APPLICATION
+            return TEST if function.startswith(self._test.co_qualname) else HELPER
+        return HELPER if file.endswith("conftest.py") else APPLICATION
 
     def _counts(self) -> bool:
         is_earlier_tests = CALLER.get().test not in (None, self._node) and is_background_thread()
         return not is_earlier_tests and not is_connection_set_up()
+
+    @property
+    def used_tables(self) -> bool:
+        """Whether it did more in its namespace than `SELECT 1`, or a look at the catalog."""
+        return self._here > NO_TABLE or self.changed
 
     @property
     def evidence(self) -> Literal["statement", "change", "none"]:
@@ -99,7 +131,7 @@ class Watch:
 
     def check(self) -> None:
         """Looks for a change, unless there is evidence already."""
-        if not self.drivers and not self.changed and self.before is not None:
+        if not self.used_tables and self.before is not None:
             after = self.digest()
             self.changed = after is not None and after != self.before
 

@@ -6,7 +6,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 _LOOPBACK = ("", "127.0.0.1", "::1", "localhost")
-SQLITE_HEADER = b"SQLite format 3\0"
+_FAMILIES = {
+    **dict.fromkeys(("postgres", "cockroachdb"), "postgresql"),
+    "mariadb": "mysql",
+    "sqlserver": "mssql",
+    "sqlite3": "sqlite",
+}
 DEFAULT_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 
 
@@ -15,7 +20,7 @@ class Location:
     """One database, with no login."""
 
     family: str
-    """`sqlite`, `postgresql`, `mysql` (MariaDB too), `mssql` or `oracle`."""
+    """`sqlite`, `postgresql`, `mysql` (MariaDB too), `mssql`, `oracle`, or a scheme of `allow`."""
     database: str = ""
     """On SQLite the file's path, or blank in memory. On Oracle, the schema."""
     host: str = ""
@@ -34,7 +39,9 @@ class Location:
     def __str__(self) -> str:
         if self.family == "sqlite":
             return f"sqlite:///{self.database}" if self.database else "sqlite://"
-        host = "localhost" if self.host.startswith("/") else self.host
+        if self.family == "file":
+            return f"file:{self.database}"
+        host = "localhost" if self.host.startswith("/") or not self.host else self.host
         address = (f"[{host}]" if ":" in host else host) + (f":{self.port}" if self.port else "")
         if self.family == "oracle":
             return f"oracle://{self.database}@{address}/?service_name={self.service}"
@@ -47,10 +54,29 @@ def _host(location: Location) -> str:
     return "localhost" if host in _LOOPBACK or host.startswith("/") else host
 
 
+def family_of(scheme: str) -> str:
+    backend = scheme.partition("+")[0].casefold()
+    return _FAMILIES.get(backend, backend)
+
+
+def location_in_text(text: str) -> Location | None:
+    """Reads a URL, or the path of a file, without SQLAlchemy. None for anything else."""
+    try:
+        url = urlsplit(text)
+        family, port = family_of(url.scheme), url.port
+    except ValueError:
+        return None
+    if "://" not in text or family == "sqlite":
+        path = url.path[1:] if "://" in text else text
+        return Location("sqlite", os.path.abspath(path)) if os.path.isfile(path) else None
+    return Location(
+        family, unquote(url.path[1:]), url.hostname or "", port or DEFAULT_PORTS.get(family)
+    )
+
+
 def location_of(url: Any) -> Location:
     """Of a SQLAlchemy URL."""
-    backend, query = url.get_backend_name(), url.query
-    family = {"mariadb": "mysql", "cockroachdb": "postgresql"}.get(backend, backend)
+    family, query = family_of(url.get_backend_name()), url.query
     if family == "sqlite":
         path = url.database or ""
         if path.startswith("file:") and query.get("uri", "").lower() in ("true", "1", "yes", "on"):

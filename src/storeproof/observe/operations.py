@@ -178,6 +178,10 @@ class TrackedConnection(ABC):
         count = getattr(operation.target, "rowcount", None)
         return count if isinstance(count, int) else -1
 
+    def can_be_asked(self) -> bool:
+        """Whether `run` would leave the application's own work as it is."""
+        return not self.has_failed
+
     def run(self, sql: str) -> Any:
         """The first value that a query of Storeproof's own gives."""
         with closing(self.raw.cursor()) as cursor:

@@ -2,6 +2,8 @@
 
 pytest loads this into every project that has Storeproof installed. It therefore imports almost
 nothing, and `Hooks` loads the rest only once the project turns out to use it.
+
+PYTEST_DONT_REWRITE: `early.py` may import this before pytest does.
 """
 
 import os
@@ -55,20 +57,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", ())
     paths = Paths(early_config, early_config.known_args_namespace)
-    early_config.stash[AT_START] = AtStart(
-        dict(os.environ), set(suites), paths, realtime.timestamp()
-    )
+    options, kept = early_config.known_args_namespace, None
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        if not options.storeproof_provider and (paths.asked_for or paths.has_old_report):
+            from storeproof.observe.guard.scratch import KeptScratch
+
+            kept = KeptScratch(paths.project)  # Before the application can open one of its files.
+        paths.set_aside_old_report()
+    at_start = AtStart(dict(os.environ), set(suites), paths, realtime.timestamp(), kept)
+    early_config.stash[AT_START] = at_start
     if paths.asked_for and not paths.is_dry_run:
         from storeproof.observe.drivers import install
 
         install()  # Before the application can bind a driver's method to a name of its own.
-    if "PYTEST_XDIST_WORKER" not in os.environ:
-        paths.set_aside_old_report()
-    options = early_config.known_args_namespace
     if options.storeproof_provider and not (options.help or options.version):
         from storeproof.plugin.app import start_app
 
-        early_config.stash[APP] = start_app(early_config, paths, options.storeproof_provider)
+        if APP not in early_config.stash:
+            early_config.stash[APP] = start_app(early_config, paths, options.storeproof_provider)
+        early_config.stash[APP].configure(early_config, paths)
 
 
 @pytest.hookimpl(specname="pytest_load_initial_conftests")

@@ -5,32 +5,32 @@ from __future__ import annotations
 import os
 import secrets
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn
-from unittest.mock import patch
 
 import msgspec
 import pytest
 from sqlalchemy import make_url
 
-from storeproof import realtime
+from storeproof import bootstrap
 from storeproof.integrations.django_databases import DjangoDatabases, manage_py_folders
-from storeproof.observe.access import KnownDatabases
 from storeproof.observe.callers import is_connection_set_up
 from storeproof.observe.dispatch import Send, intercepting, own_work
-from storeproof.observe.guard import Guard
+from storeproof.observe.guard.journal import Journal
+from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.observe.locations import DEFAULT_PORTS
 from storeproof.observe.operations import Operation, Sending
+from storeproof.plugin.at_exit import own_journal, stack_until_exit
+from storeproof.plugin.guarding import guard_of, pass_on_refusals
 from storeproof.plugin.markers import configured_schema
 from storeproof.plugin.paths import Paths
 from storeproof.plugin.schema_failure import schema_failure
 from storeproof.plugin.settings import resolve_settings
 from storeproof.problems import Problem, StoreproofError, choices, problem, summarize
 from storeproof.providers import handoff
-from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.base import PREFIX
 from storeproof.providers.database import Database
 from storeproof.providers.namespace import Namespace
@@ -50,9 +50,10 @@ class App:
         self.name = name
         self.namespaces: list[Namespace] = []
         self.is_built = False
-        self._cleanup = ExitStack()
-        config.add_cleanup(self._cleanup.close)
-        interrupt_on_termination(self._cleanup)
+        self._has_called_hook = False
+        # An `atexit` function may use the database too, so it lasts as long as the process.
+        self._cleanup = stack_until_exit()
+        bootstrap.stop_being_a_child()
         self.project, registry = resolve_settings(
             paths.project, [], dict(os.environ), "local", None
         )
@@ -63,44 +64,46 @@ class App:
         if given := os.environ.get(handoff.VARIABLE):
             self.handoff = msgspec.json.decode(given, type=handoff.Handoff)
         else:
-            started_at = realtime.timestamp()
+            journal = Journal.new()
+            own_journal(journal, KeptScratch(self.project.root), self._out, self._cleanup)
             found = start_providers([registry.entries[name]], self._cleanup, print)
             updates = handoff.updates_for(found, registry)
-            self.handoff = handoff.Handoff(secrets.token_hex(4), started_at, "", updates)
-            self._set(self.handoff.environ())
+            self.handoff = handoff.Handoff(secrets.token_hex(4), journal.folder, "", updates)
+            os.environ.update(self.handoff.environ())
+        interrupt_on_termination(self._cleanup)
         self.entries = handoff.updated(registry, self.handoff.providers)
         self.entry = self.entries[name]
-        self._check(config, paths)
-        allowed = allowed_databases(self.project.config.allow, self.project.root)
-        self.guard = Guard(KnownDatabases(list(allowed), self.handoff.started_at))
-        self.guard.advice = self.project.config.app.advice
-        if config.getini("python_files") == ["test_*.py", "*_test.py"]:
-            # Django and unittest run these, and pytest would leave them out without a word.
-            for pattern in "tests.py", "tests_*.py":
-                config.addinivalue_line("python_files", pattern)
-        self.namespace = self.lend()
-        self.django = DjangoDatabases(self.namespace, self.lend, self._cleanup)
-        self.set_environment()
-        # An `atexit` function may drop tables too, so a process of our own is guarded to its end.
-        self._guarding = ExitStack()
-        self._guarding.enter_context(intercepting("guard", self.guard))
-        if not self.handoff.is_part:
-            self._cleanup.callback(self._guarding.close)
-        self.guard.is_on = True
-        self._importing = ExitStack()
-        self._cleanup.callback(self.refusals_so_far)
-        self._importing.enter_context(self.guard.guarding())
-        self._importing.enter_context(intercepting("evidence", self._build_on_first_use))
-        self._call_hook()
-
-    def _check(self, config: pytest.Config, paths: Paths) -> None:
         if self.entry.status != "ready":
             cause = f"{self.name} cannot be used: {self.entry.reason}."
             why = self.entry.problem or problem("provider-not-covered", cause, "Choose another.")
             raise pytest.UsageError(str(why))
-        if self.handoff.root and paths.table and not paths.project.samefile(self.handoff.root):
-            cause = f"These tests are configured by {paths.table}, which is not this folder's."
-            raise StoreproofError("bad-config", cause, f"Run it in {paths.project}.")
+        journal, advice = Journal(self.handoff.journal), self.project.config.app.advice
+        self.guard = guard_of(config, self.project, journal, advice)
+        self.guard.set_level("on")
+        self._cleanup.callback(pass_on_refusals, self.guard)
+        self.namespace = self.lend()
+        self.guard.children.lent_address = self.namespace.client_variables
+        self.django = DjangoDatabases(self.namespace, self.lend)
+        self.set_environment()
+        self._importing = ExitStack()
+        self._importing.enter_context(intercepting("evidence", self._build_on_first_use))
+
+    def configure(self, config: pytest.Config, paths: Paths) -> None:
+        """Does what has to wait until pytest has loaded its plugins and read their options."""
+        with _as_usage_error():
+            self._check(config, paths)
+        if config.getini("python_files") == ["test_*.py", "*_test.py"]:
+            # Django and unittest run these, and pytest would leave them out without a word.
+            for pattern in "tests.py", "tests_*.py":
+                config.addinivalue_line("python_files", pattern)
+        self.set_environment()
+        self.call_hook()
+
+    def _check(self, config: pytest.Config, paths: Paths) -> None:
+        for root in filter(None, [self.handoff.root, str(self.project.root)]):
+            if paths.table and not paths.project.samefile(root):
+                cause = f"These tests are configured by {paths.table}, which is not this folder's."
+                raise StoreproofError("bad-config", cause, f"Run it in {paths.project}.")
         if self.entry.settings.disposable and vars(config.known_args_namespace).get("numprocesses"):
             cause = f"{self.name} is disposable, so it has no database for a second process."
             raise StoreproofError("in-use", cause, "Run without -n.")
@@ -133,21 +136,19 @@ class App:
 
     def set_environment(self) -> None:
         settings, address = self.project.config.app, _Address(self.namespace)
-        self._set({name: text.format_map(address) for name, text in settings.env.items()})
+        variables = {name: text.format_map(address) for name, text in settings.env.items()}
+        self.guard.children.lent_variables = variables
+        os.environ.update(variables)
         if settings.django:
-            self._set({"DJANGO_SETTINGS_MODULE": settings.django})
+            os.environ["DJANGO_SETTINGS_MODULE"] = settings.django
         folders = [self.project.root] if settings.django or settings.hook else []
         if settings.django:
             folders += manage_py_folders(self.project.root, settings.django)[:1]
         sys.path[:0] = [str(folder) for folder in folders[::-1] if str(folder) not in sys.path]
 
-    def _set(self, variables: dict[str, str]) -> None:
-        if not self.handoff.is_part:
-            self._cleanup.enter_context(patch.dict(os.environ))
-        os.environ.update(variables)
-
-    def _call_hook(self) -> None:
-        if name := self.project.config.app.hook:
+    def call_hook(self) -> None:
+        was_called, self._has_called_hook = self._has_called_hook, True
+        if not was_called and (name := self.project.config.app.hook):
             self._run(lambda: resolve_name(name)(Database(self.namespace)), f"`hook` {name}")
 
     def build(self) -> None:
@@ -184,13 +185,9 @@ class App:
             with own_work():
                 namespace.build(self._apply_schema if namespace is self.namespace else lambda: None)
 
-    def refusals_so_far(self) -> list[Problem]:
-        """Of import and collection, even if the application swallowed them."""
-        try:
-            self._importing.close()
-        except StoreproofError as error:
-            return [error.problem]
-        return []
+    def end_collection(self) -> None:
+        self._importing.close()
+        self.guard.children.note_developers_variables()
 
     def _run(self, work: Callable[[], object], what: str) -> object:
         try:
@@ -226,7 +223,13 @@ class _Address(dict[str, str]):
 
 
 def start_app(config: pytest.Config, paths: Paths, name: str) -> App:
-    try:
+    with _as_usage_error():
         return App(config, paths, name)
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
     except StoreproofError as error:
         raise pytest.UsageError(str(error)) from None

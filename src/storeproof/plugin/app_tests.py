@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import pytest
 
@@ -32,7 +31,6 @@ NEEDS_COMMITS = ("provider_db", "race", "interleave", "crash", "faulty")
 class AppTests:
     def __init__(
         self,
-        config: pytest.Config,
         app: App,
         begin_case: Callable[[pytest.FixtureRequest], object],
         body: Callable[[Any], AbstractContextManager[None]],
@@ -49,20 +47,15 @@ class AppTests:
         self._may_differ = True
         """Whether the databases may have changed since their last reset."""
         self._children: list[subprocess.Popen[Any]] = []
-        cleanup = ExitStack()
-        config.add_cleanup(cleanup.close)
-        start = subprocess.Popen.__init__
+        app.guard.children.before_start = self._before_child
+        app.guard.children.after_start = self._children.append
 
-        def started(child: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:
-            if self._watch and self._watch.before is None and not self._watch.drivers:
-                self._watch.before = self._watch.digest()
-            start(child, *args, **kwargs)
-            self._children.append(child)
-
-        cleanup.enter_context(patch.object(subprocess.Popen, "__init__", started))
+    def _before_child(self) -> None:
+        if self._watch and self._watch.before is None and not self._watch.used_tables:
+            self._watch.before = self._watch.digest()
 
     def begin_body(self, watch: Watch) -> None:
-        """A subprocess or an unknown driver shows only in the content, which is slow to compare."""
+        """Another program or an unknown driver shows only in the content, which is slow to read."""
         self._watch = watch
         self._children[:] = [child for child in self._children if child.poll() is None]
         if not self._has_seen_driver:

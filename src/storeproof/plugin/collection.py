@@ -149,7 +149,8 @@ class Collection:
         plan.omissions += self._out_of_scope.problems()
         self._errors += self._uncollected_classes()
         if self._run.app:
-            self._errors += self._run.app.refusals_so_far()
+            self._run.app.end_collection()
+            self._errors += self._run.app.guard.take_refusals()
         else:
             self._errors += validation.unparametrised(session.items, self._run.shadowed)
         self._errors += validation.asserts_disabled()

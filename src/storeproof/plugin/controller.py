@@ -12,10 +12,12 @@ from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.record import ProviderState, Record, Result
 from storeproof.coverage_gate.rules import FAILED, judge, uncovered
 from storeproof.coverage_gate.tally import Plan, Tally
+from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.plugin import terminal
+from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.outcomes import read_phase
 from storeproof.plugin.redaction import Redact
-from storeproof.plugin.run import Run
+from storeproof.plugin.run import GUARD, Run
 from storeproof.plugin.settings import write_or_stop
 from storeproof.plugin.xdist_channel import PROVIDERS, fetch, post
 from storeproof.problems import Problem, problem
@@ -44,6 +46,9 @@ class Controller:
         self._cleanup = ExitStack()
         run.config.add_cleanup(self._cleanup.close)
         self._cleanup.callback(shutil.rmtree, run.channel, ignore_errors=True)
+        if run.has_own_journal:
+            kept = run.at_start.kept or KeptScratch(run.paths.project)
+            own_journal(run.journal, kept, run.paths.out, stack_until_exit())
 
     def start(self) -> None:
         if self._started:
@@ -116,8 +121,8 @@ class Controller:
 
     def _judge(self) -> Record:
         plan, results = self.tally.close()
-        if self._run.app:
-            self._errors += self._run.app.refusals_so_far()
+        if guard := self._run.config.stash.get(GUARD, None):
+            self._errors += guard.take_refusals()
         config = self._project.config
         named = {name for enrolment in plan.enrolments for name in enrolment.providers}
         shown = [

@@ -13,14 +13,12 @@ from storeproof.coverage_gate.agreement import agreed
 from storeproof.coverage_gate.record import NO_SCHEMA, Key
 from storeproof.coverage_gate.tally import PhaseResult
 from storeproof.declarations.source import function_of
-from storeproof.observe.access import KnownDatabases
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.evidence import Watch
-from storeproof.observe.guard import Guard
 from storeproof.plugin import outcomes
 from storeproof.plugin.app_tests import AppTests
 from storeproof.plugin.case import CaseStorage
-from storeproof.plugin.guarding import GUARD_REFUSAL, Guarding
+from storeproof.plugin.guarding import GUARD_REFUSAL, Guarding, guard_after_collection
 from storeproof.plugin.run import Run
 from storeproof.plugin.schema_failure import schema_failure
 from storeproof.plugin.target import EXPECTED, Target, target_of
@@ -28,7 +26,6 @@ from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
 from storeproof.plugin.xdist_channel import PROVIDERS, fetch
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
-from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.base import PREFIX
 from storeproof.providers.handoff import ProviderUpdate, updated
 from storeproof.providers.namespace import Namespace
@@ -52,13 +49,9 @@ class Execution:
         self._run = run
         self._started = started
         self._caches: dict[str, NamespaceCache] = {}
-        project = run.resolved[0]
-        allowed = allowed_databases(project.config.allow, project.root)
-        self.guard = (
-            run.app.guard if run.app else Guard(KnownDatabases(list(allowed), run.started_at))
-        )
+        self.guard = guard_after_collection(run)
         run.config.pluginmanager.register(Guarding(run.config, self.guard), "storeproof-guarding")
-        self._app_tests = run.app and AppTests(run.config, run.app, self.begin, self._body)
+        self._app_tests = run.app and AppTests(run.app, self.begin, self._body)
         if self._app_tests:
             run.config.pluginmanager.register(self._app_tests, "storeproof-app-tests")
         self._watching = ExitStack()
@@ -142,6 +135,7 @@ class Execution:
         if self._app_tests and self._app_tests.lends_to(request.node, target):
             self._app_tests.begin(request.node)
             storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._app_tests)
+            self.guard.children.lent_address = storage.namespace.client_variables
             return storage
         self._skip_if_schema_failed(request.node, target)
         try:
@@ -155,6 +149,7 @@ class Execution:
             self._bad_schemas[name, target.spec.schema] = found, summarize(error)
             self._skip_if_schema_failed(request.node, target)
             raise
+        self.guard.children.lent_address = storage.namespace.client_variables
         if storage.namespace.provider.has_storage:
             if (storage.namespace, target.spec.schema) not in self._clean:
                 self._clean[storage.namespace, target.spec.schema] = storage.namespace.digest()
@@ -233,6 +228,7 @@ class Execution:
             watch = self._watch(storage, item.function)
             self._app_tests.begin_body(watch)
         item.stash[BODY], self._in_body = None, item
+        self.guard.take_uses()
         try:
             with raising_assertions():
                 yield
@@ -241,12 +237,14 @@ class Execution:
             raise
         finally:
             self._in_body = None
+            if watch:
+                watch.note_children(self.guard.take_uses())
             self._stop_watching()
             if self._app_tests:
                 self._app_tests.end_body()
             if watch and watch.drivers:
                 self._cells_with_statements.add(cell)
-            elif watch and self.entries[cell[1]].status == "ready":
+            if watch and self.entries[cell[1]].status == "ready":
                 watch.check()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,4 +1,7 @@
-"""The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them."""
+"""The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them.
+
+PYTEST_DONT_REWRITE: `early.py` imports this before pytest does.
+"""
 
 import os
 import signal
@@ -11,27 +14,27 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from storeproof.config import load_project
+from storeproof import bootstrap
+from storeproof.config import AppConfig, load_project
 from storeproof.mutation import events
 from storeproof.mutation.interceptor import Mutator, TestRun
 from storeproof.mutation.model import Status
-from storeproof.mutation.safety import Changes, Safety
+from storeproof.mutation.safety import ADVICE, Changes, Safety, unsafe_to_mutate
 from storeproof.mutation.undo import Snapshot
-from storeproof.observe.access import KnownDatabases
 from storeproof.observe.dispatch import intercepting
-from storeproof.observe.drivers import install
-from storeproof.observe.guard import Guard
+from storeproof.observe.guard.journal import Journal
 from storeproof.plugin import pytest_private
+from storeproof.plugin.guarding import guard_of
 from storeproof.plugin.outcomes import read_phase
 from storeproof.plugin.run import APP
 from storeproof.plugin.target import target_of
-from storeproof.problems import problem
-from storeproof.providers.allowed import allowed_databases
+from storeproof.problems import Problem, problem
 
 SPARE_STATEMENTS = 500
 SPARE_SECONDS = 10
 """A mutant gets ten times what its test needs unbroken, and these on top."""
 STOP_SECONDS = 15
+NEEDS_ALLOW = "which a mutant may do only with that address under `allow`"
 _OVERRIDDEN = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
 _NO_OUTPUT: dict[str, object] = {
     "cov_source": [],
@@ -44,11 +47,17 @@ _NARROWING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "igno
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    """Before the application is imported. A pytest that a test starts is left alone."""
-    if folder := os.environ.pop(events.VARIABLE, None):
+    start_mutating(early_config)
+    if early_config.pluginmanager.has_plugin("storeproof-mutating"):
         vars(early_config.known_args_namespace).update(_OVERRIDDEN | _NO_OUTPUT)
-        early_config.pluginmanager.register(Mutating(early_config, Path(folder)))
     return (yield)
+
+
+def start_mutating(config: pytest.Config) -> None:
+    """Comes before the application is imported. A pytest that a test starts is left alone."""
+    if folder := os.environ.pop(events.VARIABLE, None):
+        bootstrap.stop_being_a_child()
+        config.pluginmanager.register(Mutating(config, Path(folder)), "storeproof-mutating")
 
 
 class Mutating:
@@ -58,25 +67,26 @@ class Mutating:
         self._post = self._channel.post
         self._job = job = msgspec.json.decode(self._channel.job_file.read_bytes(), type=events.Job)
         project = load_project(Path(job.root))
-        allowed = allowed_databases(project.config.allow, project.root)
-        self._guard = Guard(KnownDatabases(list(allowed), job.started_at))
-        self._safety = Safety(self._databases, folder, self._post)
-        self._mutator = Mutator(job, self._safety, self._post)
+        advice = project.config.app.advice if project.config.app != AppConfig() else ADVICE
+        self._guard = guard_of(config, project, Journal(job.journal), advice)
+        self._guard.confinement.prepare()
+        self._guard.set_level("lenient")
+        self._guard.on_refusal = self._stop_for
+        self._has_refused = False
+        self._safety = Safety(self._guard.databases, folder, self._post)
+        self._mutator = Mutator(job, self._safety, self._guard.confinement, self._post)
         self._reports: list[pytest.TestReport] = []
         self._restorer: Callable[[pytest.Function], Callable[[], None]] = cache(
             pytest_private.restorer
         )
         self._seen: set[str] = set()
-        install()
-        # Both last until the process ends. This guard is off, and only learns what the run creates.
-        self._intercepting = ExitStack()
-        self._intercepting.enter_context(intercepting("guard", self._guard))
+        self._intercepting = ExitStack()  # It lasts until the process ends.
         self._intercepting.enter_context(intercepting("mutation", self._mutator))
 
-    def _databases(self) -> KnownDatabases:
-        owner = self._config.stash.get(APP, None)
-        owner = owner or self._config.pluginmanager.get_plugin("storeproof-execution")
-        return (owner.guard if owner else self._guard).databases
+    def _stop_for(self, refusal: Problem) -> None:
+        self._has_refused = True
+        is_lent = self._guard.level == "on" or refusal.code != "foreign-database"
+        self._post(events.Stopped(refusal if is_lent else unsafe_to_mutate(refusal)))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
@@ -108,7 +118,7 @@ class Mutating:
 
     @property
     def _must_stop(self) -> bool:
-        return self._safety.has_refused or self._channel.stop_file.exists()
+        return self._has_refused or self._channel.stop_file.exists()
 
     def _record(self, items: list[pytest.Function]) -> None:
         for item, following in zip(items, [*items[1:], None], strict=False):
@@ -145,6 +155,9 @@ class Mutating:
                     self._post(events.LeftOut(test, "fails when it is run again, or alone"))
                 return
             is_fresh = False
+            if steps := self._guard.confinement.steps:
+                self._post(events.LeftOut(test, f"is {steps[0]} even unbroken, {NEEDS_ALLOW}"))
+                continue
             if not self._try_each(item, names, ended):
                 return
 
@@ -171,8 +184,10 @@ class Mutating:
                     self._post(events.Damaged())
                 if status is None:
                     return False
-                self._post(events.Tried(item.nodeid, name, status))
-                ended.update([name] * (status in ("killed", "runaway")))
+                stopped = next(iter(self._guard.confinement.steps), "")
+                self._post(events.Tried(item.nodeid, name, status, stopped))
+                if status in ("killed", "runaway"):
+                    ended.add(name)
                 if not is_sound or (is_careful and name in ended and self._fails(item)):
                     return False
         if not is_careful and ended.intersection(names) and self._fails(item):
@@ -202,6 +217,8 @@ class Mutating:
                 return None
         finally:
             done.set()
+        if self._guard.confinement.steps:
+            run.ran_away = run.is_cut_short = True
         if run.ran_away or run.is_invalid:
             return "runaway" if run.ran_away else "invalid"
         if has_failed and not run.was_applied:
@@ -221,17 +238,21 @@ class Mutating:
         places.test_file, places.test_class = str(item.path), item.cls or object
         if not run.is_recording:
             self._restorer(item)()
+        self._guard.read_reports()
+        self._guard.confinement.steps.clear()
         try:
             nextitem = item.parent if following is ... else following
             item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
         finally:
             run.phase = "none"
+            self._guard.confinement.set_mode("")
+            self._guard.read_reports()
         return any(report.failed for report in self._reports)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
         if (phase := read_phase(report)) and phase.refusal:
-            self._safety.has_refused = True
+            self._has_refused = True
             self._post(events.Stopped(phase.refusal))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

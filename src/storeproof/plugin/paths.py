@@ -82,9 +82,13 @@ class Paths:
             return bool(self.table and "app" in pyproject.read_tools(self.table)["storeproof"])
         return False
 
+    @property
+    def has_old_report(self) -> bool:
+        return (self.out / "record.json").is_file()
+
     def set_aside_old_report(self) -> None:
         """So that a crash, however early, cannot leave an older, green record standing."""
-        if not self.is_dry_run and not self._set_aside and (self.out / "record.json").is_file():
+        if not self.is_dry_run and not self._set_aside and self.has_old_report:
             from storeproof.coverage_gate.record import Record
             from storeproof.plugin.settings import write_or_stop
             from storeproof.report.files import REPORT_FILES

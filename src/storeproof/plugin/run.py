@@ -16,6 +16,9 @@ from storeproof.plugin.paths import Paths
 if TYPE_CHECKING:
     from storeproof.config import Project
     from storeproof.coverage_gate.record import Mode
+    from storeproof.observe.guard.guard import Guard
+    from storeproof.observe.guard.journal import Journal
+    from storeproof.observe.guard.scratch import KeptScratch
     from storeproof.plugin.app import App
     from storeproof.plugin.redaction import Redaction
     from storeproof.providers.registry import Registry
@@ -28,10 +31,13 @@ class AtStart(NamedTuple):
     suites: set[type]
     paths: Paths
     time: float
+    kept: KeptScratch | None = None
 
 
 AT_START: pytest.StashKey[AtStart] = pytest.StashKey()
 APP: pytest.StashKey[App] = pytest.StashKey()
+GUARD: pytest.StashKey[Guard] = pytest.StashKey()
+"""The process's only guard, once something has needed it."""
 
 
 class Run:
@@ -55,12 +61,13 @@ class Run:
         self.app = config.stash.get(APP, None)
         """Present under --storeproof-provider."""
         if self.app:
-            self.id, self.started_at = self.app.handoff.id, self.app.handoff.started_at
+            self.id = self.app.handoff.id
         elif config.option.storeproof_provider and not self.paths.is_dry_run:
             raise pytest.UsageError(
                 "--storeproof-provider came too late to set the address: a conftest loads "
                 "Storeproof. Let pytest load it, or pass -p storeproof."
             )
+        self.has_own_journal = GUARD not in config.stash
         self.is_dry_run = self.paths.is_dry_run
         self.modules: dict[Path, pytest.Module] = {}
         self.classes: list[pytest.Class] = []
@@ -95,6 +102,14 @@ class Run:
         """The folder through which the xdist controller and its workers exchange messages."""
         self._channel = self._channel or f"{tempfile.gettempdir()}/storeproof-run-{self._folder}"
         return Path(self._channel)
+
+    @cached_property
+    def journal(self) -> Journal:
+        """For a run whose guard starts only after collection. Each worker finds the same one."""
+        from storeproof.observe.guard.journal import Journal
+
+        os.makedirs(folder := f"{self.channel}-journal", mode=0o700, exist_ok=True)
+        return Journal(folder)
 
     @cached_property
     def resolved(self) -> tuple[Project, Registry]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from storeproof.observe.access import ServerObjects
+from storeproof.observe.guard.journal import ServerObjects
 from storeproof.observe.locations import Location
 from storeproof.providers.locks import Locks
 

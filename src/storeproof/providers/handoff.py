@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from storeproof.observe.access import ServerObjects
+from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import Problem
 from storeproof.providers.base import PREFIX
 from storeproof.providers.registry import ConfiguredProvider, Registry
@@ -26,7 +26,8 @@ class Handoff(msgspec.Struct):
     """For a process that runs on one provider. It needs this before any conftest is imported."""
 
     id: str
-    started_at: float
+    journal: str
+    """The folder of the run's `Journal`."""
     root: str
     providers: dict[str, ProviderUpdate]
     also: list[str] = []

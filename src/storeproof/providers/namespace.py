@@ -70,6 +70,10 @@ class Namespace:
         with own_work():
             return self.provider.digest(self.name)
 
+    def client_variables(self) -> dict[str, str]:
+        """Its address, in the variables that the product's own client library reads."""
+        return {}
+
     def owns(self, location: Location) -> bool:
         return self.provider.owns(self.name, location)
 

@@ -5,9 +5,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from storeproof.observe.access import KnownDatabases, Server, ServerObjects
 from storeproof.observe.dispatch import own_work
-from storeproof.observe.guard import Guard
+from storeproof.observe.guard.access import KnownDatabases
+from storeproof.observe.guard.guard import Guard
+from storeproof.observe.guard.journal import Server, ServerObjects
+from storeproof.observe.locations import Location, location_in_text
 from storeproof.providers.base import Provider
 from storeproof.providers.copies import Copies
 from storeproof.providers.namespace import Namespace
@@ -117,15 +119,21 @@ class NamespaceCache:
         self._cleanup.callback(self.provider.drop, name)
         namespace = open_namespace(self.provider, name)
         self._cleanup.callback(namespace.close)
-        self._guard.databases.namespaces[namespace] = self._server(name)
+        self._guard.databases.lend(namespace, self._server(name))
         return namespace
 
     def _server(self, name: str) -> Server | None:
         provider = self.provider
-        if not isinstance(provider, SqlProvider):
+        if isinstance(provider, SqlProvider):
+            location = provider.locate(provider.url(name))
+        elif not provider.has_storage:
             return None
-        location, is_dedicated = provider.locate(provider.url(name)), provider.settings.dedicated
-        return Server(location, self._before_run, provider.server_objects, is_dedicated)
+        else:
+            address = provider.address()
+            location = location_in_text(provider.dsn(name)) or Location(
+                provider.settings.name, "", address.host or "", address.port or 0
+            )
+        return Server(location, self._before_run, provider.settings.dedicated)
 
 
 def open_namespace(provider: Provider, name: str) -> Namespace:

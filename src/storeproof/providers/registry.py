@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Literal
 
 from storeproof.config import Config, ProviderConfig
-from storeproof.observe.access import ServerObjects
+from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import Problem, StoreproofError, choices, problem
 from storeproof.providers.base import Provider, Settings
 

@@ -17,7 +17,7 @@ from sqlalchemy.schema import CreateTable
 from storeproof.concurrency.awaitables import run_if_awaitable, running_loop
 from storeproof.concurrency.threads import spawn
 from storeproof.observe.dispatch import own_work
-from storeproof.observe.guard import Guard
+from storeproof.observe.guard.guard import Guard
 from storeproof.observe.locations import location_of
 from storeproof.problems import StoreproofError
 from storeproof.providers.database import Database
@@ -80,7 +80,7 @@ class _ByIdentity:
 def apply_schema(schema: object, namespace: Namespace, guard: Guard) -> None:
     def connect(engine: Engine) -> PoolProxiedConnection:
         __tracebackhide__ = True
-        guard.refuse_connection(locate(engine.url))
+        guard.check_schemas_connection(locate(engine.url))
         return unguarded(engine)
 
     provider, unguarded = namespace.provider, Engine.raw_connection

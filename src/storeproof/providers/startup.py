@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from storeproof import realtime
 from storeproof.concurrency.threads import spawn
-from storeproof.observe.access import ServerObjects
 from storeproof.observe.dispatch import own_work
+from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import Problem, ProviderError, StoreproofError, one_line, problem
 from storeproof.providers.base import Provider
 from storeproof.providers.redact import Redactor
@@ -161,6 +161,9 @@ def _await(launches: list[_Launch], say: Callable[[str], None]) -> None:
 def _stop(launches: list[_Launch]) -> None:
     for launch in launches:
         launch.abandoned.set()
+    if len(launches) == 1:
+        # Without a thread, which Python does not allow once it is exiting.
+        return launches[0].stop()
     for stopped in wait([spawn(launch.stop) for launch in launches], 120).done:
         stopped.result()
 

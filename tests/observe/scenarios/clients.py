@@ -162,8 +162,55 @@ async def on_pyodbc(url):
     )
 
 
+async def on_mysql_connector(url, use_pure=False):
+    import mysql.connector
+
+    return Client(mysql.connector.connect(**keywords(url), use_pure=use_pure))
+
+
+async def on_mysql_connector_pure(url):
+    return await on_mysql_connector(url, use_pure=True)
+
+
+async def on_mysql_connector_async(url):
+    import mysql.connector.aio
+
+    return Client(await mysql.connector.aio.connect(**keywords(url)))
+
+
+async def on_pg8000(url):
+    import pg8000.dbapi
+
+    return Client(pg8000.dbapi.connect(**keywords(url)))
+
+
+async def on_pg8000_native(url):
+    import pg8000.native
+
+    class Native(Client):
+        async def run(self, sql):
+            if self.raw._transaction_status == b"I":
+                self.raw.run("BEGIN")
+            rows = self.raw.prepare(sql).run() if "UPDATE" in sql else self.raw.run(sql)
+            return rows and rows[0][0]
+
+        async def commit(self):
+            self.raw.run("COMMIT")
+
+    return Native(pg8000.native.Connection(**keywords(url)))
+
+
 async def on_pg8000_under_sqlalchemy(url):
-    engine = create_engine(url.set(drivername="postgresql+pg8000", query={}), poolclass=NullPool)
+    return under_sqlalchemy(url.set(drivername="postgresql+pg8000"))
+
+
+async def on_mariadb_under_sqlalchemy(url):
+    """This driver has no tap of its own."""
+    return under_sqlalchemy(url.set(drivername="mariadb+mariadbconnector"))
+
+
+def under_sqlalchemy(url):
+    engine = create_engine(url.set(query={}), poolclass=NullPool)
 
     class OnEngine(Client):
         async def run(self, sql):

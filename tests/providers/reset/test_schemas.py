@@ -1,7 +1,6 @@
 """What `schema` may be, and what it may not reach."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 import pytest
@@ -144,7 +143,6 @@ def test_another_database_is_refused_before_it_is_opened(pool, tmp_path, reach):
 
 def test_so_is_a_connection_that_was_open_already(pool, tmp_path):
     with create_engine(f"sqlite:///{tmp_path}/development.db").connect() as connection:
-        pool._guard.databases.started_at = time.time() + 1
         with pytest.raises(StoreproofError, match="foreign-database"):
             pool.take(lambda db: send(connection, "CREATE TABLE t (n)"))
 

@@ -14,7 +14,9 @@ class Connection(pymysql.Connection):
         return bool(self.raw.closed)
 
     async def run(self, sql: str) -> Any:
-        await self.raw.query(sql)
+        with self.keeping_result():
+            await self.raw.query(sql)
+            return self.raw._result.rows[0][0]
 
     async def command(self, sql: str) -> Any:
         with self.keeping_result():

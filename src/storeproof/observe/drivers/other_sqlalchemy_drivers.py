@@ -1,16 +1,18 @@
-"""Drivers with no tap of their own, such as pg8000 or asyncmy, under SQLAlchemy."""
+"""Drivers with no tap of their own, such as asyncmy or pymssql, under SQLAlchemy."""
 
+import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from storeproof.observe.dispatch import send, track, tracked
+from storeproof.observe.guard.guard import current_guard
 from storeproof.observe.locations import location_of
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
 
 _TAPPED = {
     *("pysqlite", "pysqlite_numeric", "aiosqlite", "psycopg", "psycopg2", "asyncpg", "pymysql"),
-    *("mysqldb", "aiomysql", "pyodbc", "aioodbc", "oracledb"),
+    *("mysqldb", "aiomysql", "pyodbc", "aioodbc", "oracledb", "pg8000", "mysqlconnector"),
 }
 _STATEMENTS = ("do_execute", "do_executemany", "do_execute_no_params")
 _ENDINGS: dict[str, Kind] = {"do_commit": "commit", "do_rollback": "rollback", "do_close": "close"}
@@ -80,5 +82,20 @@ def _tap_dialect(connection: Any) -> None:
             setattr(dialect, name, _Method(kind, name, getattr(dialect, name)))
 
 
+def _checking_first(raw_connection: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """What the application sends on the bare connection is not seen, so it is judged as a whole."""
+
+    @wraps(raw_connection)
+    def checked(engine: Any) -> Any:
+        __tracebackhide__ = True
+        if engine.dialect.driver not in _TAPPED and (guard := current_guard()):
+            if sys._getframe(1).f_globals.get("__name__") != "sqlalchemy.engine.base":
+                guard.check_connection(location_of(engine.url))
+        return raw_connection(engine)
+
+    return checked
+
+
 def install(sqlalchemy: Any) -> None:
+    sqlalchemy.Engine.raw_connection = _checking_first(sqlalchemy.Engine.raw_connection)
     sqlalchemy.event.listen(sqlalchemy.Engine, "engine_connect", _tap_dialect)

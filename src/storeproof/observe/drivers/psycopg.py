@@ -75,6 +75,9 @@ class Connection(TrackedConnection):
         yield from self.raw._pipeline._fetch_gen(flush=True)
         return result
 
+    def can_be_asked(self) -> bool:
+        return super().can_be_asked() and not self.raw._pipeline
+
     def run(self, sql: str) -> Any:
         return self._wait(self.raw._exec_command(sql)).get_value(0, 0).decode()
 

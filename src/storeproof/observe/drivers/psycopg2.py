@@ -37,6 +37,9 @@ class Connection(TrackedConnection):
         """Inside `with connection`, the first statement begins a transaction even so."""
         return bool(self.raw.autocommit) and self.raw.status != _DRIVER_HAS_BEGUN
 
+    def can_be_asked(self) -> bool:
+        return super().can_be_asked() and not self.raw.async_
+
     def can_hold_commit(self, operation: Operation) -> bool:
         """Under autocommit, each row of a batch has a commit of its own."""
         is_plain = operation.method == "execute" and not operation.target.name

@@ -76,8 +76,11 @@ class Connection(TrackedConnection):
         return operation.result if type(operation.result) is int else -1
 
 
-def _use(connection: Connection, raw: Any, db: Any) -> tuple[Kind, str]:
-    return "statement", f"USE `{connection.text_of(db, raw).replace('`', '``')}`"
+def use_database(
+    connection: TrackedConnection, raw: Any, *args: Any, **kwargs: Any
+) -> tuple[Kind, str]:
+    name = connection.text_of([*args, *kwargs.values()][0], raw)
+    return "statement", f"USE `{name.replace('`', '``')}`"
 
 
 def _autocommit(
@@ -93,7 +96,7 @@ def tap_mysql(tap: Tap, connection: type, cursor: type) -> None:
     tap.statements(connection, "query")
     tap.endings(connection)
     tap.calls(connection, "begin", sql="BEGIN")
-    tap.described(connection, "select_db", _use)
+    tap.described(connection, "select_db", use_database)
     tap.described(connection, "autocommit", _autocommit)
     tap.fetches(cursor)
 

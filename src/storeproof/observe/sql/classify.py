@@ -63,6 +63,11 @@ class Statement:
     """What it names beyond its connection's database."""
 
     @property
+    def uses_own_tables(self) -> bool:
+        """Whether it works on tables of the application, and so shows that a backend serves it."""
+        return self.uses_tables and not self.only_reads_catalog
+
+    @property
     def is_ddl(self) -> bool:
         return self.verb in ("CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME")
 

@@ -71,7 +71,7 @@ _BUILT_IN = {
     "pg_ts_config_map": "mapcfg",
     "pg_description": "objoid",
 }
-_BUILT_IN_ROWS = (f"SELECT xmin FROM {name} WHERE {key} < 16384" for name, key in _BUILT_IN.items())
+_BUILT_IN_ROWS = (f"SELECT xmin FROM {c} WHERE {key} < 16384" for c, key in _BUILT_IN.items())
 BUILT_IN_OBJECTS = (
     f"SELECT count(*), sum(xmin::text::int8) FROM ({' UNION ALL '.join(_BUILT_IN_ROWS)}) AS t"
 )
@@ -86,7 +86,7 @@ FROM (
     UNION ALL SELECT xmin FROM pg_proc WHERE oid {_USERS}
 ) AS versions WHERE age(xmin) < age($1)
 """
-"""The catalog's `new` and `writers` without temporary tables, and whether there are any of those."""
+"""The catalog's `new` and `writers` without temporary tables, and whether there are any."""
 
 RELATIONS = f"""
 SELECT oid, relfilenode, hashtextextended((to_jsonb(c) - ARRAY[

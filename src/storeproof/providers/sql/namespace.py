@@ -28,6 +28,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 log = logging.getLogger("storeproof.reset")
+_CLIENT_VARIABLES = {
+    "postgresql": {
+        "host": "PGHOST",
+        "port": "PGPORT",
+        "database": "PGDATABASE",
+        "username": "PGUSER",
+        "password": "PGPASSWORD",
+        "sslmode": "PGSSLMODE",
+    },
+    "mysql": {"host": "MYSQL_HOST", "port": "MYSQL_TCP_PORT", "password": "MYSQL_PWD"},
+}
 
 
 class SqlNamespace(Namespace):
@@ -140,6 +151,12 @@ class SqlNamespace(Namespace):
     def release_dropped_engines(self) -> None:
         """For tests with no reset between them, whose dropped engines would fill the server."""
         self._slots.keeps_alive = False
+
+    def client_variables(self) -> dict[str, str]:
+        url = self.provider.url(self.name)
+        parts = {**url.query, **url.translate_connect_args()}
+        names = _CLIENT_VARIABLES.get(self.provider.locate(url).family, {})
+        return {name: str(parts[part]) for part, name in names.items() if parts.get(part)}
 
     def owns_url(self, url: URL) -> bool:
         return self.owns(self.provider.locate(url))

@@ -9,7 +9,7 @@ from sqlalchemy import URL
 
 from storeproof import realtime
 from storeproof.concurrency.threads import poll_while
-from storeproof.observe.access import ServerObjects
+from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import ProviderError, StoreproofError, abbreviate
 from storeproof.providers.base import Leftover, Settings
 from storeproof.providers.sql.admin import AdminConnection

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from storeproof.observe.dispatch import connections
-from storeproof.observe.locations import SQLITE_HEADER
+from storeproof.observe.guard.file_steps import JOURNALS, SQLITE_HEADER
 from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, Restorer
 
-_JOURNALS = ("-journal", "-wal", "-shm")
 _MOVED = ".storeproof-"
 
 
@@ -96,7 +95,7 @@ class SqliteRestorer(Restorer):
         """
         folder = self._file.parent
         folder.mkdir(exist_ok=True)
-        for suffix in ("", *_JOURNALS):
+        for suffix in ("", *JOURNALS):
             Path(f"{self._file}{suffix}").unlink(missing_ok=True)
         for old in folder.glob(f"{_MOVED}*"):
             shutil.rmtree(old)
@@ -108,7 +107,7 @@ class SqliteRestorer(Restorer):
     def _beside(self) -> list[Path]:
         """Files that a store keeps next to its database, such as those that it attaches."""
         paths = set(self._file.parent.iterdir())
-        journals = {Path(f"{path}{suffix}") for path in paths for suffix in _JOURNALS}
+        journals = {Path(f"{path}{suffix}") for path in paths for suffix in JOURNALS}
         return [p for p in paths - journals if p != self._file and not p.name.startswith(_MOVED)]
 
     def _restore_neighbours(self) -> None:
@@ -144,7 +143,7 @@ def _restore_file(path: Path, content: bytes | None, is_open: set[Path]) -> None
     if path.is_dir() and not path.is_symlink():
         if content is None and any(file.is_relative_to(path) for file in is_open):
             for inner in path.iterdir():
-                if not inner.name.endswith(_JOURNALS):
+                if not inner.name.endswith(JOURNALS):
                     _restore_file(inner, None, is_open)
             return
         shutil.rmtree(path)
@@ -154,7 +153,7 @@ def _restore_file(path: Path, content: bytes | None, is_open: set[Path]) -> None
             if not content or not _same_content(live.serialize(), content):
                 _copy_into(live, content or b"")
             return
-    for suffix in ("", *_JOURNALS):
+    for suffix in ("", *JOURNALS):
         Path(f"{path}{suffix}").unlink(missing_ok=True)
     if content is not None:
         path.write_bytes(content)

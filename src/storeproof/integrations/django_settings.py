@@ -1,0 +1,142 @@
+"""Django: points `DATABASES` at the lent databases, in a pytest process and in its children."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from storeproof.observe.guard.access import KnownDatabases
+from storeproof.observe.guard.children import DJANGO_VARIABLE
+from storeproof.observe.locations import DEFAULT_PORTS, Location, family_of
+
+_ENGINES = {
+    "sqlite": ("django.db.backends.sqlite3", "sqlite|spatialite"),
+    "postgresql": ("django.db.backends.postgresql", "postg|psql|psycopg"),
+    "mysql": ("django.db.backends.mysql", "mysql|mariadb"),
+    "mssql": ("mssql", "mssql|sql_server"),
+    "oracle": ("django.db.backends.oracle", "oracle"),
+}
+"""Django's engine, and what marks one that a project has derived from it."""
+_ADDRESS_OPTIONS = re.compile(
+    r"host.*|port|user|passw.*|passfile|db|dbname|database|service|dsn|unix_socket|read_default_.*"
+    r"|ssl.*|assume_role|pool|extra_params|channel_binding"
+)
+"""Options that belong to the project's own server. A pool would keep connections past a rebuild."""
+
+Databases = dict[str, dict[str, Any]]
+
+
+def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
+    """For good. `choose` gets the project's aliases, and gives a URL for each one to replace."""
+    urls: dict[str, str] = {}
+
+    def replace_settings(module: Any) -> None:
+        configure = module.ConnectionHandler.configure_settings
+
+        def configure_settings(handler: object, given: object) -> Any:
+            databases = configure(handler, given)
+            if given is None and not urls:
+                real = {a: s for a, s in databases.items() if not s["ENGINE"].endswith(".dummy")}
+                urls.update(choose(real))
+                for alias, url in urls.items():
+                    real[alias].update(database_settings(url, real[alias]))
+                    real[alias]["TEST"] = {**real[alias]["TEST"], "NAME": real[alias]["NAME"]}
+            return databases
+
+        module.ConnectionHandler.configure_settings = configure_settings
+
+    def replace_creation(module: Any) -> None:
+        create = module.BaseDatabaseCreation.create_test_db
+
+        def create_test_db(creation: Any, *args: Any, **kwargs: Any) -> Any:
+            """Only migrates: the database is there, and is Storeproof's to remove."""
+            if creation.connection.alias in urls:
+                name = creation.connection.settings_dict["NAME"]
+                creation._get_test_db_name = lambda: name
+                creation._create_test_db = creation._destroy_test_db = lambda *_, **__: None
+            return create(creation, *args, **kwargs)
+
+        module.BaseDatabaseCreation.create_test_db = create_test_db
+
+    register_post_import_hook(replace_settings, "django.db.utils")
+    register_post_import_hook(replace_creation, "django.db.backends.base.creation")
+
+
+def tell_children(lent: dict[str, tuple[str, str]]) -> None:
+    """By alias, the lent URL and what `place_of` gave. A password must not go in the journal."""
+    os.environ[DJANGO_VARIABLE] = json.dumps(lent)
+
+
+def point_child(databases: KnownDatabases, is_child: Callable[[], bool]) -> None:
+    """Gives a child, such as `manage.py`, the databases of its pytest process.
+
+    Settings of its own that name a scratch or an allowed database are left as they are.
+    """
+    lent = json.loads(os.environ.get(DJANGO_VARIABLE, "{}"))
+
+    def choose(aliases: Databases) -> dict[str, str]:
+        return {
+            alias: lent[alias][0]
+            for alias, settings in aliases.items()
+            if is_child() and alias in lent
+            if lent[alias][1] == place_of(alias, settings)
+            or databases.of(_location(settings)).kind == "foreign"
+        }
+
+    if lent:
+        replace_databases(choose)
+
+
+def _location(settings: dict[str, Any]) -> Location:
+    engines = _ENGINES.items()
+    family = next((f for f, (_, mark) in engines if re.search(mark, settings["ENGINE"])), "")
+    name, port = str(settings["NAME"]), str(settings["PORT"])
+    if family == "sqlite":
+        return Location(family, "" if "memory" in name else name)
+    number = int(port) if port.isdecimal() else DEFAULT_PORTS.get(family)
+    return Location(family, name, settings["HOST"], number)
+
+
+def place_of(alias: str, settings: dict[str, Any]) -> str:
+    """Equal for two aliases that would share a test database."""
+    name = str(settings["TEST"]["NAME"] or settings["NAME"])
+    is_apart = not name or ("sqlite" in settings["ENGINE"] and "memory" in name)
+    return alias if is_apart else "{ENGINE} {HOST} {PORT} {}".format(name, **settings)
+
+
+def database_settings(address: str, old: dict[str, Any]) -> dict[str, Any]:
+    """The project's engine and options are kept only on the product that they were written for."""
+    from sqlalchemy import create_engine, make_url  # Slow to import, and most children need none.
+
+    url = make_url(address)
+    family = family_of(url.get_backend_name())
+    engine, derived = _ENGINES[family]
+    options: dict[str, Any] = {}
+    if re.search(derived, old["ENGINE"]):
+        engine = old["ENGINE"]
+        options = {k: v for k, v in old["OPTIONS"].items() if not _ADDRESS_OPTIONS.fullmatch(k)}
+    name, host, port, query = url.database or "", url.host or "", url.port or "", dict(url.query)
+    if family == "mysql":
+        if "MySQLdb" not in sys.modules and not find_spec("MySQLdb"):
+            import_module("pymysql").install_as_MySQLdb()
+        mysqldb = url.set(drivername="mysql+mysqldb")
+        given = create_engine(mysqldb).dialect.create_connect_args(mysqldb)[1]
+        options |= {key: given[key] for key in given if key in query or key == "ssl"}
+    elif family == "mssql":
+        options |= {"driver": query.pop("driver")} if "driver" in query else {}
+        options["extra_params"] = ";".join(f"{key}={value}" for key, value in query.items())
+    elif family == "oracle":
+        name = create_engine(url).dialect.create_connect_args(url)[1]["dsn"]
+        host = port = ""
+    elif family == "postgresql":
+        options |= query
+    login = {"USER": url.username or "", "PASSWORD": url.password or ""}
+    return {"ENGINE": engine, "NAME": name, "HOST": host, "PORT": port, "OPTIONS": options} | login

@@ -1,0 +1,137 @@
+"""mysql-connector-python: in pure Python, with its C extension, and async."""
+
+import sys
+from functools import wraps
+from typing import Any
+
+from storeproof.observe.dispatch import tracked
+from storeproof.observe.drivers.pymysql import use_database
+from storeproof.observe.locations import Location
+from storeproof.observe.operations import Kind, Operation, TrackedConnection
+from storeproof.observe.taps import Tap, replace_method
+
+_MODULES = {
+    "mysql.connector": {"connection": "cursor", "connection_cext": "cursor_cext"},
+    "mysql.connector.aio": {"connection": "cursor"},
+}
+
+
+class Connection(TrackedConnection):
+    driver = "mysql-connector"
+    family = "mysql"
+
+    @classmethod
+    def raw_of(cls, target: Any) -> Any:
+        """A cursor has only a weak proxy of its connection."""
+        try:
+            connection = getattr(target, "_connection", target)
+            return None if connection is None else connection.get_self()
+        except ReferenceError:
+            return None
+
+    def locate(self) -> list[Location]:
+        raw = self.raw
+        database = getattr(raw, "storeproof_database", None) or raw._database or ""
+        port = None if raw.unix_socket else int(raw.server_port)
+        return [Location(self.family, database, "" if raw.unix_socket else raw.server_host, port)]
+
+    def move_to(self, database: str | None) -> None:
+        """The driver goes on naming the database that it connected to."""
+        self.raw.storeproof_database = database
+        super().move_to(database)
+
+    def is_closed(self) -> bool:
+        """`is_connected` would send a ping."""
+        return bool(getattr(self.raw, "storeproof_closed", False))
+
+    def reports_transaction(self) -> bool | None:
+        """As with PyMySQL, a clear flag may only be out of date."""
+        return True if not self.is_closed() and self.raw.in_transaction else None
+
+    def is_autocommit(self) -> bool:
+        """The public property would send a query."""
+        return bool(self.raw._autocommit)
+
+    def can_be_asked(self) -> bool:
+        return not self.raw.unread_result
+
+    def session_from_driver(self) -> int:
+        return int(self.raw.connection_id)
+
+    def command(self, sql: str) -> Any:
+        return self.raw.cmd_query(sql)
+
+    def can_hold_commit(self, operation: Operation) -> bool:
+        """A query's rows are still unread when its COMMIT would be due."""
+        is_plain = operation.method == "execute" and not self.has_locked_tables
+        gives_rows = (
+            operation.statement.verb == "SELECT" or "RETURNING" in operation.statement.words
+        )
+        return is_plain and not gives_rows and self.is_autocommit()
+
+    def record(self, operation: Operation, failed: bool) -> None:
+        if operation.kind == "close":
+            self.raw.storeproof_closed = True
+        super().record(operation, failed)
+
+
+class AsyncConnection(Connection):
+    is_async = True
+
+    async def run(self, sql: str) -> Any:
+        return (await self.raw.info_query(sql))[0]
+
+
+def _change_user(connection: Any, raw: Any, *args: Any, **kwargs: Any) -> tuple[Kind, str] | None:
+    database = args[2] if args[2:] else kwargs.get("database")
+    return use_database(connection, raw, database) if database else None
+
+
+def _reconnecting(connect: Any) -> Any:
+    """One object may connect again, even to another server."""
+
+    @wraps(connect)
+    def noted(raw: Any, *args: Any, **kwargs: Any) -> Any:
+        raw.storeproof_closed, raw.storeproof_database = False, None
+        try:
+            return connect(raw, *args, **kwargs)
+        finally:
+            if connection := tracked(raw):
+                connection.move_to(None)
+
+    return noted
+
+
+def _tap_connection(tap: Tap, connection: Any) -> None:
+    tap.statements(connection, "cmd_query")
+    tap.endings(connection)
+    tap.calls(connection, "disconnect", kind="close")
+    tap.described(connection, "cmd_init_db", use_database)
+    tap.described(connection, "cmd_change_user", _change_user)
+    replace_method(connection, "connect", _reconnecting(connection.connect))
+    if connection.__name__ == "CMySQLConnection":
+        # Its own setter goes straight to the C extension.
+        connection.database = connection.database.setter(lambda raw, name: raw.cmd_init_db(name))
+    else:
+        tap.described(connection, "cmd_query_iter", _several)
+
+
+def _several(connection: Connection, raw: Any, statements: Any, **_: Any) -> tuple[Kind, str]:
+    return "statement", connection.text_of(statements, raw)
+
+
+def install(package: Any) -> None:
+    tap = Tap(AsyncConnection if package.__name__.endswith(".aio") else Connection)
+    for connections, cursors in _MODULES[package.__name__].items():
+        if module := sys.modules.get(f"{package.__name__}.{connections}"):
+            _tap_connection(
+                tap, getattr(module, "CMySQLConnection", None) or module.MySQLConnection
+            )
+            _tap_cursors(tap, sys.modules[f"{package.__name__}.{cursors}"])
+
+
+def _tap_cursors(tap: Tap, module: Any) -> None:
+    for cursor in vars(module).values():
+        if isinstance(cursor, type) and cursor.__module__ == module.__name__:
+            tap.statements(cursor, *{"execute", "executemany"} & vars(cursor).keys())
+            tap.calls(cursor, *{"callproc"} & vars(cursor).keys())
