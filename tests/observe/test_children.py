@@ -307,6 +307,7 @@ def test_mysql_clients_and_drivers(project, developers):
 
         def test_mariadb():
             mariadb.connect(**address(LENT)).cursor().execute("CREATE TABLE u (n int)")
+            mysql.connector.connect(**address(LENT)).cmd_query("DROP TABLE u")
         """,
     )
 

@@ -24,9 +24,9 @@ from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.observe.locations import DEFAULT_PORTS
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.at_exit import own_journal, stack_until_exit
-from storeproof.plugin.guarding import guard_of, pass_on_refusals
 from storeproof.plugin.markers import configured_schema
 from storeproof.plugin.paths import Paths
+from storeproof.plugin.process_guard import guard_of, pass_on_refusals
 from storeproof.plugin.schema_failure import schema_failure
 from storeproof.plugin.settings import resolve_settings
 from storeproof.problems import Problem, StoreproofError, choices, problem, summarize

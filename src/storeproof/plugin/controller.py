@@ -16,8 +16,9 @@ from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.plugin import terminal
 from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.outcomes import read_phase
+from storeproof.plugin.process_guard import GUARD
 from storeproof.plugin.redaction import Redact
-from storeproof.plugin.run import GUARD, Run
+from storeproof.plugin.run import Run
 from storeproof.plugin.settings import write_or_stop
 from storeproof.plugin.xdist_channel import PROVIDERS, fetch, post
 from storeproof.problems import Problem, problem

@@ -1,6 +1,5 @@
 """Turns the guard on for Storeproof's tests and their fixtures, and reports what it refused."""
 
-import os
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,36 +7,16 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from storeproof import realtime
-from storeproof.config import Project
 from storeproof.observe.callers import Caller, calling
-from storeproof.observe.guard.access import KnownDatabases
 from storeproof.observe.guard.guard import Guard
-from storeproof.observe.guard.journal import Journal, Refused, Unwatched
+from storeproof.observe.guard.journal import Unwatched
 from storeproof.observe.guard.refusals import USE_THE_TESTS
-from storeproof.plugin.run import GUARD, Run
+from storeproof.plugin.process_guard import GUARD, guard_of, pass_on_refusals
+from storeproof.plugin.run import Run
 from storeproof.plugin.target import target_of
 from storeproof.problems import LeakWarning, Problem, StoreproofError
-from storeproof.providers.allowed import allowed_databases
 
 GUARD_REFUSAL: pytest.StashKey[Problem] = pytest.StashKey()
-_UNTIL_EXIT = ExitStack()
-"""Never closed, since Python may still run the application's code after every `atexit` function."""
-
-
-def guard_of(
-    config: pytest.Config,
-    project: Project,
-    journal: Journal,
-    advice: str,
-    until: ExitStack = _UNTIL_EXIT,
-) -> Guard:
-    """Gives the process's guard, which the first caller installs. It starts switched off."""
-    if GUARD not in config.stash:
-        allowed = allowed_databases(project.config.allow, project.root)
-        guard = Guard(KnownDatabases(allowed, journal), advice, os.path.realpath(project.root))
-        until.enter_context(guard.installed())
-        config.stash[GUARD] = guard
-    return config.stash[GUARD]
 
 
 def guard_after_collection(run: Run) -> Guard:
@@ -49,12 +28,6 @@ def guard_after_collection(run: Run) -> Guard:
         guard = guard_of(run.config, run.resolved[0], run.journal, USE_THE_TESTS, session)
         session.callback(pass_on_refusals, guard)
     return run.config.stash[GUARD]
-
-
-def pass_on_refusals(guard: Guard) -> None:
-    """Leaves those that came after the last test to the process that began the run."""
-    for problem in guard.take_refusals():
-        guard.databases.journal.append(Refused(problem))
 
 
 class Guarding:

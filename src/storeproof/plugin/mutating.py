@@ -24,8 +24,8 @@ from storeproof.mutation.undo import Snapshot
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.guard.journal import Journal
 from storeproof.plugin import pytest_private
-from storeproof.plugin.guarding import guard_of
 from storeproof.plugin.outcomes import read_phase
+from storeproof.plugin.process_guard import guard_of
 from storeproof.plugin.run import APP
 from storeproof.plugin.target import target_of
 from storeproof.problems import Problem, problem

@@ -12,11 +12,11 @@ import pytest
 
 from storeproof import realtime
 from storeproof.plugin.paths import Paths
+from storeproof.plugin.process_guard import GUARD
 
 if TYPE_CHECKING:
     from storeproof.config import Project
     from storeproof.coverage_gate.record import Mode
-    from storeproof.observe.guard.guard import Guard
     from storeproof.observe.guard.journal import Journal
     from storeproof.observe.guard.scratch import KeptScratch
     from storeproof.plugin.app import App
@@ -36,8 +36,6 @@ class AtStart(NamedTuple):
 
 AT_START: pytest.StashKey[AtStart] = pytest.StashKey()
 APP: pytest.StashKey[App] = pytest.StashKey()
-GUARD: pytest.StashKey[Guard] = pytest.StashKey()
-"""The process's only guard, once something has needed it."""
 
 
 class Run:

@@ -38,7 +38,7 @@ def without_create(cls: SuiteClass) -> Iterator[Problem]:
     inherits_clauses = bool(DEFINED[cls]) and not tests_of(cls)
     is_subclass = sum(base in DEFINED for base in cls.__mro__) > 1
     if is_subclass and (
-        "providers" in vars(cls) or (inherits_clauses and cls.__name__[:4] == "ClauseSpec")
+        "providers" in vars(cls) or (inherits_clauses and cls.__name__.startswith("Test"))
     ):
         cause = f"{cls.__name__} looks like an enrolment, but has no `create`, so it never runs."
         yield problem("not-collected", cause, "Define create(self, db) to return the store.")
@@ -58,7 +58,7 @@ def refuse_uncollected(cls: SuiteClass, spec: EnrolmentSpec) -> None:
         why, cure = "its name no longer refers to it", "Give each enrolment a name of its own."
     else:
         why = "its name, or that of its tests, is not one that pytest looks for"
-        cure = f"Name it as pytest expects, such as Test{name.removeprefix('ClauseSpec')}."
+        cure = f"Name it as pytest expects, such as Test{name.removeprefix('Test')}."
     spec.refuse("not-collected", f"is an enrolment that pytest passes over: {why}.", cure)
 
 

@@ -175,7 +175,7 @@ async def on_mysql_connector_pure(url):
 async def on_mysql_connector_async(url):
     import mysql.connector.aio
 
-    return Client(await mysql.connector.aio.connect(**keywords(url)))
+    return Client(await mysql.connector.aio.connect(**keywords(url), ssl_disabled=True))
 
 
 async def on_pg8000(url):
@@ -189,7 +189,7 @@ async def on_pg8000_native(url):
 
     class Native(Client):
         async def run(self, sql):
-            if self.raw._transaction_status == b"I":
+            if self.raw._transaction_status != b"T":
                 self.raw.run("BEGIN")
             rows = self.raw.prepare(sql).run() if "UPDATE" in sql else self.raw.run(sql)
             return rows and rows[0][0]

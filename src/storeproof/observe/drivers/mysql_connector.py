@@ -42,7 +42,9 @@ class Connection(TrackedConnection):
 
     def is_closed(self) -> bool:
         """`is_connected` would send a ping."""
-        return bool(getattr(self.raw, "storeproof_closed", False))
+        state = vars(self.raw)
+        is_unopened = state.get("_cmysql") is None and state.get("_socket") is None
+        return is_unopened or bool(state.get("storeproof_closed"))
 
     def reports_transaction(self) -> bool | None:
         """As with PyMySQL, a clear flag may only be out of date."""
@@ -70,8 +72,8 @@ class Connection(TrackedConnection):
         return is_plain and not gives_rows and self.is_autocommit()
 
     def record(self, operation: Operation, failed: bool) -> None:
-        if operation.kind == "close":
-            self.raw.storeproof_closed = True
+        if operation.kind == "close" or not failed:
+            self.raw.storeproof_closed = operation.kind == "close"
         super().record(operation, failed)
 
 
@@ -87,17 +89,20 @@ def _change_user(connection: Any, raw: Any, *args: Any, **kwargs: Any) -> tuple[
     return use_database(connection, raw, database) if database else None
 
 
+def _disconnect(connection: Connection, raw: Any) -> tuple[Kind, str] | None:
+    """The driver also calls it before it first connects."""
+    return None if connection.is_closed() else ("close", "CLOSE")
+
+
 def _reconnecting(connect: Any) -> Any:
     """One object may connect again, even to another server."""
 
     @wraps(connect)
     def noted(raw: Any, *args: Any, **kwargs: Any) -> Any:
-        raw.storeproof_closed, raw.storeproof_database = False, None
-        try:
-            return connect(raw, *args, **kwargs)
-        finally:
-            if connection := tracked(raw):
-                connection.move_to(None)
+        raw.storeproof_database = None
+        if connection := tracked(raw):
+            connection.move_to(None)
+        return connect(raw, *args, **kwargs)
 
     return noted
 
@@ -105,11 +110,12 @@ def _reconnecting(connect: Any) -> Any:
 def _tap_connection(tap: Tap, connection: Any) -> None:
     tap.statements(connection, "cmd_query")
     tap.endings(connection)
-    tap.calls(connection, "disconnect", kind="close")
+    tap.described(connection, "disconnect", _disconnect)
     tap.described(connection, "cmd_init_db", use_database)
     tap.described(connection, "cmd_change_user", _change_user)
     replace_method(connection, "connect", _reconnecting(connection.connect))
     if connection.__name__ == "CMySQLConnection":
+        tap.statements(connection, "_execute_query")  # A second name for `cmd_query`.
         # Its own setter goes straight to the C extension.
         connection.database = connection.database.setter(lambda raw, name: raw.cmd_init_db(name))
     else:
