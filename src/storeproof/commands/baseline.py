@@ -24,7 +24,7 @@ def baseline(folders: tuple[Path, ...]) -> None:
             'Add baseline = "storeproof-baseline.json" to [tool.storeproof].',
         )
     record = judge(read_merged(folders or [project.root / files.DEFAULT_OUT], project))
-    incomplete = ("not-run", "unproven", "nothing-ran")
+    incomplete = ("not-run", "unproven", "swallowed-error", "nothing-ran")
     if unfit := [p for p in record.problems if always_fails(p, record) or p.code in incomplete]:
         click.echo("\n".join(map(str, unfit)), err=True)
         raise StoreproofError(

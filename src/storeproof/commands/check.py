@@ -11,10 +11,10 @@ from storeproof.commands.show import show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.merge import merge
 from storeproof.coverage_gate.record import ProviderState, Record
-from storeproof.coverage_gate.rules import judge
 from storeproof.problems import problem
 from storeproof.report import files
 from storeproof.report.commit import head_of
+from storeproof.report.judging import judge_in, with_accepted
 
 
 @click.command()
@@ -30,7 +30,7 @@ def check(folders: tuple[Path, ...], out: Path | None) -> None:
     if head and merged.commit and head != merged.commit:
         cause = f"The records are from {merged.commit[:12]}, and this checkout is at {head[:12]}."
         merged.errors.append(problem("mismatched-records", cause, "Run the tests on this commit."))
-    record = judge(merged, files.read_baseline(project.baseline))
+    record = judge_in(project, merged, os.environ)
     out = out or Path(files.DEFAULT_OUT)
     # A job's record is the only copy of what that job saw.
     if (out / "record.json").resolve() in [files.record_in(f).resolve() for f in folders]:
@@ -45,4 +45,6 @@ def read_merged(folders: Iterable[Path], project: Project) -> Record:
     require = sorted({*merged.require, *project.config.require})
     unheard = set(require) - {provider.name for provider in merged.providers}
     absent = [ProviderState(name, "unset", reason="no job had it") for name in sorted(unheard)]
-    return replace(merged, require=require, providers=merged.providers + absent)
+    return with_accepted(
+        replace(merged, require=require, providers=merged.providers + absent), project
+    )

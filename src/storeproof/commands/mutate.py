@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from storeproof.commands.processes import Processes
 from storeproof.commands.run import require_a_provider, split_names
 from storeproof.commands.show import say
 from storeproof.config import Project, load_project
+from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Record
 from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
@@ -27,9 +27,9 @@ from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.providers.startup import interrupt_on_termination
 from storeproof.report import files
+from storeproof.report.accepted import read_accepted
 from storeproof.report.model import Report
 
-ACCEPTED = "storeproof-accepted.toml"
 INTERRUPTED = 2
 MAX_WORKERS = 256
 _PATH = click.Path(path_type=Path)
@@ -40,7 +40,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--only", multiple=True, metavar="ID", help="Try only this mutant.")
 @click.option("--since", metavar="REF", help="Mutate only files that differ from this git commit.")
 @click.option("--numprocesses", "workers", default="1", help="Processes for mutants. Also -n.")
-@click.option("--accepted", type=_PATH, help=f"Accepted survivors (default: {ACCEPTED}).")
+@click.option("--accepted", type=_PATH, help=f"Accepted survivors (default: {FILE_NAME}).")
 @click.option("--fail-on-new", is_flag=True, help="Exit with 1 if a survivor is not accepted.")
 @click.option("--all", "shows_all", is_flag=True, help="Show every survivor.")
 @click.option("--thorough", is_flag=True, help="Also rerun tests in which no result differed.")
@@ -62,7 +62,7 @@ def mutate(
     project, ledger = load_project(Path.cwd()), Ledger(thorough)
     for_pytest, count = _without_workers(arguments, workers)
     out = out.expanduser() if out else project.root / files.DEFAULT_OUT
-    reasons = _accepted(accepted or project.root / ACCEPTED, must_exist=accepted is not None)
+    reasons = read_accepted(accepted or project.root / FILE_NAME, accepted is not None).findings
     changed = _changed_files(project.root, since) if since else None
     ids = [name.lower() for name in split_names(only)]
     job = Job(str(project.root), only=ids, files=changed)
@@ -79,8 +79,9 @@ def mutate(
         is_finished = False
     found = msgspec.convert(change_texts(msgspec.to_builtins(ledger.outcome()), redact), Mutants)
     found.finished = is_finished
+    found.mutants = [one for one in found.mutants if not ids or one.ids.intersection(ids)]
     for mutant in found.mutants:
-        mutant.accepted = reasons.get(mutant.id, "")
+        mutant.accepted = reasons.get(mutant.id) or reasons.get(mutant.group, "")
     _write(out, found)
     if isinstance(record := files.read_record(out), Record):
         files.write_page(out, Report(record))
@@ -88,14 +89,14 @@ def mutate(
     if not is_finished:
         say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")
         raise SystemExit(INTERRUPTED)
-    if missing := set(job.only) - {mutant.id for mutant in found.mutants}:
+    if missing := set(job.only) - {id for mutant in found.mutants for id in mutant.ids}:
         cause = f"No test that ran judged the mutant {abbreviate(sorted(missing))}."
         cure = "An id changes with its file, function or SQL. Run without --only for today's ids."
         raise StoreproofError("bad-config", cause, cure)
     is_empty = not found.mutants and not found.untried
     if is_empty:
         say(_why_no_mutants(ledger, since, project.root))
-    stale = set(reasons) - {mutant.id for mutant in found.mutants if mutant.survived}
+    stale = set(reasons) - {id for one in found.mutants if one.survived for id in one.ids}
     if stale and not (found.partial or since or only or found.untried):
         say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
     click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
@@ -103,7 +104,7 @@ def mutate(
     if fail_on_new and (found.findings or found.untried or is_blind):
         why = "a mutant has no verdict" if found.untried else "nothing was mutated"
         if found.findings:
-            why = f'a survivor is new. To accept it, add ID = "why" to {accepted or ACCEPTED}'
+            why = f'a survivor is new. To accept it, add ID = "why" to {accepted or FILE_NAME}'
         say(f"Failed by --fail-on-new, since {why}.")
         raise SystemExit(1)
 
@@ -166,19 +167,6 @@ def _without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str
     if not workers.isdecimal() or int(workers) > MAX_WORKERS:
         raise click.BadParameter(f"give `auto`, or a number up to {MAX_WORKERS}", param_hint="-n")
     return rest, max(1, int(workers))
-
-
-def _accepted(file: Path, must_exist: bool) -> dict[str, str]:
-    if not must_exist and not file.exists():
-        return {}
-    try:
-        reasons = tomllib.loads(file.read_text("utf-8-sig"))
-        if bad := [name for name, why in reasons.items() if not (type(why) is str and why.strip())]:
-            raise ValueError(f"there is no reason in quotes for {abbreviate(bad)}")
-        return {name.lower(): why for name, why in reasons.items()}
-    except (OSError, ValueError) as error:
-        cure = 'Save it as UTF-8, with a line for each survivor: 1a2b3c4d = "the reason".'
-        raise StoreproofError("bad-config", f"{file} cannot be read: {error}.", cure) from None
 
 
 def _changed_files(root: Path, since: str) -> list[str]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from storeproof.commands.processes import Processes
 from storeproof.commands.show import say, show
 from storeproof.config import Project, load_project
+from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
 from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
@@ -19,6 +20,8 @@ from storeproof.observe.guard.journal import Journal, Refused
 from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report import files
+from storeproof.report.accepted import read_accepted
+from storeproof.report.judging import judge_in, with_accepted
 
 _ONLY_LISTS = {
     "--collect-only",
@@ -48,6 +51,7 @@ def run(
     only_lists = not _ONLY_LISTS.isdisjoint(arguments)
     if not only_lists:
         files.write_report(out, Record(verdict="unfinished"))
+    read_accepted(project.root / FILE_NAME)  # A mistake in it should not cost a whole run.
     with ExitStack() as cleanup:
         journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
         processes = Processes(project, split_names(only), journal, cleanup, say)
@@ -62,7 +66,9 @@ def run(
     record = report.record
     click.echo()
     show(report, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
-    if record.green and all(r.outcome in ("not_run", "unavailable") for r in record.results):
+    if record.green and all(
+        r.outcome in ("not_run", "unavailable") and not r.skip for r in record.results
+    ):
         raise SystemExit(pytest.ExitCode.NO_TESTS_COLLECTED.value)
     raise SystemExit(0 if record.green else 1)
 
@@ -107,7 +113,7 @@ def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) ->
 
 def _judge(parts: list[Part], late: list[Problem], project: Project, require: list[str]) -> Record:
     """`late` has what the guard refused after a process had written its record."""
-    record = join(parts)
+    record = with_accepted(join(parts), project)
     record.errors += late
     no_schema = [p for p in parts if any(e.code == SCHEMA_FAILED for e in p.record.errors)]
     stopped = {part.providers[0] for part in no_schema if part.record.verdict == "unfinished"}
@@ -117,6 +123,6 @@ def _judge(parts: list[Part], late: list[Problem], project: Project, require: li
     # What pytest's options require, wherever they were given, is required in any mode.
     required = {*require, *set(record.require) - set(project.config.require)}
     record.errors += uncovered(judge(record), required)
-    record = judge(record, files.read_baseline(project.baseline))
+    record = judge_in(project, record, os.environ)
     is_unfinished = any(p.record.verdict == "unfinished" and p not in no_schema for p in parts)
     return replace(record, verdict="unfinished") if is_unfinished else record

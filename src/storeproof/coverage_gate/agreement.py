@@ -2,14 +2,23 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence, Set
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence, Set
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from enum import Enum
+from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from types import NoneType
+from typing import Any
+from uuid import UUID
 
 from storeproof.coverage_gate.record import Agreed
 
 MAX_SHOWN = 200
+_SHOWN_WHOLE: tuple[type, ...] = (
+    *(NoneType, bool, int, float, complex, Fraction, datetime, date, time, timedelta, UUID),
+    *(IPv4Address, IPv6Address, IPv4Network, IPv6Network),
+)
 
 
 def agreed(texts: list[str]) -> Agreed:
@@ -20,10 +29,15 @@ def agreed(texts: list[str]) -> Agreed:
 
 
 def canonical(value: object) -> str:
-    """Like repr, without what differs between equal values: addresses, hash order, time zones."""
+    """Like repr, without what differs between equal values: addresses, hash order, time zones.
+
+    The repr of any other class may leave something out, as a Django queryset's does after 20 rows.
+    """
     match value:
-        case str() | Enum():
+        case Enum():
             return repr(value)
+        case str():
+            return str.__repr__(value)
         case bytes() | bytearray() | memoryview():
             return repr(bytes(value))
         case Decimal():
@@ -36,15 +50,29 @@ def canonical(value: object) -> str:
             return f"{{{', '.join(sorted(pairs))}}}"
         case Set():
             return f"{{{', '.join(sorted(map(canonical, value)))}}}"
-        case Sequence() | Iterator():
-            return f"[{', '.join(map(canonical, value))}]"
+    for whole in _SHOWN_WHOLE:
+        if isinstance(value, whole):
+            return whole.__repr__(value)  # type: ignore[call-arg]
+    return _of_container(value)
+
+
+def _of_container(value: Any) -> str:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(kind) if f.compare}
         return f"{kind.__name__}({canonical(fields)})"
-    if kind.__repr__ is object.__repr__:
-        raise TypeError(
-            f"agree cannot compare a {kind.__name__}, whose repr is only its address. "
-            "Give it the data: numbers, text, lists, dicts or dataclasses."
-        )
-    return repr(value)
+    if hasattr(kind, "__fspath__"):
+        return repr(value)
+    if not isinstance(value, Sequence):
+        # Iterating over a data frame would give only the names of its columns.
+        if hasattr(kind, "keys") and hasattr(kind, "__getitem__") and hasattr(kind, "items"):
+            return canonical([(key, item) for key, item in value.items()])
+        if hasattr(kind, "tolist"):  # An array, or one of numpy's numbers.
+            return canonical(value.tolist())
+    if isinstance(value, Iterable):
+        return f"[{', '.join(map(canonical, value))}]"
+    raise TypeError(
+        f"agree cannot compare a {kind.__name__}, whose repr may leave out what differs. "
+        "Give it the data: numbers, text, lists, dicts or dataclasses. For a Django queryset, "
+        "that is its values() or values_list()."
+    )

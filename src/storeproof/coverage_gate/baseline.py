@@ -2,24 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple, cast, get_args
 
 import msgspec
 
-from storeproof.coverage_gate.record import Change, Clause, Key, Record, Result
+from storeproof.coverage_gate.clauses import by_clause, fold
+from storeproof.coverage_gate.record import Change, Clause, Key, Record
 from storeproof.problems import Problem, abbreviate, problem
 
-BASELINE_FORMAT = 2
-"""Format 1 is the same without `Pinned.data`."""
+BASELINE_FORMAT = 3
+"""Format 2 lacks `Cell.passed`, and has fingerprints of plain tests. Format 1 also lacks `data`."""
+Gap = Literal["unobserved", "no_database", "known_failure", "unsupported", "absent"]
 ACCEPT = "If that is intended, accept it: run every test, then `storeproof baseline`."
 
 
 class Cell(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Lists only the exceptions: every other clause passed, and has one case."""
 
-    gaps: dict[str, Literal["no_database", "known_failure", "unsupported", "absent"]] = {}
+    gaps: dict[str, Gap] = {}
     """A plain test is `absent` from a provider that its marker leaves out."""
     cases: dict[str, int] = {}
+    passed: dict[str, int] = {}
+    """How many of several cases passed, where the clause's own outcome would not show a fall."""
 
 
 class Pinned(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -28,7 +32,7 @@ class Pinned(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     module: str
     providers: dict[str, Cell]
     clauses: dict[str, str]
-    """Fingerprints."""
+    """Fingerprints. That of a plain test is blank, since only its coverage is pinned."""
     unobserved: bool = False
     data: dict[str, str] | None = None
     """Fingerprints of the data, for the clauses that have some. None if the record had none."""
@@ -41,6 +45,19 @@ class Pinned(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 class Baseline(msgspec.Struct, forbid_unknown_fields=True):
     format: int
     enrolments: list[Pinned]
+
+
+class _Coverage(NamedTuple):
+    """Of one clause on one provider."""
+
+    outcome: str
+    cases: int
+    passed: int | None
+    """None where a record of format 1 does not say."""
+    in_scope: bool
+
+
+_Cells = dict[tuple[Key, str], dict[str, _Coverage]]
 
 
 def encode(baseline: Baseline) -> bytes:
@@ -71,11 +88,11 @@ def pin(record: Record, earlier: Baseline | None = None) -> Baseline:
             results = cells.get((enrolment.key, name), {})
             if name in unset and old and name in old.providers:
                 providers[name] = _carried(old.providers[name], set(clauses))
-            elif any(result.outcome != "unavailable" for result in results.values()):
-                providers[name] = _pin_cell(list(clauses), results)
-        code = {id: clause.fingerprint for id, clause in clauses.items()}
+            elif any(one.outcome != "unavailable" for one in results.values()):
+                providers[name] = _pin_cell(list(clauses), results, enrolment.plain)
+        code = {id: "" if enrolment.plain else clause.fingerprint for id, clause in clauses.items()}
         data = None
-        if all(clause.data is not None for clause in clauses.values()):
+        if not enrolment.plain and all(clause.data is not None for clause in clauses.values()):
             data = {id: clause.data for id, clause in clauses.items() if clause.data}
         if providers and clauses:
             pinned.append(Pinned(*enrolment.key, providers, code, bool(enrolment.unobserved), data))
@@ -86,19 +103,23 @@ def _carried(cell: Cell, clauses: set[str]) -> Cell:
     return Cell(
         {clause: gap for clause, gap in cell.gaps.items() if clause in clauses},
         {clause: count for clause, count in cell.cases.items() if clause in clauses},
+        {clause: count for clause, count in cell.passed.items() if clause in clauses},
     )
 
 
-def _pin_cell(clauses: list[str], results: dict[str, Result]) -> Cell:
+def _pin_cell(clauses: list[str], results: dict[str, _Coverage], is_plain: bool) -> Cell:
     cell = Cell()
     for clause in clauses:
-        if (result := results.get(clause)) is None or not result.in_scope:
+        if (found := results.get(clause)) is None or not found.in_scope:
             cell.gaps[clause] = "absent"
             continue
-        if result.outcome in ("no_database", "known_failure", "unsupported"):
-            cell.gaps[result.clause] = result.outcome
-        if result.cases > 1:
-            cell.cases[result.clause] = result.cases
+        if found.outcome in get_args(Gap):
+            cell.gaps[clause] = cast(Gap, found.outcome)
+        if found.cases > 1:
+            cell.cases[clause] = found.cases
+            # A plain test still counts as passed if some of its cases need no database.
+            if found.passed and (is_plain or found.passed < found.cases):
+                cell.passed[clause] = found.passed
     return cell
 
 
@@ -113,15 +134,18 @@ def changes(record: Record, baseline: Baseline, ignored: set[str]) -> list[Chang
     for pinned in baseline.enrolments:
         enrolment = enrolments[now[pinned.key]] if pinned.key in now else None
         if enrolment is None:
-            lost.append(f"{pinned.enrolment} on {', '.join(pinned.providers)}")
+            where = f"{pinned.enrolment} on {', '.join(pinned.providers)}"
+            lost.append(f"{where}: {abbreviate(pinned.clauses)}")
             continue
         for id in pinned.clauses:
             if id not in enrolment.clauses:
-                edited[f"{pinned.suite} {id} (removed)"] = None
-            elif _is_edited(pinned, id, enrolment.clauses[id]):
+                lost.append(f"{pinned.enrolment} {id} (removed)")
+            elif not enrolment.plain and _is_edited(pinned, id, enrolment.clauses[id]):
                 edited[f"{pinned.suite} {id}"] = None
         if enrolment.unobserved and not pinned.unobserved:
             gaps.append(f"{pinned.enrolment} is now unobserved")
+        # Before format 3, one unobserved test made a pass of every test in its file.
+        excused = ("unobserved", "no_database") if pinned.unobserved else ()
         for name, cell in pinned.providers.items():
             results = cells.get((enrolment.key, name), {})
             if name in ignored and results:
@@ -131,7 +155,7 @@ def changes(record: Record, baseline: Baseline, ignored: set[str]) -> list[Chang
             else:
                 kept = (id for id in pinned.clauses if id in enrolment.clauses)
                 where = f"{pinned.enrolment} on {name}"
-                gaps += (f"{where}: {gap}" for gap in _new_gaps(kept, cell, results))
+                gaps += (f"{where}: {gap}" for gap in _new_gaps(kept, cell, results, excused))
     return [
         *(Change("lost", what) for what in lost),
         *(Change("weaker", what) for what in gaps),
@@ -140,7 +164,7 @@ def changes(record: Record, baseline: Baseline, ignored: set[str]) -> list[Chang
     ]
 
 
-def _gains(pins: dict[Key, Pinned], cells: dict[tuple[Key, str], dict[str, Result]]) -> list[str]:
+def _gains(pins: dict[Key, Pinned], cells: _Cells) -> list[str]:
     where: dict[tuple[Key, str], list[str]] = defaultdict(list)
     for (key, provider), results in cells.items():
         pinned = pins.get(key)
@@ -160,7 +184,11 @@ def regressions(found: list[Change]) -> Iterator[Problem]:
     )
     if lost:
         cause = f"The baseline has coverage that this run lacks: {abbreviate(lost)}."
-        yield problem("lost-cell", cause, f"Run them, with their variables set. {ACCEPT}")
+        yield problem(
+            "lost-cell",
+            cause,
+            f"Restore the tests, and run them with their variables set. {ACCEPT}",
+        )
     if gaps:
         cause = f"Coverage is below the baseline: {abbreviate(gaps)}."
         yield problem("new-gap", cause, f"Restore it. {ACCEPT}")
@@ -178,27 +206,46 @@ def _is_edited(pinned: Pinned, id: str, clause: Clause) -> bool:
 # Any worse outcome fails a strict run by itself. A known failure at least runs.
 _WORSE = {
     "no_database": ("known_failure", "unsupported", "out_of_scope", "absent"),
-    "passed": ("no_database", "known_failure", "unsupported", "out_of_scope", "absent"),
+    "unobserved": ("known_failure", "unsupported", "out_of_scope", "absent"),
+    "passed": (
+        "unobserved",
+        "no_database",
+        "known_failure",
+        "unsupported",
+        "out_of_scope",
+        "absent",
+    ),
     "known_failure": ("unsupported", "out_of_scope", "absent"),
 }
 
 
-def _new_gaps(clauses: Iterable[str], cell: Cell, results: dict[str, Result]) -> Iterator[str]:
+def _new_gaps(
+    clauses: Iterable[str], cell: Cell, results: dict[str, _Coverage], excused: tuple[str, ...]
+) -> Iterator[str]:
     # Cases are counted as pytest collects them, and a cell with any `not_run` fails already.
-    counted = all(result.outcome != "not_run" for result in results.values())
+    counted = all(found.outcome != "not_run" for found in results.values())
     for id in clauses:
-        result = results.get(id)
-        was, now = cell.gaps.get(id, "passed"), result.outcome if result else "absent"
-        if now in _WORSE.get(was, ()):
+        found = results.get(id)
+        was, now = cell.gaps.get(id, "passed"), found.outcome if found else "absent"
+        if now in _WORSE.get(was, ()) and now not in excused:
             yield f"{id} was {was} and is {now}"
-        elif result and counted and result.cases < cell.cases.get(id, 0):
-            yield f"{id} had {cell.cases[id]} cases and has {result.cases}"
+        elif found and counted and found.cases < cell.cases.get(id, 0):
+            yield f"{id} had {cell.cases[id]} cases and has {found.cases}"
+        elif found and counted and now not in ("failed", "unproven") and found.passed is not None:
+            if found.passed < cell.passed.get(id, 0):
+                yield f"{id} passed {cell.passed[id]} cases and passes {found.passed}"
 
 
-def _cells(record: Record) -> dict[tuple[Key, str], dict[str, Result]]:
-    cells: dict[tuple[Key, str], dict[str, Result]] = defaultdict(dict)
-    for result in record.results:
-        cells[result.key, result.provider][result.clause] = result
+def _cells(record: Record) -> _Cells:
+    cells: _Cells = defaultdict(dict)
+    for (key, clause, provider), cases in by_clause(record.results).items():
+        whole = fold(cases)
+        passes = [case for case in cases if case.outcome == "passed" and case.in_scope]
+        proven = sum(not (case.unobserved and case.evidence == "none") for case in passes)
+        is_unobserved = whole.outcome == "passed" and passes and not proven
+        outcome = "unobserved" if is_unobserved else whole.outcome
+        passed = proven if whole.test else None
+        cells[key, provider][clause] = _Coverage(outcome, whole.cases, passed, whole.in_scope)
     return cells
 
 

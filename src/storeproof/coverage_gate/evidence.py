@@ -1,61 +1,44 @@
-"""Turns a pass that nothing supports into `unproven`, or for a plain test `no_database`."""
+"""Says why nothing supports a pass."""
 
 from collections import defaultdict
 
-from msgspec.structs import replace
-
-from storeproof.coverage_gate.record import Enrolment, Key, Result
-
-NO_DATABASE = "it used no database on any provider"
+from storeproof.coverage_gate.peers import Peers
+from storeproof.coverage_gate.record import Key, Result
 
 
-def weigh_evidence(results: list[Result], enrolments: list[Enrolment]) -> list[Result]:
-    evidence = _Evidence(results, enrolments)
-    return [evidence.weigh(result) for result in results]
-
-
-class _Evidence:
-    def __init__(self, results: list[Result], enrolments: list[Enrolment]) -> None:
-        self._unobserved = {enrolment.key for enrolment in enrolments if enrolment.unobserved}
-        self._plain = {enrolment.key for enrolment in enrolments if enrolment.plain}
-        self._evidence_in_cell: dict[tuple[Key, str], set[str]] = defaultdict(set)
+class Evidence:
+    def __init__(self, results: list[Result], peers: Peers) -> None:
+        self._peers = peers
+        self._in_cell: dict[tuple[Key, str], set[str]] = defaultdict(set)
         self._incomplete_cells: set[tuple[Key, str]] = set()
-        self._witnesses: dict[tuple[Key, str], list[Result]] = defaultdict(list)
-        """By clause, its passes that used the database."""
         for result in results:
-            key = result.key
-            self._evidence_in_cell[key, result.provider].add(result.evidence)
-            if result.outcome == "not_run":
-                self._incomplete_cells.add((key, result.provider))
-            elif result.outcome == "passed" and result.evidence in ("statement", "change"):
-                self._witnesses[key, result.clause].append(result)
+            self._in_cell[result.key, result.provider].add(result.evidence)
+            if result.outcome in ("not_run", "out_of_scope"):
+                self._incomplete_cells.add((result.key, result.provider))
 
-    def weigh(self, result: Result) -> Result:
-        """`no_database` is weighed again, since another job may have seen the test use one."""
-        lacks_evidence = result.evidence == "none" or result.silent
-        is_pass = result.outcome in ("passed", "no_database")
-        if not is_pass or not lacks_evidence or result.key in self._unobserved:
-            return result
-        if doubt := self._doubt(result):
-            went = f"; statements went to {result.elsewhere}" if result.elsewhere else ""
-            return replace(result, outcome="unproven", reason=doubt + went)
-        if result.key in self._plain and result.evidence == "none":
-            return replace(result, outcome="no_database", reason=NO_DATABASE)
-        return result
-
-    def _doubt(self, result: Result) -> str | None:
-        cell, is_plain = (result.key, result.provider), result.key in self._plain
-        evidence = self._evidence_in_cell[cell]
-        if not is_plain and "statement" not in evidence:
-            # A store that works in a subprocess shows only changes, and reading clauses make none.
-            if "change" in evidence and not result.elsewhere:
-                return None
-            if "change" not in evidence and cell not in self._incomplete_cells:
+    def doubt(self, result: Result, is_plain: bool) -> str | None:
+        """For a pass with no evidence of its own. None if it needs none."""
+        cell = result.key, result.provider
+        if not is_plain and "statement" not in self._in_cell[cell]:
+            if "change" not in self._in_cell[cell]:
                 return "no test of this cell reached its database"
-        for witness in self._witnesses.get((result.key, result.clause), ()):
-            is_quieter = result.evidence == "none" or set(result.silent) - set(witness.silent)
-            if is_quieter and witness.evidence == "statement":
-                return f"it sent statements on {witness.provider}, but none here"
-            if is_quieter and is_plain:
-                return f"it changed the database on {witness.provider}, but not here"
+            # A store that works unseen shows only changes, and clauses that only read make none.
+            if not result.elsewhere and cell not in self._incomplete_cells:
+                return None
+        for peer in self._peers.of(result):
+            if peer.outcome in ("passed", "known_failure", "failed") and _used_more(peer, result):
+                if peer.evidence == "statement":
+                    return f"it sent statements on {peer.provider}, but none here"
+                if peer.evidence == "change" and is_plain:
+                    return f"it changed the database on {peer.provider}, but not here"
         return "it did not reach its own database" if result.elsewhere else None
+
+
+def _used_more(peer: Result, result: Result) -> bool:
+    """Always true, unless one of them is of record format 1, and lists its `silent` cases."""
+    if result.test:
+        return result.names.isdisjoint(peer.silent)
+    if result.evidence == "none":
+        return True
+    silent = set(result.silent)
+    return bool(silent & peer.names if peer.test else silent - set(peer.silent))

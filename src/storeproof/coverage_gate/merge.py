@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from storeproof.coverage_gate.clauses import by_clause
+from storeproof.coverage_gate.job_results import JobResults
 from storeproof.coverage_gate.record import (
-    BEST_FIRST,
     NOT_SELECTED,
     Clause,
     Enrolment,
     Key,
-    Outcome,
     ProviderState,
     Record,
     Result,
-    strongest,
-    worst,
 )
 from storeproof.problems import Problem, abbreviate, problem
 
@@ -29,7 +27,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
     It holds one job's results at a time, so memory does not grow with the number of jobs.
     """
     problems: list[Problem] = []
-    results = _Results()
+    results = JobResults()
     finished = {}
     for job, record in records:
         if isinstance(record, Problem):
@@ -61,6 +59,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         exempt={name: reason for job in jobs for name, reason in job.exempt.items()},
         out_of_scope={name: why for job in jobs for name, why in job.out_of_scope.items()},
         allow={where: why for job in jobs for where, why in job.allow.items()},
+        accepted={key: why for job in jobs for key, why in job.accepted.items()},
         collected=sorted(collected),
         uncollected={
             f: why for j in jobs for f, why in j.uncollected.items() if f not in collected
@@ -84,22 +83,31 @@ def join(parts: list[Part]) -> Record:
     record = merge((part.providers[0], part.record) for part in finished)
     record.mode = parts[0].record.mode
     record.errors += [e for part in parts if part not in finished for e in part.record.errors]
-    own = {
-        (result.key, result.clause, name): result
+    own = by_clause(
+        result
         for name, owner in owners.items()
         for result in owner.results
         if result.provider == name
-    }
-    for index, result in enumerate(record.results):
-        if owner := owners.get(result.provider):
-            why = owner.uncollected.get(result.module, "it is not defined on this provider")
-            outcome: Outcome = "not_run" if owner.errors or why == NOT_SELECTED else "unsupported"
-            absent = replace(result, outcome=outcome, reason=why.removeprefix("Skipped: "))
-            record.results[index] = own.get((result.key, result.clause, result.provider), absent)
+    )
+    merged, record.results = by_clause(record.results), []
+    for at, results in merged.items():
+        if at in own or at[2] not in owners:
+            record.results += own.get(at, results)
+        else:
+            record.results += [_absent(result, owners[at[2]]) for result in results]
     for file, why in list(record.uncollected.items()):
         if why.startswith("Skipped") and not record.errors:
             _add_skipped_file(record, file, [part.providers[0] for part in finished])
     return record
+
+
+def _absent(result: Result, owner: Record) -> Result:
+    """For a test that other processes collected, and its provider's own did not."""
+    why = owner.uncollected.get(result.module, "it is not defined on this provider")
+    if owner.errors or why == NOT_SELECTED:
+        return replace(result, outcome="not_run", reason=why.removeprefix("Skipped: "))
+    reason = why.removeprefix("Skipped: ")
+    return replace(result, outcome="unsupported", reason=reason, skip="declared")
 
 
 def _add_skipped_file(record: Record, file: str, providers: list[str]) -> None:
@@ -110,18 +118,22 @@ def _add_skipped_file(record: Record, file: str, providers: list[str]) -> None:
     record.enrolments.append(
         Enrolment(suite, name, file, providers, clauses, plain=True, existing=True)
     )
-    record.results += [Result(suite, name, clause, p, "unsupported", why, file) for p in providers]
+    record.results += [
+        Result(suite, name, clause, provider, "unsupported", why, file, test=file)
+        for provider in providers
+    ]
 
 
 def _contradictions(job: str, record: Record) -> Iterator[Problem]:
     expected = {(e.key, p): set(e.clauses) for e in record.enrolments for p in e.providers}
     known = {provider.name for provider in record.providers}
     has_unknown_provider = not known or any(provider not in known for _, provider in expected)
-    has_extra_result = False
-    for result in record.results:
-        clauses = expected.get((result.key, result.provider), set())
-        has_extra_result |= result.clause not in clauses
-        clauses.discard(result.clause)
+    tests = {(r.key, r.clause, r.provider, r.function, r.case) for r in record.results}
+    has_extra_result = len(tests) < len(record.results) or any(
+        clause not in expected.get((key, provider), ()) for key, clause, provider, *_ in tests
+    )
+    for key, clause, provider, *_ in tests:
+        expected.get((key, provider), set()).discard(clause)
     plain = {enrolment.key for enrolment in record.enrolments if enrolment.plain}
     lacks_a_result = any(clauses for (key, _), clauses in expected.items() if key not in plain)
     if has_unknown_provider or has_extra_result or lacks_a_result:
@@ -174,82 +186,8 @@ def _providers(records: list[Record]) -> list[ProviderState]:
             max(seen, key=lambda state: rank.index(state.status)),
             server=", ".join(sorted({state.server for state in seen if state.server})),
             drivers=sorted({driver for state in seen for driver in state.drivers}),
+            working_lines=sorted({line for state in seen for line in state.working_lines}),
             variable_set=any(state.variable_set for state in seen),
         )
         for seen in states.values()
     ]
-
-
-class _Results:
-    """The jobs' results for each clause on each provider, combined the same in any order.
-
-    Jobs that share out tests one by one may each run only some of a clause's cases. Such results
-    are added up apart from the others, and compared with them only at the end.
-    """
-
-    def __init__(self) -> None:
-        self._whole: dict[tuple[Key, str, str], Result] = {}
-        self._partial: dict[tuple[Key, str, str], Result] = {}
-        self._clashes: dict[str, None] = {}
-
-    def add(self, results: Iterable[Result]) -> None:
-        for result in results:
-            at = result.key, result.clause, result.provider
-            if result.waiting and result.so_far:
-                self._partial[at] = _add_cases(self._partial.get(at, result), result)
-            else:
-                self._whole[at] = self._choose(self._whole.get(at, result), result)
-
-    def merged(self) -> list[Result]:
-        merged = dict(self._whole)
-        for at, result in self._partial.items():
-            if not result.waiting and result.so_far:
-                reason = "" if result.so_far == "passed" else result.reason
-                result = replace(
-                    result, outcome=result.so_far, reason=reason, waiting=None, so_far=None
-                )
-            merged[at] = self._choose(result, merged.get(at, result))
-        return [merged[at] for at in sorted(merged)]
-
-    def disagreements(self) -> Iterator[Problem]:
-        if self._clashes:
-            cause = f"Two jobs gave `agree` different values for {abbreviate(self._clashes)}."
-            cure = "Compare the jobs' servers and records, and report only values that do not vary."
-            yield problem("disagreement", cause, cure)
-
-    def _choose(self, one: Result, other: Result) -> Result:
-        if one.outcome == other.outcome == "passed" and one.agreed != other.agreed:
-            self._clashes[f"{one.enrolment} {one.clause} on {one.provider}"] = None
-        return max(one, other, key=_precedence)
-
-
-class _Precedence(NamedTuple):
-    """A job that ran a clause outweighs one that did not; among those that ran it, the worst."""
-
-    ran: bool
-    had_provider: bool
-    badness: int
-    weakness_of_evidence: int
-
-
-def _precedence(result: Result) -> _Precedence:
-    return _Precedence(
-        ran=result.outcome not in ("unavailable", "out_of_scope", "not_run"),
-        had_provider=result.outcome != "unavailable",
-        badness=BEST_FIRST.index(result.outcome),
-        weakness_of_evidence=("exempt", "statement", "change", "none").index(result.evidence),
-    )
-
-
-def _add_cases(one: Result, other: Result) -> Result:
-    assert one.so_far and other.so_far
-    so_far = worst([one.so_far, other.so_far])
-    return replace(
-        one if one.so_far == so_far else other,
-        outcome=worst([so_far, "not_run"]),
-        waiting=sorted(set(one.waiting or ()) & set(other.waiting or ())),
-        counts=None,
-        evidence=strongest([one.evidence, other.evidence]),
-        silent=tuple(sorted({*one.silent, *other.silent})),
-        agreed=(one.agreed or {}) | (other.agreed or {}) or None,
-    )

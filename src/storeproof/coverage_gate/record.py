@@ -7,7 +7,8 @@ import msgspec
 
 from storeproof.problems import Problem
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
+"""In format 1 a result stands for all of a clause's cases. It is read as it is, with no `test`."""
 
 Mode = Literal["strict", "local", "shard"]
 Verdict = Literal["pass", "partial", "fail", "unfinished"]
@@ -24,6 +25,11 @@ Outcome = Literal[
 ]
 """From best to worst: the order decides which of several outcomes stands."""
 Evidence = Literal["none", "change", "statement", "exempt"]
+Skip = Literal["", "declared", "set-up", "database set-up", "undeclared"]
+"""Who skipped a test. `declared` is a mark, a hook or its own body, where those may declare a gap.
+
+`database set-up` is a fixture or a `setUp` that had met a database by then.
+"""
 WEAKEST_FIRST: tuple[Evidence, ...] = ("exempt", "none", "change", "statement")
 BEST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
 
@@ -60,6 +66,8 @@ class ProviderState(msgspec.Struct):
     """Those through which tests that passed sent their statements."""
     is_experimental: bool = False
     """Whether Storeproof itself has never been run on this product."""
+    working_lines: list[str] = []
+    """A short hash of each line of the application whose statement it took."""
 
 
 class Clause(msgspec.Struct, gc=False):
@@ -124,7 +132,22 @@ class Timeline(msgspec.Struct):
     """The command that runs it again."""
 
 
+class Rejection(msgspec.Struct, frozen=True, gc=False):
+    """A statement that the provider rejected as invalid."""
+
+    line_id: str
+    """As in `working_lines`."""
+    source: str
+    statement: str
+    error: str
+    is_swallowed: bool
+    """False if the error reached the test's own code."""
+    worked_on: str = ""
+
+
 class Result(msgspec.Struct, gc=False):
+    """One pytest test on one provider."""
+
     suite: str
     enrolment: str
     clause: str
@@ -133,18 +156,26 @@ class Result(msgspec.Struct, gc=False):
     reason: str
     module: str
     cases: int = 0
-    """How many parametrised cases the clause has in scope."""
-    waiting: list[str] | None = None
-    """The cases that did not run, when others did. Another job may run them."""
-    so_far: Outcome | None = None
-    """The outcome of those others."""
+    """1 if it is in scope. More only for a whole clause: in format 1, or from `clauses.fold`."""
+    test: str = ""
+    """pytest's id."""
+    function: str = ""
+    case: str = ""
+    """Its parameters, without the provider."""
+    is_collected: bool = True
+    """False if it was only expected here. It gives way to what another process collected."""
+    skip: Skip = ""
     evidence: Evidence = "exempt"
-    """The strongest among its cases. `exempt` where none is asked for."""
-    silent: tuple[str, ...] = ()
-    """The cases that passed with no evidence, when there are several."""
+    """`exempt` where none is asked for."""
+    used_tables: bool = True
+    """False if it was watched, and sent nothing more than `SELECT 1` or a look at the catalog."""
     elsewhere: str = ""
     """Another database that the test sent statements to."""
+    unobserved: str = ""
+    """The reason that a plain test's marker gives."""
+    rejections: tuple[Rejection, ...] = ()
     agreed: dict[str, Agreed] | None = None
+    """By the name of the case."""
     orders: int | None = None
     """How many orders or crash points were tried."""
     exhaustive: bool | None = None
@@ -152,14 +183,39 @@ class Result(msgspec.Struct, gc=False):
     """What limited a search, each in a phrase."""
     timeline: Timeline | None = None
     seconds: float = 0.0
+    in_scope: bool = True
+    """False if `out_of_scope` covers it, whether or not it ran."""
+
+    # Set by weighing.
+    reported: tuple[Outcome, str] | None = None
+    """The outcome and the reason that it had before."""
+    swallowed: Rejection | None = None
+    accepted: str = ""
+    """The reason in the accepted file, if that made a declared gap of it."""
+
+    # Only for a whole clause.
     counts: dict[Outcome, int] | None = None
     """How many cases had each outcome, where they differ."""
-    in_scope: bool = True
-    """False if `out_of_scope` covers all of its cases, whether or not they ran."""
+    silent: tuple[str, ...] = ()
+    """The cases that passed with no evidence."""
+    waiting: list[str] | None = None
+    """The cases that did not run, when others did. Another job may run them."""
+    so_far: Outcome | None = None
+    """The outcome of those others."""
 
     @property
     def key(self) -> Key:
         return Key(self.suite, self.enrolment, self.module)
+
+    @property
+    def label(self) -> str:
+        """Names it within its enrolment, alike on every provider."""
+        return f"{self.clause}[{self.case}]" if self.case else self.clause
+
+    @property
+    def names(self) -> set[str]:
+        """What `agreed`, and format 1's `silent`, may call its case."""
+        return {self.case, f"{self.function} {self.case}".strip()}
 
 
 class Implementation(msgspec.Struct, frozen=True, order=True):
@@ -175,6 +231,8 @@ class Change(msgspec.Struct, frozen=True):
 
     kind: Literal["lost", "weaker", "edited", "gained"]
     what: str
+    since: str = ""
+    """The base branch, if only its baseline shows this. The pull request has accepted it."""
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -192,6 +250,8 @@ class Record(msgspec.Struct, kw_only=True):
     exempt: dict[str, str] = {}
     out_of_scope: dict[str, str] = {}
     allow: dict[str, str] = {}
+    accepted: dict[str, str] = {}
+    """The accepted file's entries for tests."""
     collected: list[str] = []
     """The files that tests were collected from."""
     uncollected: dict[str, str] = {}
@@ -200,6 +260,8 @@ class Record(msgspec.Struct, kw_only=True):
     """Met while running; each fails any run."""
     omissions: list[Problem] = []
     """Met while running; each fails a strict run."""
+    notes: list[str] = []
+    """Shown with the verdict, and fail nothing."""
     changes: list[Change] | None = None
     """None if the run was judged without a baseline."""
 

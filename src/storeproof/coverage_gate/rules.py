@@ -1,22 +1,24 @@
 """The gate: a pure function from a record to its verdict."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from storeproof.coverage_gate.accepting import how_to_accept, idle_entries
 from storeproof.coverage_gate.baseline import Baseline, changes, regressions
-from storeproof.coverage_gate.evidence import weigh_evidence
 from storeproof.coverage_gate.record import (
     NO_SCHEMA,
     NOT_SELECTED,
+    Agreed,
     Key,
     Mode,
-    Outcome,
     Record,
+    Rejection,
     Result,
     Verdict,
 )
+from storeproof.coverage_gate.weighing import weigh
 from storeproof.problems import Problem, abbreviate, problem
 
 FAILED = "clause-failed"
@@ -31,10 +33,10 @@ def default_mode(environ: Mapping[str, str]) -> Mode:
 
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     """The record with its problems and verdict. `baseline` may be the reason there is none."""
-    record = replace(record, results=weigh_evidence(record.results, record.enrolments))
-    record.changes = None
+    record = replace(record, results=weigh(record), changes=None)
+    record.notes = list(idle_entries(record)) if record.accepted else []
     if isinstance(baseline, Baseline) and record.mode != "shard":
-        record.changes = changes(record, baseline, _broken(record))
+        record.changes = changes(record, baseline, broken_providers(record))
     always = [*_errors(record), *_disagreements(record), *_failures(record), *_unreached(record)]
     if isinstance(baseline, Problem) and baseline.code == "bad-baseline":
         always.append(baseline)
@@ -53,20 +55,23 @@ def always_fails(found: Problem, record: Record) -> bool:
 
 
 def _strict_problems(record: Record, baseline: Baseline | Problem | None) -> Iterator[Problem]:
-    broken = _broken(record)
+    broken = broken_providers(record)
     yield from record.omissions
     yield from uncovered(record, {provider.name for provider in record.providers} - broken)
     yield from _nothing_ran(record, broken)
-    yield from _gaps(record, "not_run", broken)
+    doubted = [result for result in record.results if result.provider not in broken]
+    yield from _not_run(record, [result for result in doubted if result.outcome == "not_run"])
     yield from _uncollected(record)
-    yield from _gaps(record, "unproven", broken)
+    doubted = [result for result in doubted if result.outcome == "unproven"]
+    yield from _unproven(record, [result for result in doubted if not result.swallowed])
+    yield from _swallowed(record, doubted)
     yield from _unenrolled(record, broken)
     if isinstance(baseline, Problem):
         yield baseline
     yield from regressions(record.changes or [])
 
 
-def _broken(record: Record) -> set[str]:
+def broken_providers(record: Record) -> set[str]:
     """These providers have a problem already, and need no more for each thing that they missed."""
     broken = {provider.name for provider in record.providers if provider.status == "error"}
     if any(error.code == SCHEMA_FAILED for error in record.errors):
@@ -85,7 +90,9 @@ def _errors(record: Record) -> list[Problem]:
 def _failures(record: Record) -> Iterator[Problem]:
     failed = [result for result in record.results if result.outcome == "failed"]
     if failed:
-        listed = abbreviate(f"{r.enrolment} {r.clause} on {r.provider}" for r in failed)
+        listed = abbreviate(
+            dict.fromkeys(f"{r.enrolment} {r.label} on {r.provider}" for r in failed)
+        )
         cure = "Fix the implementation, or declare a KnownFailure with its reason."
         if _are_plain(failed, record):
             cure = "Fix the code, or mark the test xfail with its reason."
@@ -95,15 +102,16 @@ def _failures(record: Record) -> Iterator[Problem]:
 def _unreached(record: Record) -> Iterator[Problem]:
     """A run of only some tests may have picked those that need no database."""
     existing = {enrolment.key for enrolment in record.enrolments if enrolment.existing}
-    vouched = {enrolment.key for enrolment in record.enrolments if enrolment.unobserved}
     for provider in record.providers if existing else ():
         results = [r for r in record.results if r.provider == provider.name and r.key in existing]
-        outcomes = {result.outcome for result in results}
+        outcomes = {"unsupported" if result.skip else result.outcome for result in results}
         if outcomes.isdisjoint(["no_database", "unproven", "unsupported"]) or "failed" in outcomes:
             continue
-        if any(r.evidence in ("statement", "change") or r.key in vouched for r in results):
+        vouched = _vouched_for(record)
+        if any(r.evidence in ("statement", "change") or vouched(r) for r in results):
             continue
-        went = next((f" Statements went to {r.elsewhere}." for r in results if r.elsewhere), "")
+        astray = (r for r in results if r.elsewhere and not (r.accepted or r.unobserved))
+        went = next((f" Statements went to {result.elsewhere}." for result in astray), "")
         if went or not ("not_run" in outcomes or NOT_SELECTED in record.uncollected.values()):
             yield problem(
                 "nothing-reached",
@@ -114,35 +122,63 @@ def _unreached(record: Record) -> Iterator[Problem]:
             )
 
 
-_GAPS: dict[Outcome, tuple[str, str, str]] = {
-    "not_run": (
-        "not-run",
-        "did not run",
-        "Run without the filter or skip. Declare a real gap with a capability or a KnownFailure, "
-        f"or list the test under `out_of_scope` in [tool.storeproof]. {_SHARD}",
-    ),
-    "unproven": (
-        "unproven",
-        "passed with no sign of reaching the database",
-        "Build the store from the `db` that the test is given, and do not return early. "
-        'If Storeproof cannot see this store at work, declare unobserved = "reason".',
-    ),
-}
+def _vouched_for(record: Record) -> Callable[[Result], bool]:
+    """Whether `unobserved` stands in for evidence. It cannot for a test seen to work elsewhere."""
+    whole = {enrolment.key for enrolment in record.enrolments if enrolment.unobserved}
+    return lambda one: one.key in whole or bool(one.unobserved and not one.elsewhere)
 
 
-def _gaps(record: Record, outcome: Outcome, broken: set[str]) -> Iterator[Problem]:
-    code, what, cure = _GAPS[outcome]
+def _not_run(record: Record, results: list[Result]) -> Iterator[Problem]:
     by_reason: dict[str, list[Result]] = defaultdict(list)
-    for result in record.results:
-        if result.outcome == outcome and result.provider not in broken:
-            by_reason[result.reason].append(result)
-    for reason, results in by_reason.items():
-        cells = dict.fromkeys(f"{result.enrolment} on {result.provider}" for result in results)
-        clauses = abbreviate(dict.fromkeys(result.clause for result in results), 3)
-        cause = (
-            f"{_count(results, record)} {what} ({reason}): {clauses}, of {abbreviate(cells, 3)}."
+    for result in results:
+        by_reason[result.reason].append(result)
+    for reason, alike in by_reason.items():
+        cure = (
+            "Run without the filter or skip. Declare a real gap with a capability or a "
+            f"KnownFailure, or list the test under `out_of_scope` in [tool.storeproof]. {_SHARD}"
         )
-        yield problem(code, cause, cure)
+        if alike[0].skip not in ("", "undeclared"):
+            cure = "Make the tests run there. A fixture that cannot set up should fail, not skip."
+        if skipped := [result for result in alike if result.skip]:
+            cure += f"\n{how_to_accept(skipped)}"
+        cause = f"{_count(alike, record)} did not run ({reason}): {_listed(alike)}."
+        yield problem("not-run", cause, cure)
+
+
+def _unproven(record: Record, results: list[Result]) -> Iterator[Problem]:
+    """One problem for all, since each reason may name a temporary file of its own."""
+    if results:
+        reasons = abbreviate(dict.fromkeys(result.reason for result in results), 2)
+        yield problem(
+            "unproven",
+            f"{_count(results, record)} passed with no sign of reaching the database: "
+            f"{_listed(results)} ({reasons}).",
+            "Build the store from the `db` that the test is given, and do not return early. "
+            'If Storeproof cannot see this store at work, declare unobserved = "reason".\n'
+            + how_to_accept(results),
+        )
+
+
+def _swallowed(record: Record, results: list[Result]) -> Iterator[Problem]:
+    by_line: dict[tuple[str, str], tuple[Rejection, list[Result]]] = {}
+    for result in results:
+        if found := result.swallowed:
+            by_line.setdefault((found.source, result.provider), (found, []))[1].append(result)
+    for (source, provider), (found, alike) in by_line.items():
+        yield problem(
+            "swallowed-error",
+            f"{provider} rejected the statement at {source}, which worked on {found.worked_on}, "
+            f"and {_count(alike, record)} passed even so: {_listed(alike)}.",
+            f"The statement: {found.statement}\nThe error: {found.error}\n"
+            f"Make the statement valid on {provider}, or let the error through.\n"
+            + how_to_accept(alike),
+        )
+
+
+def _listed(results: list[Result]) -> str:
+    cells = dict.fromkeys(f"{result.enrolment} on {result.provider}" for result in results)
+    tests = dict.fromkeys(result.clause for result in results)
+    return f"{abbreviate(tests, 3)}, of {abbreviate(cells, 3)}"
 
 
 def _uncollected(record: Record) -> Iterator[Problem]:
@@ -158,7 +194,8 @@ def _uncollected(record: Record) -> Iterator[Problem]:
 
 
 def uncovered(record: Record, names: Collection[str]) -> Iterator[Problem]:
-    covered = {result.provider for result in record.results if result.outcome == "passed"}
+    passes, vouched = [r for r in record.results if r.outcome == "passed"], _vouched_for(record)
+    covered = {result.provider for result in passes if result.used_tables or vouched(result)}
     for provider in record.providers:
         required = provider.name in record.require
         is_due = provider.name in names and (required or provider.variable_set)
@@ -172,6 +209,9 @@ def uncovered(record: Record, names: Collection[str]) -> Iterator[Problem]:
         elif provider.status == "blocked":
             cause = f"{cause}: it is blocked ({provider.reason})"
             cure = "Remove `blocked`, or else neither require it nor set its variable."
+        elif any(result.provider == provider.name for result in passes):
+            cause = f"{provider.name} {why}, but no test that passed used a table there"
+            cure = "Let the tests that use its tables run. `SELECT 1` shows only that it answers."
         else:
             cure = "Name it in `providers`, and let its tests run; or do not set or require it."
         yield problem("provider-not-covered", f"{cause}.", cure)
@@ -227,8 +267,15 @@ def _disagreements(record: Record) -> Iterator[Problem]:
         ):
             peers[result.key, result.clause].append(result)
     for (key, clause), results in peers.items():
-        for case in dict.fromkeys(case for result in results for case in result.agreed or {}):
-            said = {result.provider: (result.agreed or {}).get(case) for result in results}
+        cases: dict[str, dict[str, Agreed | None]] = {
+            case: {} for result in results for case in result.agreed or {}
+        }
+        for result in results:
+            # A case that gave nothing disagrees too, but not one that was skipped or left out.
+            for case in result.names & cases.keys() if result.test else cases:
+                if not cases[case].get(result.provider):
+                    cases[case][result.provider] = (result.agreed or {}).get(case)
+        for case, said in cases.items():
             if len({value and value.digest for value in said.values()}) > 1:
                 values = "; ".join(
                     f"{name} gave {value.shown if value else 'nothing'}"
@@ -246,7 +293,7 @@ def _are_plain(results: list[Result], record: Record) -> bool:
 
 def _count(results: list[Result], record: Record) -> str:
     """Plain tests are counted as pytest counts them."""
-    noun, count = "clause", len(results)
+    noun, count = "clause", len({(one.key, one.clause, one.provider) for one in results})
     if _are_plain(results, record):
         cases = ((r.counts or {}).get(r.outcome, max(r.cases, 1)) for r in results)
         noun, count = "test", sum(cases)

@@ -1,6 +1,6 @@
 """Reconciles what was expected of a run with what its tests reported."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -14,10 +14,11 @@ from storeproof.coverage_gate.record import (
     Implementation,
     Key,
     Outcome,
+    Rejection,
     Result,
+    Skip,
     Timeline,
     strongest,
-    worst,
 )
 from storeproof.problems import Problem, abbreviate, problem
 
@@ -30,7 +31,7 @@ class Expected(msgspec.Struct, array_like=True):
     key: Key
     clause: str
     provider: str
-    test: str
+    function: str
     case: str = ""
     gap: Gap | None = None
     """The outcome, when it is settled before anything runs."""
@@ -38,10 +39,14 @@ class Expected(msgspec.Struct, array_like=True):
     """Why it did not run, if nothing is heard of it."""
     out_of_scope: str = ""
     """The project's reason, if the test need not run."""
+    test: str = ""
+    """pytest's id."""
+    is_collected: bool = True
+    unobserved: str = ""
 
     @property
     def id(self) -> str:
-        return "::".join([*self.key, self.test, self.provider, self.case])
+        return "::".join([*self.key, self.function, self.provider, self.case])
 
 
 class Plan(msgspec.Struct):
@@ -64,7 +69,12 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     reason: str = ""
     ended: bool = False
     evidence: Evidence = "exempt"
+    used_tables: bool = True
     elsewhere: str = ""
+    skip: Skip = ""
+    rejections: list[Rejection] = []
+    working_lines: list[str] = []
+    """Only those that this process has not reported before."""
     drivers: list[str] = []
     classes: list[str] = []
     agreed: Agreed | None = None
@@ -89,8 +99,10 @@ class _Case:
         self.phases = phases
         self.passes = [phase for phase in phases if phase.outcome == "passed"]
         self.outcome, self.reason = expected.gap or self._reported_outcome()
+        deciding = (phase for phase in phases if phase.outcome == self.outcome)
+        self.skip: Skip = "" if expected.gap else next((phase.skip for phase in deciding), "")
         if self.outcome == "not_run" and expected.out_of_scope:
-            self.outcome, self.reason = "out_of_scope", expected.out_of_scope
+            self.outcome, self.reason, self.skip = "out_of_scope", expected.out_of_scope, ""
 
     def _reported_outcome(self) -> Gap:
         if not self.phases:
@@ -101,10 +113,6 @@ class _Case:
         if not reported:
             return "not_run", "only its set-up ran"
         return max(reported, key=lambda gap: BEST_FIRST.index(gap[0]))
-
-    @property
-    def has_no_evidence(self) -> bool:
-        return strongest(phase.evidence for phase in self.passes) == "none"
 
     def is_covered_by(self, known_failure: str) -> bool:
         """A case that did not run cannot say, and may be the one that fails."""
@@ -117,6 +125,7 @@ class Tally:
     def __init__(self) -> None:
         self.drivers: dict[str, set[str]] = defaultdict(set)
         """By provider, once the tally is closed."""
+        self.working_lines: dict[str, set[str]] = defaultdict(set)
         self._plans: list[Plan] = []
         self._phases: dict[str, list[PhaseResult]] = defaultdict(list)
 
@@ -137,6 +146,8 @@ class Tally:
             case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
             self.drivers[expected.provider].update(d for p in case.passes for d in p.drivers)
+            for phase in case.phases:
+                self.working_lines[expected.provider].update(phase.working_lines)
             classes[expected.key].update(name for phase in case.passes for name in phase.classes)
         errors = [*plan.errors, *_passing_failures(clauses)]
         if len(self._plans) > 1:
@@ -144,59 +155,50 @@ class Tally:
             cure = "Make parameters and providers the same in every process, in a fixed order."
             errors.append(problem("unfinished", cause, cure))
         enrolments = [replace(e, implementations=sorted(classes[e.key])) for e in plan.enrolments]
-        results = [_result(clauses[at]) for at in sorted(clauses)]
+        results = [result for at in sorted(clauses) for result in _results(clauses[at])]
         return replace(plan, enrolments=enrolments, errors=errors), results
 
 
-def _result(cases: list[_Case]) -> Result:
-    """Of one clause on one provider: the worst of its cases."""
-    in_scope = sum(not case.expected.out_of_scope for case in cases)
-    has_several_tests = len({case.expected.test for case in cases}) > 1
-    # Cases that were left out on purpose must not hide what became of the others.
-    cases = [case for case in cases if case.outcome != "out_of_scope"] or cases
-    worst_case = max(cases, key=lambda case: BEST_FIRST.index(case.outcome))
-    expected = worst_case.expected
-    result = Result(
-        suite=expected.key.suite,
-        enrolment=expected.key.enrolment,
-        module=expected.key.module,
-        clause=expected.clause,
-        provider=expected.provider,
-        outcome=worst_case.outcome,
-        reason=worst_case.reason,
-        cases=in_scope,
-        in_scope=in_scope > 0,
-    )
-    phases = [phase for case in cases for phase in case.phases]
+def _results(clause: list[_Case]) -> Iterator[Result]:
+    has_several_functions = len({case.expected.function for case in clause}) > 1
+    for case in clause:
+        expected, phases = case.expected, case.phases
+        result = Result(
+            *expected.key[:2],
+            clause=expected.clause,
+            provider=expected.provider,
+            outcome=case.outcome,
+            reason=case.reason,
+            module=expected.key.module,
+            cases=0 if expected.out_of_scope else 1,
+            test=expected.test,
+            function=expected.function,
+            case=expected.case,
+            is_collected=expected.is_collected,
+            skip=case.skip,
+            unobserved=expected.unobserved,
+            in_scope=not expected.out_of_scope,
+        )
+        if phases:
+            full_name = f"{expected.function} {expected.case}".strip()
+            _add_observations(result, case, full_name if has_several_functions else expected.case)
+        yield result
+
+
+def _add_observations(result: Result, case: _Case, name: str) -> None:
+    phases, bodies = case.phases, case.passes or case.phases
     result.seconds = round(sum(phase.seconds for phase in phases), 3)
-    counts = Counter(case.outcome for case in cases)
-    result.counts = dict(counts) if len(counts) > 1 else None
-    by_name = {_name(case.expected, has_several_tests): case for case in cases}
-
-    bodies = [phase for case in cases for phase in case.passes] or phases
     result.evidence = strongest(phase.evidence for phase in bodies)
+    result.used_tables = all(phase.used_tables for phase in bodies)
     result.elsewhere = next((phase.elsewhere for phase in bodies if phase.elsewhere), "")
-    if len(cases) > 1:
-        result.silent = tuple(name for name, case in by_name.items() if case.has_no_evidence)
-
-    agreed = {name: p.agreed for name, case in by_name.items() for p in case.passes if p.agreed}
-    result.agreed = agreed or None
-
-    unreported = [c.expected for c in cases if c.outcome == "not_run" and not c.phases]
-    if unreported and phases:
-        result.waiting = [f"{one.test} {one.case}" for one in unreported]
-        result.so_far = worst(case.outcome for case in cases if case.phases)
-
+    result.rejections = tuple(dict.fromkeys(one for phase in phases for one in phase.rejections))
+    if given := [phase.agreed for phase in case.passes if phase.agreed]:
+        result.agreed = {name: given[-1]}
+    result.timeline = next((phase.timeline for phase in phases if phase.timeline), None)
     if searches := [phase for phase in phases if phase.orders is not None]:
         result.orders = sum(phase.orders or 0 for phase in searches)
         result.exhaustive = all(phase.exhaustive for phase in searches)
         result.limits = tuple(dict.fromkeys(limit for phase in searches for limit in phase.limits))
-    result.timeline = next((p.timeline for p in worst_case.phases if p.timeline), None)
-    return result
-
-
-def _name(expected: Expected, with_test: bool) -> str:
-    return f"{expected.test} {expected.case}".strip() if with_test else expected.case
 
 
 def _passing_failures(clauses: dict[tuple[Key, str, str], list[_Case]]) -> Iterator[Problem]:

@@ -104,7 +104,7 @@ class EnrolmentSpec:
             cure = "Use a MetaData (such as Base.metadata), alembic(path) or a function of `db`."
             self.refuse("bad-declaration", f"has {given['schema']!r} as its schema.", cure)
         if given["unobserved"] is not None:
-            self.unobserved = self._reason(given["unobserved"], "unobserved")
+            self.unobserved = self.reason(given["unobserved"], "unobserved")
         failures = given["known_failures"]
         for failure in failures if isinstance(failures, list | tuple | set) else [failures]:
             self._read_failure(failure, registry)
@@ -148,11 +148,11 @@ class EnrolmentSpec:
         if failure.raises and not all(isinstance(error, type) for error in raises):
             cure = "Use an exception class, or a tuple of them."
             self.refuse("bad-declaration", f"has a known failure that raises {raises!r}.", cure)
-        elif self._reason(failure.reason, f"the known failure of {failure.clause}"):
+        elif self.reason(failure.reason, f"the known failure of {failure.clause}"):
             on = self.providers if failure.on is None else self.provider_names(failure.on, registry)
             self.known_failures.append((failure, on))
 
-    def _reason(self, reason: object, what: str) -> str:
+    def reason(self, reason: object, what: str) -> str:
         if isinstance(reason, str) and reason.strip():
             return reason
         self.refuse("bad-declaration", f"gives no reason for {what}.", "Say why, in words.")

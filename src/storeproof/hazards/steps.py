@@ -84,6 +84,8 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
         __tracebackhide__ = True
         operation.is_step, operation.no_wait = True, step.no_wait
         step.was_open = connection.is_open
+        if operation.kind == "commit" and connection.has_called_function:
+            yield from _ask_whether_it_wrote(connection)
         try:
             yield from send(operation)
         except WouldWait:
@@ -93,6 +95,10 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
             raise
         step.leaves_open = connection.is_open
         step.changed, step.durable = operation.changed, operation.durable
+        if _locked_several_rows(operation):
+            actor.note_limit(
+                "a statement locked several rows, in an order that a search cannot vary"
+            )
         if operation.rowcount >= 0:
             step.result = f"{operation.rowcount} row{'' if operation.rowcount == 1 else 's'}"
 
@@ -102,6 +108,22 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
         # An ORM may close the connection, but the server would free its locks only later.
         yield from connection.abort()
         raise
+
+
+def _ask_whether_it_wrote(connection: TrackedConnection) -> Sending:
+    """PostgreSQL numbers a transaction at its first write. Elsewhere the doubt stays."""
+    if connection.family == "postgresql" and connection.can_be_asked() and connection.is_open:
+        sql = "SELECT count(txid_current_if_assigned())"
+        with suppress(Exception):
+            connection.has_called_function = int((yield partial(connection.run, sql))) > 0
+
+
+def _locked_several_rows(operation: Operation) -> bool:
+    """Two such statements can deadlock, and a search switches only between statements."""
+    connection = operation.connection
+    if not operation.statement.locks_in_no_order or connection.reports_busy:
+        return False
+    return "many" not in operation.method and connection.count_rows(operation) > 1
 
 
 def _step_for(actor: RunningActor, operation: Operation) -> Step:

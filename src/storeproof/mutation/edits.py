@@ -28,6 +28,7 @@ _CLAUSES = {
     *("RETURNING", "UNION", "INTERSECT", "EXCEPT", "MINUS", "ON", "DO", "OPTION", "OUTPUT", "WHEN"),
 }
 _MODIFIERS = {"ONLY", "OR", "IGNORE", "REPLACE", "ABORT", "FAIL", "ROLLBACK", "INTO", "FROM"}
+_COLUMN = re.compile(r"(?<![\w.])(?!(?:not|distinct|top|case|when|as)\b)[^\W\d][\w.]*+(?! \()")
 _BOUNDARIES = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
 
@@ -70,7 +71,6 @@ class Reading:
         self._is_recursive = any(token.word == "RECURSIVE" for token in tokens)
         self.edits: list[Edit] = []
         table = unquoted(target[-1]) if target else ""
-        self.shape = described(tokens, table)
         if self.verb in _WRITES and family in ("sqlite", "postgresql", "mysql"):
             self.edits.append(Edit("skip_write", self.verb, table))
         seen = Counter[tuple[str, str, str]]()
@@ -80,6 +80,8 @@ class Reading:
             seen[alike := (edit.operator, edit.table, key)] += 1
             if seen[alike] <= MAX_ALIKE:
                 self.edits.append(replace(edit, key=f"{key} {seen[alike]}", nth=seen[alike]))
+        self.outline = _outline(tokens, table, self.edits)
+        """Tells it from the other statements of its line, and leaves out what dialects vary."""
 
     def _level(self, tokens: Sequence[Token], table: str) -> Iterator[Edit]:
         target, verb = _target(tokens), _verb(tokens)
@@ -172,6 +174,23 @@ class Reading:
 
 
 reading = lru_cache(2048)(Reading)
+
+
+def _outline(tokens: Sequence[Token], table: str, edits: list[Edit]) -> str:
+    """What it assigns, and the first column of each of its outputs and conditions."""
+    words, verb = [token.word for token in tokens], _verb(tokens)
+    assigned = (
+        _clause(tokens, words.index("SET"), {"FROM"}) if verb == "UPDATE" and "SET" in words else []
+    )
+    listed: Sequence[Token] = []
+    if verb == "SELECT" and verb in words:
+        listed = _clause(tokens, words.index(verb), {"FROM"})
+    elif verb == "INSERT" and "(" in words:
+        listed = tokens[words.index("(")].inner
+    parts = [described(item, table) for item in split(listed, ",")]
+    parts += sorted(edit.fragment for edit in edits if edit.operator == "drop_condition")
+    columns = [found[0] for part in parts if (found := _COLUMN.search(part.lower()))]
+    return " ".join([described(assigned, table).lower(), *dict.fromkeys(columns)])
 
 
 def _verb(tokens: Sequence[Token]) -> str:

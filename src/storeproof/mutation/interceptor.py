@@ -8,15 +8,21 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from storeproof.mutation import probes
+from storeproof.mutation import ids, probes
 from storeproof.mutation.edits import ROLLBACK, Edit, reading
 from storeproof.mutation.events import ONLY_THE_COUNT, Event, Job, Read, Sighting
 from storeproof.mutation.model import Mutant
 from storeproof.mutation.places import Place, Places
 from storeproof.mutation.safety import Safety
 from storeproof.mutation.tokens import Unreadable
-from storeproof.observe.callers import CALLER, EndsThreadQuietly, is_connection_set_up
+from storeproof.observe.callers import (
+    CALLER,
+    EndsThreadQuietly,
+    is_connection_set_up,
+    is_introspection,
+)
 from storeproof.observe.dispatch import Send
+from storeproof.observe.errors import is_unreadable
 from storeproof.observe.guard.confinement import Confinement
 from storeproof.observe.operations import Operation, Sending, TrackedConnection
 
@@ -101,30 +107,32 @@ class Mutator:
         is_sql = operation.kind == "statement" and statement.verb in _VERBS
         if not (is_commit or (is_sql and statement.uses_tables)) or is_connection_set_up():
             return
+        if is_introspection():
+            return
         place, is_generated = self.places.of(operation.sql)
         if place is None or (self._job.files is not None and place.file not in self._job.files):
             return
-        for edit in [ROLLBACK] if is_commit else self._edits(operation, place):
-            parts = place.file, place.function, edit.operator, edit.verb, edit.table, edit.key
-            name = sha256(repr(parts).encode()).hexdigest()[:8]
+        edits, outline = ([ROLLBACK], "") if is_commit else self._edits(operation, place)
+        for edit in edits:
             if not is_generated or edit.operator in (*_ON_ANY_WRITE, "rollback"):
-                if not self._job.only or name in self._job.only:
+                name, only = ids.working_name(place, edit, outline), self._job.only
+                if not only or {ids.group_of(place, edit), *ids.possible_ids(name)} & set(only):
                     yield name, (edit, place)
 
-    def _edits(self, operation: Operation, place: Place) -> list[Edit]:
+    def _edits(self, operation: Operation, place: Place) -> tuple[list[Edit], str]:
         try:
             found = reading(operation.sql, operation.connection.family)
-            edits, shape, why = found.edits, found.shape, ""
+            edits, outline, why = found.edits, found.outline, ""
         except Unreadable as error:
-            edits, shape, why = [], "", f"{place.file}:{place.line}: {error}"
+            edits, outline, why = [], "", f"{place.file}:{place.line}: {error}"
         if operation.method in ("_bind", "_bind_exec"):
             edits, why = [], f"{place.file}:{place.line}: it is sent through a cursor of asyncpg"
         if self.run.is_recording:
-            name = sha256(repr((place, why or shape)).encode()).hexdigest()[:16]
+            name = sha256(repr((place, why or outline)).encode()).hexdigest()[:16]
             if name not in self._read:
                 self._read.add(name)
                 self._post(Read(name, why))
-        return edits
+        return edits, outline
 
     def _record(
         self, send: Send, operation: Operation, mutants: dict[str, tuple[Edit, Place]]
@@ -136,6 +144,7 @@ class Mutator:
         for name, (edit, place) in mutants.items():
             if name not in self.run.sightings:
                 mutant = Mutant(name, *place[:3], edit.operator, edit.change)
+                mutant.group = ids.group_of(place, edit)
                 mutant.source = linecache.getline(place.path, place.line).strip()
                 self.run.sightings[name] = Sighting(mutant)
             seen = self.run.sightings[name]
@@ -203,7 +212,7 @@ class Mutator:
             try:
                 yield from send(operation)
             except Exception as error:
-                run.is_invalid |= probes.is_invalid(error)
+                run.is_invalid |= is_unreadable(error)
                 raise
 
 

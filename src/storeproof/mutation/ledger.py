@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from storeproof.mutation import events
 from storeproof.mutation.events import ONLY_THE_COUNT, Recorded, Sighting
+from storeproof.mutation.ids import final_ids
 from storeproof.mutation.model import Mutant, Mutants, Status
 
 _OTHER_ROWS = "Assert on the other rows."
@@ -91,6 +92,9 @@ class Ledger:
 
     def outcome(self) -> Mutants:
         judged = {name: self._judge(name) for name in self._names()}
+        for name, id in final_ids(self._seen).items():
+            if mutant := judged.get(name):
+                mutant.id = id
         first = {name: next(iter(self._seen[name].values())).mutant for name in judged}
         return Mutants(
             mutants=sorted(filter(None, judged.values()), key=_rank),

@@ -28,6 +28,13 @@ class Mutant(msgspec.Struct):
     """Those on which a test reached it."""
     accepted: str = ""
     """The reason that the file of accepted survivors gives."""
+    group: str = ""
+    """The id that it shares with the same change to its function's other statements."""
+
+    @property
+    def ids(self) -> set[str]:
+        """Those that accept or select it."""
+        return {self.id, self.group}
 
     @property
     def survived(self) -> bool:

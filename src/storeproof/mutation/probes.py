@@ -7,12 +7,12 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from storeproof.observe.errors import is_unreadable
 from storeproof.observe.operations import Operation, Sending
 
 MAX_ROWS = 5000
 _SINGLE = ("execute", "_execute_gen", "fetch", "fetchrow", "fetchval", "_execute_fetchall")
 _SAVEPOINT = "storeproof_mutant"
-_MYSQL_INVALID = (1052, 1054, 1064, 1093, 1241)
 _BOUND_THE_WAIT = {
     # A wider filter may meet a row that another connection of the same test has locked.
     "postgresql": "SELECT set_config('lock_timeout', '1s', true), "
@@ -38,6 +38,7 @@ def can_probe(operation: Operation) -> bool:
     return (
         connection.family in ("sqlite", "postgresql", "mysql")
         and operation.method in _SINGLE
+        and connection.can_be_probed
         and not (connection.has_failed or connection.has_locked_tables)
         and not operation.statement.calls_functions
         and not (connection.driver == "psycopg" and connection.raw._pipeline)
@@ -57,7 +58,7 @@ def probe(operation: Operation, sql: str, table: str) -> Generator[Any, Any, Ans
         held = (yield _query(operation, f"SELECT * FROM {table}"))[0] if table else []
         answer = Answer(rows, count, sorted(held))
     except Exception as error:
-        answer = Answer(error=type(error).__name__, is_invalid=is_invalid(error))
+        answer = Answer(error=type(error).__name__, is_invalid=is_unreadable(error))
     yield from finish(operation, undo)
     return answer
 
@@ -82,17 +83,6 @@ def finish(operation: Operation, undo: list[str]) -> Sending:
         yield partial(connection.command, sql) if is_mysql else _query(operation, sql)
         if sql == "ROLLBACK":
             connection.forget_transaction()
-
-
-def is_invalid(error: BaseException) -> bool:
-    """Whether the database could not understand the statement, whatever the rows are."""
-    fields = next((one for one in error.args if isinstance(one, dict)), {})  # Of pg8000.
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or fields.get("C")
-    return (
-        str(state).startswith(("42", "0A"))
-        or getattr(error, "sqlite_errorname", "") == "SQLITE_ERROR"
-        or any(type(code) is int and code in _MYSQL_INVALID for code in error.args[:1])
-    )
 
 
 def _query(operation: Operation, sql: str, has_values: bool = False) -> Callable[[], Any]:

@@ -1,7 +1,7 @@
 """The short report that `storeproof mutate` prints."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
@@ -18,12 +18,17 @@ _NAMES_A_TIME = re.compile(r"`[^`]*(time|date|stamp|expir|until|created|modified
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
     places: dict[tuple[str, str], list[Mutant]] = {}
     firsts: dict[str, Mutant] = {}
-    killed = {_source_edit(mutant) for mutant in found.mutants if mutant.status == "killed"}
+    killed: dict[object, set[str]] = defaultdict(set)
+    for mutant in found.mutants:
+        if mutant.status == "killed":
+            killed[_source_edit(mutant)].add(mutant.change)
     for mutant in found.findings:
         # A model's default order is in every query of its table.
         first = firsts.setdefault(mutant.change, mutant)
         is_repeat = mutant.operator == "reverse_order" and mutant is not first
-        is_killed_elsewhere = mutant.operator != "skip_write" and _source_edit(mutant) in killed
+        is_killed_elsewhere = mutant.operator != "skip_write" and (
+            killed[_source_edit(mutant)] - {mutant.change}
+        )
         if is_whole or not (is_repeat or is_killed_elsewhere or _is_seldom_a_gap(mutant)):
             places.setdefault((mutant.file, mutant.function), []).append(mutant)
     shown = 0

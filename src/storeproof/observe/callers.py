@@ -50,6 +50,12 @@ _OTHER_TOOLS = {
     *(f"_pytest.{name}" for name in ("pathlib", "tmpdir", "cacheprovider", "logging", "junitxml")),
 }
 """Packages and modules that keep files of their own while tests run."""
+_INTROSPECTION = ("sqlalchemy.engine.reflection", "playhouse.reflection")
+_ASKS_ABOUT_TABLES = {
+    *("has_table", "has_multi_table", "has_sequence", "has_index", "has_type", "has_schema"),
+    *("get_tables", "get_views", "get_columns", "get_indexes", "get_primary_keys"),
+    "get_foreign_keys",
+}
 _CACHES = ("diskcache", "requests_cache", "hishel")
 """Packages whose SQLite file is never the application's database."""
 _GREENLET_MODULES = ("sqlalchemy.util.concurrency", "sqlalchemy.util._concurrency_py3k")
@@ -125,6 +131,18 @@ def is_connection_set_up() -> bool:
             return True
         if module == "_pytest.python":  # The rest of the stack is pytest's.
             break
+    return False
+
+
+def is_introspection() -> bool:
+    """Whether an ORM is asking the database about itself, which it may do by trial and error."""
+    for frame in frames():
+        module = frame.f_globals.get("__name__", "")
+        if is_application(module):
+            return False
+        is_of_django = module.endswith((".introspection", ".features"))
+        if is_of_django or module in _INTROSPECTION or frame.f_code.co_name in _ASKS_ABOUT_TABLES:
+            return True
     return False
 
 

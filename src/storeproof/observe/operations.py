@@ -105,6 +105,8 @@ class TrackedConnection(ABC):
     reports_busy: ClassVar[bool] = False
     """Whether it honours `Operation.no_wait`."""
     is_async = False
+    can_be_probed: ClassVar[bool] = True
+    """Whether a second cursor can run a statement just before the application's own."""
     takes_varargs: ClassVar[bool] = False
     """Whether a statement's values may come as separate arguments."""
 
@@ -252,6 +254,8 @@ class TrackedConnection(ABC):
         self.has_read = False
         self.has_locked = False
         self.has_changed = False
+        self.has_called_function = False
+        """Whether a query has called one that may have changed rows."""
         self.has_failed = False
         self.may_have_written = False
         """By a statement that was seen, even one that failed."""
@@ -261,7 +265,8 @@ class TrackedConnection(ABC):
         if operation.kind != "statement":
             if operation.kind != "prepare" and not (failed and self.has_transaction()):
                 is_commit = operation.kind == "commit" and not failed
-                operation.durable = is_commit and self.has_changed and not self.has_failed
+                may_differ = self.has_changed or self.has_called_function
+                operation.durable = is_commit and may_differ and not self.has_failed
                 self.forget_transaction()
             return
         statement = operation.statement
@@ -280,7 +285,7 @@ class TrackedConnection(ABC):
         if is_open is None:
             is_open = not self.is_closed() and self._is_left_open(operation)
         if not is_open:
-            operation.durable = self.has_changed and not failed
+            operation.durable = (self.has_changed or self.has_called_function) and not failed
             self.forget_transaction()
         elif not self.is_open:
             self.is_open, self.began_at = True, source_line()
@@ -293,6 +298,7 @@ class TrackedConnection(ABC):
             return
         self.has_begun |= statement.begins_transaction
         self.has_locked |= statement.effect != "private"
+        self.has_called_function |= statement.calls_unknown_function
         self.has_session_lock |= statement.takes_session_lock
         if statement.effect == "write":
             if statement.verb in _COUNTED:

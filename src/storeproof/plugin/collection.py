@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 from storeproof.coverage_gate.encodable import encodable
 from storeproof.coverage_gate.record import NOT_SELECTED, Enrolment, Key
@@ -86,7 +87,7 @@ class Collection:
                 continue
             if target := target_of(item):
                 case = getattr(item, "callspec").id[len(target.entry.name) + 1 :]  # noqa: B009
-                item.stash[EXPECTED] = target.expected(case)
+                item.stash[EXPECTED] = target.expected(item.nodeid, case)
                 item.extra_keyword_matches.add(target.test.clause)
                 self._items.append(item)
                 if not target.spec.plain:
@@ -104,7 +105,7 @@ class Collection:
                 target = Target(self._existing[at], at[1], self._registry.entries[provider])
                 item.stash[TARGET] = target
                 case = item.callspec.id if hasattr(item, "callspec") else ""
-                item.stash[EXPECTED] = target.expected(case)
+                item.stash[EXPECTED] = target.expected(item.nodeid, case)
                 self._items.append(item)
 
     def route(self, selected: list[pytest.Item]) -> None:
@@ -118,6 +119,7 @@ class Collection:
             assert target is not None
             if target.spec.plain:
                 providers = self._markers.route(item, target.spec)
+                item.stash[EXPECTED].unobserved = self._markers.unobserved(item, target.spec)
                 wanted[id(target.spec)].update(providers)
                 if target.entry.name not in providers:
                     dropped.add(item)
@@ -152,7 +154,9 @@ class Collection:
             self._run.app.end_collection()
             self._errors += self._run.app.guard.take_refusals()
         else:
-            self._errors += validation.unparametrised(session.items, self._run.shadowed)
+            self._errors += validation.unparametrised(
+                session.items, self._run.shadowed, self._run.paths.has_app
+            )
         self._errors += validation.asserts_disabled()
         for item in self._items:
             item.stash[EXPECTED].out_of_scope = self._out_of_scope.reason(
@@ -224,7 +228,6 @@ class Collection:
         for key, group in sorted(groups.items()):
             whole = replace(group[0], tests={n: t for one in group for n, t in one.tests.items()})
             providers = list(dict.fromkeys(name for one in group for name in one.providers))
-            unobserved = next((one.unobserved for one in group if one.unobserved), "")
             enrolments.append(
                 Enrolment(
                     *key,
@@ -232,7 +235,7 @@ class Collection:
                     whole.clauses(self._shown),
                     whole.contract,
                     whole.plain,
-                    unobserved,
+                    "" if whole.plain else whole.unobserved,
                     existing=whole.plain and self._run.app is not None,
                 )
             )
@@ -243,18 +246,29 @@ class Collection:
             if EXPECTED in item.stash:
                 item.stash[EXPECTED].absence = "the run ended before it"
         expected = [item.stash[EXPECTED] for item in self._items]
-        made = {(one.key, one.test, one.provider) for one in expected}
+        made = {(one.key, one.function, one.provider) for one in expected}
+        elsewhere: dict[tuple[Key, str], list[Expected]] = defaultdict(list)
+        for one in expected if self._run.app else ():
+            elsewhere[one.key, one.function].append(one)
         for spec in [*self._enrolled.values(), *self._plain]:
             for name in spec.tests:
                 for provider in spec.providers:
                     if (spec.key, name, provider) not in made:
-                        missing = Target(spec, name, self._registry.entries[provider]).expected()
-                        missing.absence = "pytest did not collect it"
-                        if self._run.app and provider != self._run.app.name:
-                            missing.absence = OTHER_PROCESS
-                        missing.out_of_scope = self._out_of_scope.reason(spec.key.module)
-                        expected.append(missing)
+                        target = Target(spec, name, self._registry.entries[provider])
+                        expected += self._uncollected(target, elsewhere[spec.key, name])
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)
+
+    def _uncollected(self, target: Target, on_this_provider: list[Expected]) -> list[Expected]:
+        """An existing suite is expected to have the same tests in each provider's process."""
+        key, app = target.spec.key, self._run.app
+        names = [key.module, *([] if target.spec.plain else [key.enrolment]), target.name]
+        whole = target.expected("::".join([names[0], *(n.replace(".", "::") for n in names[1:])]))
+        whole.out_of_scope = self._out_of_scope.reason(key.module)
+        like = on_this_provider if target.spec.plain and on_this_provider else [whole]
+        is_elsewhere = app is not None and target.entry.name != app.name
+        absence = OTHER_PROCESS if is_elsewhere else "pytest did not collect it"
+        changes = {"provider": whole.provider, "gap": whole.gap, "absence": absence}
+        return [structs.replace(one, is_collected=False, **changes) for one in like]
 
     def _uncollected_files(
         self, session: pytest.Session, skipped: dict[Path, pytest.CollectReport]

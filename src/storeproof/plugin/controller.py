@@ -26,7 +26,8 @@ from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.handoff import sweep, updates_for
 from storeproof.providers.startup import start_providers
 from storeproof.report.commit import head_of
-from storeproof.report.files import publish, read_baseline, write
+from storeproof.report.files import publish, write
+from storeproof.report.judging import judge_in, with_accepted
 from storeproof.report.model import Report
 from storeproof.report.text import fatal_problems
 
@@ -135,7 +136,6 @@ class Controller:
             or name in config.require
         ]
         errors = [*self._registry.problems, *(e.problem for e in shown if e.problem)]
-        baseline = read_baseline(self._project.baseline)
         redact = self._run.redaction.redact
         for clause in (c for e in plan.enrolments for c in e.clauses.values()):
             clause.promise = redact(clause.promise)
@@ -154,6 +154,7 @@ class Controller:
                     e.is_set,
                     sorted(self.tally.drivers[e.name]),
                     e.support == "experimental",
+                    sorted(self.tally.working_lines[e.name]),
                 )
                 for e in shown
             ],
@@ -180,9 +181,10 @@ class Controller:
             judged = judge(msgspec.structs.replace(record, mode="shard"))
             return msgspec.structs.replace(record, verdict=judged.verdict)
         # What the command line requires is required of this very run, in any mode.
+        record = with_accepted(record, self._project)
         if self._run.required:
             record.errors += uncovered(judge(record), self._run.required)
-        return judge(record, baseline)
+        return judge_in(self._project, record, self._run.environ)
 
     def _report_gate(self, session: pytest.Session, record: Record, began: float) -> None:
         """Sends the gate through pytest as one more test."""
@@ -245,6 +247,6 @@ class Controller:
 
 def _redact_case_names(result: Result, redact: Redact) -> None:
     """A test may be parametrised with a connection string."""
-    result.waiting = result.waiting and [redact(case) for case in result.waiting]
-    result.silent = tuple(map(redact, result.silent))
+    if result.case:
+        result.test, result.case = redact(result.test), redact(result.case)
     result.agreed = result.agreed and {redact(case): v for case, v in result.agreed.items()}

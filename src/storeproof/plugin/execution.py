@@ -15,12 +15,13 @@ from storeproof.coverage_gate.tally import PhaseResult
 from storeproof.declarations.source import function_of
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.evidence import Watch
-from storeproof.plugin import outcomes
+from storeproof.plugin import outcomes, skips
 from storeproof.plugin.app_tests import AppTests
 from storeproof.plugin.case import CaseStorage
 from storeproof.plugin.guarding import GUARD_REFUSAL, Guarding, guard_after_collection
 from storeproof.plugin.run import Run
 from storeproof.plugin.schema_failure import schema_failure
+from storeproof.plugin.statement_errors import StatementErrors
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.plugin.terminal import warn_left_behind
 from storeproof.plugin.thread_failures import raising_assertions
@@ -54,6 +55,9 @@ class Execution:
         self._app_tests = run.app and AppTests(run.app, self.begin, self._body)
         if self._app_tests:
             run.config.pluginmanager.register(self._app_tests, "storeproof-app-tests")
+        self._skips = skips.Skips()
+        self._errors = StatementErrors(run, self.redact)
+        run.config.pluginmanager.register(self._errors, "storeproof-statement-errors")
         self._watching = ExitStack()
         self._in_body: pytest.Item | None = None
         self._clean: dict[tuple[Namespace, object], object | None] = {}
@@ -88,7 +92,11 @@ class Execution:
         if CLOSING not in item.stash and target_of(item):
             item.stash[CLOSING] = True
             item.addfinalizer(lambda: _close(item))
-        result = yield
+        try:
+            result = yield
+        except skips.ENDINGS as ending:
+            self._skips.note_fixture(ending)
+            raise
         if self._app_tests and fixturedef.scope != "function":
             self._app_tests.after_wider_fixture(fixturedef.argname)
         return result
@@ -96,6 +104,7 @@ class Execution:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None]:
         __tracebackhide__ = True
+        self._skips.begin_test()
         try:
             return (yield)
         except pytest.fail.Exception as error:
@@ -229,6 +238,7 @@ class Execution:
             self._app_tests.begin_body(watch)
         item.stash[BODY], self._in_body = None, item
         self.guard.take_uses()
+        self._errors.rejections.is_in_body = True
         try:
             with raising_assertions():
                 yield
@@ -236,7 +246,7 @@ class Execution:
             item.stash[BODY] = error
             raise
         finally:
-            self._in_body = None
+            self._in_body, self._errors.rejections.is_in_body = None, False
             if watch:
                 watch.note_children(self.guard.take_uses())
             self._stop_watching()
@@ -251,10 +261,23 @@ class Execution:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        ending = call.excinfo and call.excinfo.value  # pytest replaces unittest's SkipTest.
         report = yield
         target = target_of(item)
         if target and EXPECTED in item.stash:
             phase = self._phase_result(item, target, call, report)
+            is_skip = phase.outcome == "unsupported" or (
+                phase.outcome == "known_failure" and call.when == "setup"
+            )
+            is_ready = self.entries[target.entry.name].status == "ready"
+            if (
+                self._run.app
+                and is_skip
+                and is_ready
+                and not phase.skip
+                and call.when != "teardown"
+            ):
+                phase.skip = self._skips.kind(item, call.when, ending, BODY in item.stash)
             phase.reason = self.redact(phase.reason)[: outcomes.MAX_REASON]
             if phase.outcome == "failed" and call.when == "call" and target.test.note:
                 phase.reason += f" ({target.test.note})"
@@ -298,9 +321,12 @@ class Execution:
         if call.when == "setup" and BAD_SCHEMA in item.stash:
             found, summary = item.stash[BAD_SCHEMA]
             phase.outcome, phase.reason = "not_run", f"{NO_SCHEMA}: {summary}"
+            phase.skip = ""
             phase.refusal = Problem(found.code, self.redact(found.message))
         if why := self.entries[name].problem:
             phase.provider_error = name, why
+        if self.entries[name].status != "ready":
+            phase.skip = ""  # That skip is Storeproof's own, and cannot be accepted.
         return phase
 
     def _is_harness_fault(self, name: str, error: BaseException) -> bool:
@@ -321,12 +347,12 @@ class Execution:
         # A provider of the user's own is asked for evidence only if it can give some.
         if watch and (storage.namespace.provider.sql or watch.before is not None):
             phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
-            phase.drivers = sorted(watch.drivers)
+            phase.drivers, phase.used_tables = sorted(watch.drivers), watch.used_tables
             app = self._run.app
             lent = app.namespaces if app and app.name == storage.target.entry.name else []
             for other in watch.other_namespaces:
                 if other in lent:
-                    phase.evidence = "statement"
+                    phase.evidence, phase.used_tables = "statement", True
                 elif isinstance(other, Namespace) and (
                     other.provider.settings.name != storage.target.entry.name
                 ):

@@ -156,7 +156,7 @@ class Hooks:
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
         """Comes before xdist tells the controller that this worker has collected."""
         if not self.run.is_dry_run and (
-            self._in_use() or any(map(_uses_storeproof, session.items + self.run.shadowed))
+            self._in_use() or any(map(self._uses_storeproof, session.items + self.run.shadowed))
         ):
             plan = self.collection.plan(session)
             _ = self.execution
@@ -207,7 +207,8 @@ class Hooks:
             self.controller.finish(session, None)
         return result
 
-
-def _uses_storeproof(item: pytest.Item) -> bool:
-    in_closure = "_storeproof" in getattr(item, "fixturenames", ())
-    return in_closure or item.get_closest_marker("storeproof") is not None
+    def _uses_storeproof(self, item: pytest.Item) -> bool:
+        """In an existing suite, a marker alone is meant for `storeproof run`."""
+        if "_storeproof" in getattr(item, "fixturenames", ()):
+            return True
+        return item.get_closest_marker("storeproof") is not None and not self.run.paths.has_app

@@ -53,6 +53,8 @@ class Markers:
     def route(self, item: pytest.Item, spec: EnrolmentSpec) -> list[str]:
         """The test's providers. A marker from a hook or a parameter may take some away."""
         was, now = dict(self._read[id(spec)]), _arguments(item)
+        for arguments in was, now:
+            arguments.pop("unobserved", None)
         if was == now:
             return spec.providers
         wanted = spec.provider_names(now.pop("providers", SQL), self._registry)
@@ -60,12 +62,18 @@ class Markers:
         if was != now or not wanted or not set(spec.providers).issuperset(wanted):
             cause = "gets a storeproof marker from a hook or a parameter, which is too late."
             cure = (
-                "Such a marker can only narrow `providers`. For anything else, mark the test or "
-                "its module, or set `schema` in [tool.storeproof]."
+                "Such a marker can only narrow `providers`, or give `unobserved`. For anything "
+                "else, mark the test or its module, or set `schema` in [tool.storeproof]."
             )
             spec.refuse("bad-declaration", cause, cure)
             return spec.providers
         return wanted
+
+    def unobserved(self, item: pytest.Item, spec: EnrolmentSpec) -> str:
+        """The reason that excuses this one case from evidence, wherever its marker came from."""
+        reason = _arguments(item).get("unobserved")
+        is_new = reason is not None and reason != self._read[id(spec)].get("unobserved")
+        return spec.reason(reason, "unobserved") if is_new else str(reason or "")
 
     @cached_property
     def _default_schema(self) -> object:

@@ -38,11 +38,13 @@ def decide(
     elif isinstance(error, pytest.skip.Exception | SkipTest):
         reason = str(error)
         if target.spec.plain and report.when == "setup" and _is_declared_skip(item, reason):
-            phase.outcome, phase.reason = "unsupported", reason
+            phase.outcome, phase.reason, phase.skip = "unsupported", reason, "declared"
         else:
             phase.outcome, phase.reason = "not_run", f"skipped: {reason}".rstrip(": ")
+            phase.skip = "undeclared"
     elif isinstance(error, pytest.xfail.Exception):
         phase.outcome, phase.reason = "not_run", f"xfailed: {error}".rstrip(": ")
+        phase.skip = "undeclared"
     else:
         own = not is_harness_fault(error) and report.when == "call"
         covering = [f for f in known if own and isinstance(error, f.raises or BaseException)]

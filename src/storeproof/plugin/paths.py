@@ -73,10 +73,10 @@ class Paths:
         options = ("storeproof_require", "storeproof_gate", "storeproof_provider")
         if any(getattr(self._option, name, None) for name in options):
             return True
-        return self.configured and not self._has_app
+        return self.configured and not self.has_app
 
     @cached_property
-    def _has_app(self) -> bool:
+    def has_app(self) -> bool:
         """Plain pytest leaves such a project's own tests as they were."""
         with suppress(OSError, ValueError, TypeError):
             return bool(self.table and "app" in pyproject.read_tools(self.table)["storeproof"])

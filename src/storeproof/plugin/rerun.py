@@ -44,6 +44,7 @@ class _Test:
     evidence: list[Evidence] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
     drivers: set[str] = field(default_factory=set)
+    used_tables: bool = False
     elsewhere: str = ""
     seconds: float = 0.0
     timeline: Timeline | None = None
@@ -193,6 +194,7 @@ def _gather(test: _Test, call: pytest.TestReport) -> None:
     test.seconds += call.duration
     if phase := read_phase(call):
         test.evidence.append(phase.evidence)
+        test.used_tables |= phase.used_tables
         test.classes.update(phase.classes)
         test.drivers.update(phase.drivers)
         test.elsewhere = test.elsewhere or phase.elsewhere
@@ -206,7 +208,7 @@ def _log(item: pytest.Item, test: _Test, reports: list[pytest.TestReport]) -> No
         phase.limits = list(map(_redactor(item.config), search.limits))
         phase.timeline = test.timeline
         phase.evidence, phase.classes = strongest(test.evidence), sorted(test.classes)
-        phase.drivers = sorted(test.drivers)
+        phase.drivers, phase.used_tables = sorted(test.drivers), test.used_tables
         phase.elsewhere = test.elsewhere if phase.evidence == "none" else ""
         if test.state.is_replay and phase.outcome == "passed":
             phase.outcome, phase.reason = "not_run", f"only {search.token} was replayed"

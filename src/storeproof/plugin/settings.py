@@ -6,10 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.config import Project, load_project
+from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Mode, Record
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.registry import KINDS, Registry, resolve
+from storeproof.report.accepted import read_accepted
 from storeproof.report.files import write_report
 
 
@@ -25,6 +27,7 @@ def resolve_settings(
                 cause = f"--storeproof-require names an unknown provider, {name!r}."
                 raise StoreproofError("bad-config", cause, choices(name, known))
         allowed_databases(project.config.allow, project.root)
+        read_accepted(project.root / FILE_NAME)
         config = replace(project.config, require=sorted({*project.config.require, *required}))
         return replace(project, config=config), resolve(config, environ)
     except StoreproofError as error:

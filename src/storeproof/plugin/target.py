@@ -47,9 +47,9 @@ class Target:
             and failure.case in (None, case)
         ]
 
-    def expected(self, case: str = "") -> Expected:
+    def expected(self, node_id: str, case: str = "") -> Expected:
         at = self.spec.key, self.test.clause, self.entry.name, self.name
-        return Expected(*at, case, self.gap)
+        return Expected(*at, case, self.gap, test=node_id)
 
     def __repr__(self) -> str:
         return self.entry.name

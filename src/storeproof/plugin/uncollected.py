@@ -21,7 +21,7 @@ def skipped_files(run: Run) -> Iterator[tuple[Path, pytest.CollectReport]]:
     for collector, report in run.failed_collectors:
         path = collector.path
         for file in _test_files(path, run.config) if path.is_dir() else [path]:
-            if run.app or _has_our_tests(file, collector):
+            if run.app or _has_our_tests(file, collector, run):
                 yield file, report
 
 
@@ -47,7 +47,7 @@ def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
         for file in _test_files(root, config) if root.is_dir() else [root]:
             nearest = next((folders[f] for f in file.parents if f in folders), session)
             if file.resolve() not in collected and (
-                _has_tests(file) if run.app else _has_our_tests(file, nearest)
+                _has_tests(file) if run.app else _has_our_tests(file, nearest, run)
             ):
                 yield file
 
@@ -78,13 +78,13 @@ def _has_tests(file: Path) -> bool:
     return any(isinstance(n, kinds) and "test" in n.name.lower() for n in _nodes(file))
 
 
-def _has_our_tests(file: Path, scope: pytest.Collector) -> bool:
+def _has_our_tests(file: Path, scope: pytest.Collector, run: Run) -> bool:
     asked: set[str] = set()
     for node in _nodes(file):
         match node:
             case ast.Attribute(
                 attr="storeproof", value=ast.Attribute(attr="mark") | ast.Name("mark")
-            ):
+            ) if not run.paths.has_app:
                 return True
             case ast.ClassDef(bases=[_, *_]) if _looks_enrolled(node):
                 return True

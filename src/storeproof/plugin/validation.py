@@ -86,7 +86,7 @@ def _shadowed(name: str, where: str) -> Problem:
 
 
 def unparametrised(
-    items: Sequence[pytest.Item], shadowed: Sequence[pytest.Function]
+    items: Sequence[pytest.Item], shadowed: Sequence[pytest.Function], has_app: bool
 ) -> Iterator[Problem]:
     for file in sorted({definition.path.name for definition in shadowed}):
         yield _shadowed("provider_db", file)
@@ -94,7 +94,7 @@ def unparametrised(
         item.cls.__name__: None
         for item in items
         if isinstance(item, pytest.Function) and item.cls and is_unittest(item.cls)
-        if "_storeproof" in item.fixturenames or _has_own_marker(item)
+        if "_storeproof" in item.fixturenames or (_has_own_marker(item) and not has_app)
     }
     if refused:
         cause = f"{abbreviate(refused)}: pytest cannot run a unittest.TestCase once per provider."

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 EVERY_TABLE = frozenset("*")
+CLOCK = frozenset(["(the clock)"])
+"""Among the locks of whatever reads the time, since two readings show which came first."""
 
 
 class Table(NamedTuple):

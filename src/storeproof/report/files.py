@@ -5,7 +5,7 @@ import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -28,40 +28,65 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class _Kind(NamedTuple, Generic[T]):
+    what: str
+    shape: type[T]
+    newest: int
+    cure: str
+
+    def refusal(self, name: object, cause: str, cure: str = "") -> Problem:
+        return problem(f"bad-{self.what}", f"The {self.what} {name} {cause}.", cure or self.cure)
+
+
+_RECORD = _Kind(
+    "record", Record, RECORD_FORMAT, "Run that job again, and keep its whole report folder."
+)
+_BASELINE = _Kind(
+    "baseline",
+    Baseline,
+    BASELINE_FORMAT,
+    "Restore it from git, or start a new one: run every test, then `storeproof baseline`.",
+)
+
+
 def record_in(folder: Path) -> Path:
     return folder if folder.is_file() else folder / "record.json"
 
 
 def read_record(folder: Path) -> Record | Problem:
-    cure = "Run that job again, and keep its whole report folder."
-    return _read(record_in(folder), Record, RECORD_FORMAT, "record", cure)
+    return _read(record_in(folder), _RECORD)
 
 
 def read_baseline(path: Path | None) -> Baseline | Problem | None:
-    cure = "Restore it from git, or start a new one: run every test, then `storeproof baseline`."
-    return _read(path, Baseline, BASELINE_FORMAT, "baseline", cure) if path else None
+    return _read(path, _BASELINE) if path else None
 
 
-def _read(path: Path, shape: type[T], newest: int, what: str, cure: str) -> T | Problem:
-    def refusal(cause: str, cure: str = cure, code: str = f"bad-{what}") -> Problem:
-        return problem(code, f"The {what} {path} {cause}.", cure)
+def decode_baseline(content: bytes, name: str) -> Baseline | Problem:
+    return _decode(content, name, _BASELINE)
 
+
+def _read(path: Path, kind: _Kind[T]) -> T | Problem:
     try:
         if path.stat().st_size > MAX_MEGABYTES << 20:
-            return refusal(f"is larger than the limit of {MAX_MEGABYTES} MB")
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        if not 1 <= (found := msgspec.json.decode(content, type=_Header).format) <= newest:
-            cause = f"has format {found}, and this Storeproof reads up to format {newest}"
-            return refusal(cause, "Upgrade Storeproof." if found > newest else cure)
-        return msgspec.json.decode(content, type=shape)
+            return kind.refusal(path, f"is larger than the limit of {MAX_MEGABYTES} MB")
+        return _decode(path.read_bytes(), path, kind)
     except (FileNotFoundError, NotADirectoryError):
-        return refusal("is missing", code=f"missing-{what}")
+        return problem(f"missing-{kind.what}", f"The {kind.what} {path} is missing.", kind.cure)
     except OSError as error:
-        return refusal(f"cannot be read: {error.strerror}")
+        return kind.refusal(path, f"cannot be read: {error.strerror}")
+
+
+def _decode(content: bytes, name: object, kind: _Kind[T]) -> T | Problem:
+    content = content.removeprefix(codecs.BOM_UTF8)
+    try:
+        if not 1 <= (found := msgspec.json.decode(content, type=_Header).format) <= kind.newest:
+            cause = f"has format {found}, and this Storeproof reads up to format {kind.newest}"
+            return kind.refusal(name, cause, "Upgrade Storeproof." if found > kind.newest else "")
+        return msgspec.json.decode(content, type=kind.shape)
     except msgspec.ValidationError as error:
-        return refusal(f"is not a Storeproof {what}: {error}")
+        return kind.refusal(name, f"is not a Storeproof {kind.what}: {error}")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        return refusal(f"is cut short, or is not JSON in UTF-8: {error}")
+        return kind.refusal(name, f"is cut short, or is not JSON in UTF-8: {error}")
 
 
 def write(path: Path, content: bytes) -> None:

@@ -54,7 +54,7 @@ def _tests(row: Row, columns: list[str]) -> list[object]:
     clauses = {(one.key, id): c for one in row.enrolments for id, c in one.clauses.items()}
     tests: list[object] = []
     for (key, name), results in row.tests.items():
-        clause = clauses.get((key, name))
+        clause = clauses.get((key, next(iter(results.values())).clause))
         about = [clause.promise, clause.source] if clause else ["", ""]
         is_notable = differs(results.values()) or any(
             r.outcome in TROUBLE for r in results.values()

@@ -8,6 +8,8 @@ from storeproof.report.tables import Table, one_line
 
 MAX_BYTES = 60_000
 """A GitHub comment holds 65,536 characters."""
+MAX_LINES = 15
+"""Of one problem."""
 REST = "record.json has them all"
 
 
@@ -20,10 +22,14 @@ def render_markdown(report: Report) -> str:
     head += (
         f"\n\nUnset, so not covered: {_escape(report.not_covered)}.\n" if report.absent else "\n"
     )
+    head += "".join(f"\nNote: {_escape(note)}\n" for note in record.notes)
 
     first = [tables.changes(report), tables.differences(report)]
     rest = [*tables.grids(report, report.rows), tables.providers(report), *tables.details(report)]
-    problems = [f"- **{_escape(p.code)}**: {_escape(p.message)}" for p in record.problems]
+    problems = [
+        f"- **{_escape(one.code)}**: {' '.join(map(_escape, one.message.splitlines()[:MAX_LINES]))}"
+        for one in record.problems
+    ]
     sections = [(table.title, _table(table), 2) for table in first if table.rows]
     sections += [("Problems", problems, 0)] if problems else []
     sections += [(table.title, _table(table), 2) for table in rest if table.rows]

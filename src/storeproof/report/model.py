@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from storeproof.coverage_gate.clauses import by_clause, fold
 from storeproof.coverage_gate.record import (
     BEST_FIRST,
     Enrolment,
@@ -41,6 +42,7 @@ class Cell:
     """One row on one provider."""
 
     results: list[Result] = field(default_factory=list)
+    """One for each of a suite's clauses, or for each plain test."""
     counts: Counter[Outcome] = field(default_factory=Counter)
     """Of a suite's clauses, or of plain tests as pytest counts them."""
     is_unobserved: bool = False
@@ -86,7 +88,7 @@ class Row:
         tests: dict[tuple[Key, str], dict[str, Result]] = defaultdict(dict)
         for provider, cell in self.cells.items():
             for result in cell.results:
-                tests[result.key, result.clause][provider] = result
+                tests[result.key, result.label][provider] = result
         return tests
 
 
@@ -182,6 +184,11 @@ class Report:
         elif has_run:
             through = f", through {' and '.join(state.drivers)}" if state.drivers else ""
             status, detail = "ran" if counts["passed"] else "only failed", state.server + through
+            passes = (r for r in self.record.results if r.provider == state.name)
+            if counts["passed"] and not any(
+                r.outcome == "passed" and r.used_tables for r in passes
+            ):
+                status = "ran, but no table was seen used"
         elif counts.keys() <= _SAYS_NOTHING:
             detail = "no test ran on it"
         else:
@@ -216,12 +223,15 @@ def _rows(record: Record) -> list[Row]:
         row = rows.setdefault(at, Row(*at))
         row.enrolments.append(one)
         homes[one.key] = row, one
-    for result in record.results:
-        if home := homes.get(result.key):
-            row, enrolment = home
-            cell = row.cells[result.provider]
+    for (key, _, provider), cases in by_clause(record.results).items():
+        if key not in homes:
+            continue
+        row, enrolment = homes[key]
+        for result in cases if enrolment.plain else [fold(cases)]:
+            cell = row.cells[provider]
             cell.results.append(result)
-            cell.is_unobserved |= bool(enrolment.unobserved) and result.evidence == "none"
+            is_excused = bool(enrolment.unobserved or result.unobserved)
+            cell.is_unobserved |= is_excused and result.evidence == "none"
             if enrolment.plain and result.counts and result.outcome in result.counts:
                 cell.counts.update(result.counts)
             else:

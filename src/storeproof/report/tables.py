@@ -27,7 +27,10 @@ def one_line(text: str) -> str:
 
 def changes(report: Report) -> Table:
     found = report.record.changes
-    rows = [[change.kind, change.what] for change in found or ()]
+    rows = [
+        [f"{one.kind} since {one.since}, and accepted" if one.since else one.kind, one.what]
+        for one in sorted(found or (), key=lambda one: one.kind == "gained")
+    ]
     nothing = [["none", "Nothing gained, lost or edited"]] if found == [] else []
     return Table("Against the baseline", ["Change", "What"], rows or nothing)
 
@@ -79,7 +82,7 @@ def details(report: Report) -> list[Table]:
     """What a reviewer reads last."""
     record = report.record
     limited = [
-        [row.name, result.clause, result.provider, "; ".join(result.limits)]
+        [row.name, result.label, result.provider, "; ".join(result.limits)]
         for row in report.rows
         for name in report.columns
         for result in row.cells[name].results
@@ -133,7 +136,7 @@ def _gaps(report: Report) -> Table:
             # The providers give the reason for these once.
             if result.outcome not in ("passed", "unavailable"):
                 rank = -BEST_FIRST.index(result.outcome)
-                tests[rank, index, result.reason, result.provider].append(result.clause)
+                tests[rank, index, result.reason, result.provider].append(result.label)
     where: dict[tuple[int, int, str, str], list[str]] = defaultdict(list)
     for (rank, index, reason, provider), ids in sorted(tests.items()):
         where[rank, index, reason, abbreviate(ids, 20)].append(provider)
@@ -146,5 +149,14 @@ def _gaps(report: Report) -> Table:
         for row in report.rows
         for one in row.enrolments
         if one.unobserved
+    ]
+    excused: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for row in report.rows:
+        for result in (result for cell in row.cells.values() for result in cell.results):
+            if result.unobserved:
+                excused[row.name, result.unobserved][result.label] = None
+    rows += [
+        [name, "all", "unobserved", abbreviate(ids, 20), why]
+        for (name, why), ids in excused.items()
     ]
     return Table("Gaps", ["In", "Providers", "Outcome", "Tests", "Reason"], rows)

@@ -1,7 +1,9 @@
 """Renders a report for a terminal."""
 
+from collections import defaultdict
 from textwrap import shorten
 
+from storeproof.coverage_gate.accepting import FILE_NAME, lines_to_paste
 from storeproof.coverage_gate.record import Record
 from storeproof.coverage_gate.rules import FAILED, always_fails
 from storeproof.problems import Problem, abbreviate
@@ -28,8 +30,17 @@ def render_text(report: Report, *, verbose: bool, with_fatal: bool = True) -> li
     if report.absent:
         lines.append(tables.one_line(f"not covered: {report.not_covered}"))
     lines += map(str, fatal if with_fatal else ())
-    others = {p.code: p for p in reversed(record.problems) if p not in fatal and p.code != FAILED}
-    return lines + [shorten(f"{code}: {p.cause}", 160) for code, p in reversed(others.items())]
+    others: dict[str, list[Problem]] = defaultdict(list)
+    for problem in record.problems:
+        if problem not in fatal and problem.code != FAILED:
+            others[problem.code].append(problem)
+    for code, (first, *rest) in others.items():
+        lines.append(
+            shorten(f"{code}: {first.cause}", 160) + (f" (+{len(rest)} more)" if rest else "")
+        )
+        if paste := lines_to_paste(first.message):
+            lines += [f"  To accept it, in {FILE_NAME}:", *(f"  {line}" for line in paste)]
+    return lines + [f"note: {tables.one_line(note)}" for note in record.notes]
 
 
 def verdict_line(report: Report, folder: str) -> str:

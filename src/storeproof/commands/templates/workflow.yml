@@ -19,6 +19,8 @@ jobs:
         options: --health-cmd "pg_isready -h 127.0.0.1" --health-interval 2s --health-retries 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # The matrix of a pull request compares with the base branch's baseline.
       - uses: actions/setup-python@v5
         with:
           python-version: "@PYTHON@"

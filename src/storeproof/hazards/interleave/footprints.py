@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from storeproof.hazards.step import Step
 from storeproof.observe.operations import TrackedConnection
-from storeproof.providers.catalog import EVERY_TABLE, Catalog, Table
+from storeproof.observe.sql import functions
+from storeproof.providers.catalog import CLOCK, EVERY_TABLE, Catalog, Table
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,18 @@ class Footprints:
         is_known &= catalog.is_one_table or step.tables <= names
         if not (is_known and step.is_query) or statement.calls_functions or statement.is_several:
             return OPAQUE, OPAQUE
+        clock = frozenset[str]() if statement.words.isdisjoint(functions.CLOCK) else CLOCK
         if statement.effect == "read":
             # Where readers hold locks, the end of their transaction frees those.
             holds = not catalog.hides_uncommitted or (catalog.is_one_table and step.leaves_open)
-            return Footprint(reads=names), Footprint(reads=names) if holds else NOTHING
+            return Footprint(names, clock), Footprint(reads=names) if holds else NOTHING
         tables = [catalog.tables.get(name, Table()) for name in names]
         locks = _union(table.locks for table in tables)
         changes = _union(table.changes for table in tables if statement.effect == "write")
         at_once = frozenset[str]() if catalog.hides_uncommitted else EVERY_TABLE
-        return Footprint(names, locks, at_once), Footprint(frozenset(), locks, changes | at_once)
+        return Footprint(names, locks | clock, at_once), Footprint(
+            frozenset(), locks, changes | at_once
+        )
 
 
 def _union(sets: Iterable[frozenset[str]]) -> frozenset[str]:

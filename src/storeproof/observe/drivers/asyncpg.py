@@ -52,6 +52,8 @@ class Connection(TrackedConnection):
         return result
 
     def count_rows(self, operation: Operation) -> int:
+        if type(operation.result) is list and operation.statement.verb == "SELECT":
+            return len(operation.result)
         status = getattr(operation.target, "_last_status", None) or operation.result
         count = self.text_of(status, None).rpartition(" ")[2]
         is_status = isinstance(status, str | bytes) and count.isdigit()

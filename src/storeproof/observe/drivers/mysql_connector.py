@@ -19,6 +19,7 @@ _MODULES = {
 class Connection(TrackedConnection):
     driver = "mysql-connector"
     family = "mysql"
+    can_be_probed = False
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:

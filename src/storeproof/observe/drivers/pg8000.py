@@ -15,6 +15,7 @@ _IN_TRANSACTION = (b"T", b"E")
 class Connection(TrackedConnection):
     driver = "pg8000"
     family = "postgresql"
+    can_be_probed = False
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:

@@ -52,6 +52,8 @@ class Statement:
     """Whether it calls one that is known to take a lock or to use a sequence."""
     calls_unknown_function: bool
     """Whether it is a query that calls one that is not built in, and that may therefore write."""
+    locks_in_no_order: bool
+    """Whether it waits for the lock of each row that it finds, and asks for no order."""
     is_routine: bool
     """It works on rows, tables or indexes, and can change nothing else in the database."""
     takes_session_lock: bool
@@ -117,6 +119,8 @@ def _classify(sql: str, family: str) -> Statement:
         ),
         calls_functions=uses_sequence or not calls.isdisjoint(functions.NO_ROWS),
         calls_unknown_function=unknown,
+        locks_in_no_order=words.isdisjoint(("ORDER", "SKIP", "NOWAIT"))
+        and (verb in ("UPDATE", "DELETE") or (effect == "lock" and _locks_rows(first))),
         is_routine=is_control or (not is_several and not unknown and _is_routine(first, sql)),
         takes_session_lock=not calls.isdisjoint(functions.SESSION_LOCKS),
         # Also in a string, which may be the body of a block.
@@ -178,7 +182,7 @@ def _effect_of_query(
     if family == "sqlite":
         return "read"
     has_hint = "WITH" in words and _has_pair(tokens, "WITH", "(")
-    return "lock" if has_calls or has_hint or locks_rows(tokens) else "read"
+    return "lock" if has_calls or has_hint or _locks_rows(tokens) else "read"
 
 
 def _writes(tokens: list[Token], verbs: set[str]) -> bool:
@@ -192,7 +196,7 @@ def _writes(tokens: list[Token], verbs: set[str]) -> bool:
     )
 
 
-def locks_rows(tokens: list[Token]) -> bool:
+def _locks_rows(tokens: list[Token]) -> bool:
     return _has_pair(tokens, "FOR", "UPDATE", "SHARE", "NO", "KEY") or _has_pair(
         tokens, "LOCK", "IN"
     )
