@@ -27,6 +27,11 @@ def test_pytest_can_run_an_item_again(request):
     assert "log" in inspect.signature(pytest_private.call_and_report).parameters
 
 
+def test_pytest_imports_the_plugins_of_p_in_one_method():
+    parameters = inspect.signature(pytest.PytestPluginManager.consider_preparse).parameters
+    assert list(parameters) == ["self", "args", "exclude_only"]
+
+
 def test_pytest_lists_fixtures(request):
     assert pytest_private.fixture_definitions(request.node, "tmp_path")[-1].argname == "tmp_path"
     assert "tmp_path" not in list(pytest_private.autouse_names(request.node))

@@ -28,7 +28,7 @@ def falls(before, now, ignored=()):
         ([result("known_failure")], [result("unsupported")], ["new-gap"]),
         ([result(cases=3)], [result(cases=2)], ["new-gap"]),
         ([result(cases=2)], [result(cases=3)], []),
-        ([result(), result(clause="B")], [result()], ["edited-clause"]),
+        ([result(), result(clause="B")], [result()], ["lost-cell"]),
     ],
 )
 def test_what_is_a_fall(before, now, expected):
@@ -65,3 +65,40 @@ def test_accepting_on_a_laptop_keeps_the_cells_that_only_ci_has():
 
     assert set(pin(laptop, in_ci).enrolments[0].providers) == {"sqlite", "postgres"}
     assert set(pin(laptop).enrolments[0].providers) == {"sqlite"}
+
+
+def plain(*cases):
+    """Each case is the fields in which it differs from a pass."""
+    names = ({"test": f"test_a.py::A[{n}]", "case": str(n)} for n in range(len(cases)))
+    results = (result(**name | fields) for name, fields in zip(names, cases, strict=True))
+    return record(*results, enrolment={"plain": True})
+
+
+SKIPPED = {"outcome": "unsupported"}
+EXCUSED = {"evidence": "none", "unobserved": "why"}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "is_a_fall"),
+    [
+        ([{}, {}, SKIPPED], [{}, {}, SKIPPED], False),
+        ([{}, SKIPPED, SKIPPED], [{}, {}, SKIPPED], False),
+        ([{}, {}, SKIPPED], [{}, SKIPPED, SKIPPED], True),
+        ([{}, {}], [{}, {"outcome": "no_database"}], True),
+        ([{}, {}], [{}, EXCUSED], True),
+        ([{}], [EXCUSED], True),
+        ([{}], [{"unobserved": "why"}], False),
+        ([EXCUSED], [SKIPPED], True),
+        ([EXCUSED], [{}], False),
+    ],
+)
+def test_each_case_of_a_plain_test_counts(before, now, is_a_fall):
+    assert falls(plain(*before), plain(*now)) == ["new-gap"] * is_a_fall
+
+
+def test_a_plain_test_may_be_edited_with_no_change_to_the_baseline():
+    now = plain({})
+    now.enrolments[0].clauses["A"] = Clause("other code", data="other data")
+
+    assert pin(now) == pin(plain({}))
+    assert falls(plain({}), now) == []

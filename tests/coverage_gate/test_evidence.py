@@ -1,6 +1,6 @@
 import pytest
 
-from storeproof.coverage_gate.evidence import weigh_evidence
+from storeproof.coverage_gate import weighing
 from tests.coverage_gate.records import record, result
 
 NEIGHBOUR = result(clause="B")
@@ -8,7 +8,7 @@ ON_POSTGRES = result(provider="postgres")
 
 
 def weigh(*results, **enrolment):
-    return weigh_evidence(list(results), record(*results, enrolment=enrolment).enrolments)[0]
+    return weighing.weigh(record(*results, enrolment=enrolment))[0]
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def weigh(*results, **enrolment):
         ({"evidence": "none"}, [], "no test of this cell reached its database"),
         ({"evidence": "none"}, [NEIGHBOUR], None),
         ({"evidence": "none"}, [result(clause="B", evidence="change")], None),
-        ({"evidence": "none"}, [result("not_run", "B", evidence="exempt")], None),
+        ({"evidence": "none"}, [result("not_run", "B", evidence="exempt")], "no test of this cell"),
         ({"evidence": "none"}, [NEIGHBOUR, ON_POSTGRES], "it sent statements on postgres"),
         ({"evidence": "none", "elsewhere": "dev"}, [NEIGHBOUR], "statements went to dev"),
         ({"silent": ("x",)}, [ON_POSTGRES], "it sent statements on postgres"),

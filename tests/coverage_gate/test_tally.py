@@ -1,5 +1,6 @@
 import pytest
 
+from storeproof.coverage_gate.clauses import fold
 from storeproof.coverage_gate.record import Agreed, Clause, Enrolment
 from storeproof.coverage_gate.tally import Expected, PhaseResult, Plan, Tally
 from tests.coverage_gate.records import KEY
@@ -20,8 +21,9 @@ def close(*cases, plans=1):
     enrolments = [Enrolment(*KEY, ["sqlite"], {"A": Clause("code")})]
     for number in range(plans):
         tally.expect(Plan(enrolments, expected, collected=[str(number)]))
-    plan, [result] = tally.close()
-    return plan, result
+    plan, results = tally.close()
+    assert [result.case for result in results] == [one.case for one in expected]
+    return plan, fold(results)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +50,14 @@ def test_the_outcome_of_one_case(expected, phases, outcome, reason):
 @pytest.mark.parametrize(
     ("second", "fields"),
     [
-        (({}, PASSED), {"outcome": "passed", "cases": 2, "silent": (), "waiting": None}),
-        (({}, FAILED), {"outcome": "failed", "waiting": None}),
-        (({}, []), {"outcome": "not_run", "waiting": ["test_a c1"], "so_far": "passed"}),
-        (({}, SILENT), {"outcome": "passed", "evidence": "statement", "silent": ("c1",)}),
+        (({}, PASSED), {"outcome": "passed", "cases": 2, "counts": None}),
+        (({}, FAILED), {"outcome": "failed", "reason": "no"}),
+        (({}, []), {"outcome": "not_run", "counts": {"passed": 1, "not_run": 1}}),
+        (({}, SILENT), {"outcome": "passed", "evidence": "statement"}),
         (({"out_of_scope": "slow"}, []), {"outcome": "passed", "cases": 1, "in_scope": True}),
     ],
 )
-def test_a_passing_case_beside_another(second, fields):
+def test_the_clause_of_a_passing_case_and_another(second, fields):
     _, result = close(({}, PASSED), second)
     assert {name: getattr(result, name) for name in fields} == fields
 

@@ -12,7 +12,7 @@ from tests.support.servers import ENVIRON, available, missing
 from tests.support.shared_runs import run_once, selected
 
 MODULES = ["orders", "waits", "crashes", "asynchronous", "refusals", "unseen", "orms"]
-MODULES += ["divided", "loops", "savers"]
+MODULES += ["divided", "loops", "savers", "server_side"]
 PLUGINS = ["-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin"]
 CONFTEST = """
     def pytest_collection_modifyitems(items):
@@ -92,6 +92,19 @@ def test_it_ends_as_its_name_says(played, scenario):
 )
 def test_the_size_of_the_search(played, orders, exhaustive):
     assert played.searches == {(orders, exhaustive)}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "is_named"),
+    [
+        ("server_side.test_ok_rows_locked_in_no_order", True),
+        ("server_side.test_ok_rows_locked_in_order", False),
+    ],
+)
+def test_the_order_of_locks_inside_a_statement_is_a_limit(played, is_named):
+    for result in played.results:
+        assert any("locked several rows" in limit for limit in result["limits"]) == is_named
+        assert result["exhaustive"] != is_named
 
 
 @of("orders.test_ok_a_reader_that_waits", "orms.test_ok_peewee", *names_in("waits"))

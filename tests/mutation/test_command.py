@@ -202,3 +202,36 @@ def test_since_mutates_only_changed_files_and_an_interrupt_is_reported(project, 
     assert (run.exit, run.found.finished) == (2, False)
     assert "Interrupted" in run.output
     assert run.found.untried == ["new.py:1 SELECT notes without `tenant = ?`"]
+
+
+def test_each_statement_of_a_function_has_its_own_mutants_and_reflection_none(project, mutate):
+    bank = """
+        from sqlalchemy import inspect
+
+        def add(db, one, other):
+            assert inspect(db).get_table_names()
+            db.exec_driver_sql("UPDATE accounts SET n = n + 1 WHERE id = ?", (one,))
+            db.exec_driver_sql("UPDATE accounts SET n = n + 1 WHERE id = ?", (other,))
+    """
+    project.write("bank.py", bank)
+    project.write(
+        "test_bank.py",
+        """
+        import bank, sqlalchemy
+
+        def test_add():
+            db = sqlalchemy.create_engine("sqlite://").connect()
+            db.exec_driver_sql("CREATE TABLE accounts AS SELECT 1 id, 0 n UNION SELECT 2, 0")
+            bank.add(db, 1, 2)
+            assert db.exec_driver_sql("SELECT n FROM accounts WHERE id = 1").scalar() == 1
+        """,
+    )
+
+    found = mutate().found.mutants
+    skips = {one.line: one for one in found if one.operator == "skip_write"}
+    assert {one.line for one in found} == {6, 7}
+    assert (skips[6].status, skips[7].status) == ("killed", "unnoticed")
+
+    project.write("bank.py", "# This moves every line.", bank)
+    [again] = mutate("--only", skips[7].id).found.mutants
+    assert (again.id, again.line, again.status) == (skips[7].id, 8, "unnoticed")

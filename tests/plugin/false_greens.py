@@ -264,6 +264,13 @@ def create_misspelt(names):
     names.edit(TESTS, "metadata\n    def create", "metadata\n    def create_store")
 
 
+@red("not-collected", "not-enrolled", saying="no `create`")
+def create_misspelt_under_inherited_providers(names):
+    names.edit(TESTS, "metadata\n    def create", "metadata\n    def craete")
+    names.edit(TESTS, "providers = SQL", "")
+    names.append(TESTS, "NameSuite.providers = SQL")
+
+
 @red("clause-failed")
 def hooks_repaint_the_failure_and_the_exit_code(names):
     names.write(

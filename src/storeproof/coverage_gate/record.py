@@ -142,6 +142,8 @@ class Rejection(msgspec.Struct, frozen=True, gc=False):
     error: str
     is_swallowed: bool
     """False if the error reached the test's own code."""
+    path_id: str = ""
+    """A hash of all the application's calls from the test to that line."""
     worked_on: str = ""
 
 

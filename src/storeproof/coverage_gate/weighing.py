@@ -39,9 +39,12 @@ class _Weighing:
         self._evidence = Evidence(self.results, self._peers)
         self._skips = Skips(self.results, self._peers, lambda one: bool(self._reason_for(one)))
         self._working = {state.name: set(state.working_lines) for state in record.providers}
-        for result in self.results:
-            for rejection in result.rejections:
-                self._working.get(result.provider, set()).discard(rejection.line_id)
+        self._rejected = {
+            (result.provider, rejection.line_id, sign)
+            for result in self.results
+            for rejection in result.rejections
+            for sign in _signs(result, rejection)
+        }
 
     def weigh(self, result: Result) -> Result:
         if result.skip:
@@ -77,9 +80,15 @@ class _Weighing:
         """A statement that was rejected here, from a line that only worked on another provider."""
         for rejection in result.rejections:
             for peer in self._peers.of(result) if rejection.is_swallowed else ():
-                if peer.outcome == "passed" and rejection.line_id in self._working[peer.provider]:
+                if peer.outcome == "passed" and self._worked(rejection, peer):
                     return replace(rejection, worked_on=peer.provider)
         return None
+
+    def _worked(self, rejection: Rejection, peer: Result) -> bool:
+        """A line may be a helper's, so another statement's rejection there does not count."""
+        alike = ((peer.provider, rejection.line_id, sign) for sign in _signs(peer, rejection))
+        has_worked = rejection.line_id in self._working[peer.provider]
+        return has_worked and self._rejected.isdisjoint(alike)
 
     def _doubted(self, result: Result, outcome: Outcome, reason: str) -> Result:
         if why := self._reason_for(result):
@@ -91,6 +100,11 @@ class _Weighing:
     def _reason_for(self, result: Result) -> str:
         key = key_in(self._accepted, result)
         return "" if key is None else self._accepted[key]
+
+
+def _signs(result: Result, rejection: Rejection) -> tuple[str, ...]:
+    """Two rejections at one line are alike if they share any of these."""
+    return result.test, rejection.path_id, rejection.statement
 
 
 def _with_outcome(result: Result, outcome: Outcome, reason: str) -> Result:

@@ -32,6 +32,8 @@ One line alone may be a helper through which every statement goes.
 
 class Rejected(NamedTuple):
     line: Line
+    path: Line
+    """The same for each of the application's calls, back to the test's own code."""
     source: SourceLine | None
     sql: str
     error: str
@@ -83,19 +85,23 @@ class Rejections:
         if len(self._rejected) < MAX_IN_ONE_TEST and not (
             is_introspection() or is_connection_set_up()
         ):
+            path, called = self._calls()
             said = summarize(error)
-            self._rejected.append(Rejected(line, source_line(), operation.sql, said, self._call()))
+            self._rejected.append(Rejected(line, path, source_line(), operation.sql, said, called))
 
-    def _call(self) -> FrameType | None:
-        """The frame that the test's own code, or a fixture's, has called on the way here."""
+    def _calls(self) -> tuple[Line, FrameType | None]:
+        """Gives the path, and the frame that the test's own code, or a fixture's, has called."""
+        path: Line = ()
         called = None
         for frame in frames():
             if self._is_test_code(frame):
-                return called
+                return path, called
+            if is_application(module := frame.f_globals.get("__name__", "")):
+                path += module, frame.f_lineno
             # These only pass a call on, as `assertRaises(Error, function)` does.
-            if not frame.f_globals.get("__name__", "").startswith(("_pytest.", "unittest.")):
+            if not module.startswith(("_pytest.", "unittest.")):
                 called = frame
-        return None
+        return path, None
 
     def _is_test_code(self, frame: FrameType) -> bool:
         code, test = frame.f_code, self.test

@@ -60,6 +60,7 @@ class StatementErrors:
             one_line(sql),
             one_line(self._redact(found.error)),
             found.is_swallowed,
+            _id_of(found.path),
         )
 
 
