@@ -46,7 +46,7 @@ def test_an_edit_fails_until_it_is_accepted(names):
     names.edit("tests/test_plain.py", "def test_adds", "def test_other")
 
     run = names.pytest()
-    assert (run.exit, run.codes) == (1, {"edited-clause"})
+    assert (run.exit, run.codes) == (1, {"edited-clause", "lost-cell"})
     assert all(s in run.output for s in ["NameSuite SEARCH", "test_adds (removed)"])
 
     assert "accepted edited-clause" in accept().output
@@ -66,7 +66,7 @@ def test_a_laptop_does_not_give_up_the_cells_of_providers_that_it_lacks(names):
 
 def test_neither_a_partial_run_nor_a_damaged_file_is_written_over(names):
     good = names.file.read_text()
-    for damaged in good[:50], good.replace('"format": 2', '"format": 3'), "[]":
+    for damaged in good[:50], good.replace('"format": 3', '"format": 4'), "[]":
         names.file.write_text(damaged)
         assert "bad-baseline" in accept().output
         assert names.file.read_text() == damaged

@@ -92,7 +92,7 @@ def test_agree_holds_across_jobs(project):
         lambda text: "",
         lambda text: '{"name": "some other file"}',
         lambda text: '{"format": 1, "verdict": "pass"}',
-        lambda text: text.replace('"format": 1', '"format": 2'),
+        lambda text: text.replace('"format": 2', '"format": 3'),
         lambda text: text.replace('"passed"', '"splendid"'),
         lambda text: json.dumps(json.loads(text) | {"results": json.loads(text)["results"][:3]}),
         lambda text: '{"format": 1, "x": ' + "[" * 100_000,

@@ -58,7 +58,7 @@ def test_the_flask_example(project, postgres, mariadb):
     run = project.storeproof("run")
 
     assert (run.exit, run.verdict) == (0, "pass")
-    assert len(run.results(outcome="passed")) == 6
+    assert len(run.results(outcome="passed")) == 9
 
 
 def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb):

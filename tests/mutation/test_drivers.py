@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import DBAPIError
 
-from storeproof.mutation.probes import is_invalid
+from storeproof.observe.errors import is_unreadable
 
 STORE = """
 from sqlalchemy import text
@@ -104,7 +104,7 @@ def test_pg8000s_error_for_an_unreadable_mutant_is_not_a_kill(postgres):
             with pytest.raises(DBAPIError) as caught:
                 connection.exec_driver_sql(sql)
             connection.rollback()
-            assert is_invalid(caught.value.orig) is expected
+            assert is_unreadable(caught.value.orig) is expected
 
 
 APP = """

@@ -35,8 +35,8 @@ def test_one_hook_routes_tests_to_providers(project, postgres):
         """
         def send(db, sql):
             with db.engine.connect() as connection: connection.exec_driver_sql(sql)
-        def test_json(provider_db): send(provider_db, "SELECT '{}'::jsonb")
-        def test_plain(provider_db): send(provider_db, "SELECT 1")
+        def test_json(provider_db): send(provider_db, "CREATE TABLE t (value jsonb)")
+        def test_plain(provider_db): send(provider_db, "CREATE TABLE t (n int)")
         """,
     )
 

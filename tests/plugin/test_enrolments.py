@@ -242,7 +242,7 @@ def test_handles_schemas_and_databases(project):
     run = project.pytest("--storeproof-gate=strict")
 
     assert (run.exit, run.verdict) == (0, "pass")
-    assert len(run.results(enrolment="TestHandles", outcome="passed")) == 8
+    assert len(run.clauses(enrolment="TestHandles", outcome="passed")) == 8
     assert run.outcomes(suite="Seeds") == {"passed"}
 
 
@@ -331,7 +331,7 @@ def test_a_clause_runs_once_for_each_variant_that_its_cell_can_take(project):
 
     run = project.pytest("-k", "WAY")
 
-    assert {r["provider"]: (r["outcome"], r["cases"]) for r in run.results(clause="WAY")} == {
+    assert {r["provider"]: (r["outcome"], r["cases"]) for r in run.clauses(clause="WAY")} == {
         "memory": ("passed", 1),
         "files": ("failed", 2),
         "sqlite": ("unsupported", 1),

@@ -97,7 +97,7 @@ def test_what_is_out_of_scope_may_be_left_out_and_the_matrix_says_why(app, worke
     run = app.pytest(*NARROW, workers)
 
     assert (run.exit, run.verdict) == (0, "pass")
-    assert "| 3 passed, 1 out of scope |" in run.matrix
+    assert "| 3 passed, 2 out of scope |" in run.matrix
     assert "| ./tests/load/ | runs nightly |" in run.matrix
     assert app.storeproof("check", "storeproof-report").exit == 0
 

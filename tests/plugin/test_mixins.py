@@ -40,4 +40,4 @@ def test_hooks_variants_and_checks_of_every_mixin_count(project, bases):
     run = project.pytest()
 
     assert run.codes == {"missing-hook", "bad-declaration"}
-    assert [(r["outcome"], r["cases"]) for r in run.results()] == [("passed", 2)] * 2
+    assert [(r["outcome"], r["cases"]) for r in run.clauses()] == [("passed", 2)] * 2

@@ -63,7 +63,7 @@ def test_what_changed_comes_first_and_then_what_differs(project):
     ]
     assert "| gained | test_it.py on sqlite: test_new |" in matrix
     assert "| weaker | test_it.py on other: test_asks had 3 cases and has 2 |" in matrix
-    assert "| test_it.py | test_new | passed | FAILED |" in matrix
+    assert "| test_it.py | test_new\\[0\\] | passed | FAILED |" in matrix
     assert "| test_it.py | ✓ 5 passed | 4 passed, 1 FAILED |" in matrix
     assert "1 test failed" in matrix
 

@@ -64,10 +64,10 @@ def assert_caught(request, plant):
 
     assert run.codes <= {"clause-failed", "not-run", "nothing-ran"}, run.output
     for clause in plant.caught_by:
-        results = run.results(enrolment=plant.enrolment, clause=clause)
-        ran = [result for result in results if result["outcome"] != "unavailable"]
-        assert {result["outcome"] for result in ran} == {"failed"}, clause
-        for result in ran:
+        where = {"enrolment": plant.enrolment, "clause": clause}
+        outcomes = {one["outcome"] for one in run.clauses(**where)}
+        assert outcomes - {"unavailable"} == {"failed"}, clause
+        for result in run.clauses(**where, outcome="failed"):
             assert is_caught(result["reason"], plant.fails_with), (clause, result["reason"])
 
 

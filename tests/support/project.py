@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
+import msgspec
+
+from storeproof.coverage_gate.clauses import by_clause, fold
+from storeproof.coverage_gate.record import Result
+
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -31,11 +36,17 @@ class Run:
     def results(self, **where):
         return [r for r in self.record["results"] if where.items() <= r.items()]
 
+    def clauses(self, **where):
+        """Like `results`, with one for all the cases of a clause on a provider."""
+        results = msgspec.convert(self.record["results"], list[Result])
+        folded = msgspec.to_builtins([fold(cases) for cases in by_clause(results).values()])
+        return [one for one in folded if where.items() <= one.items()]
+
     def outcomes(self, **where):
         return {result["outcome"] for result in self.results(**where)}
 
     def by_provider(self, clause):
-        found = self.results(clause=clause)
+        found = self.clauses(clause=clause)
         return {r["provider"]: r["outcome"] for r in found if r["outcome"] != "unavailable"}
 
 

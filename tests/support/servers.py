@@ -27,9 +27,11 @@ def available(variable):
     """The server's URL, or None on a laptop that has no such server."""
     if "://" in ENVIRON.get(variable, ""):
         return ENVIRON[variable]
-    if ENVIRON.get("CI"):
+    may_start = not ENVIRON.get("CI") or ENVIRON.get(variable) == "local"
+    url = _local_postgres() if may_start and variable == "STOREPROOF_POSTGRES" else None
+    if url is None and ENVIRON.get("CI"):
         missing(f"{variable} holds no server's URL")
-    return _local_postgres() if variable == "STOREPROOF_POSTGRES" else None
+    return url
 
 
 def live(variable):

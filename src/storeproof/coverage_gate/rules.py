@@ -90,11 +90,13 @@ def _errors(record: Record) -> list[Problem]:
 def _failures(record: Record) -> Iterator[Problem]:
     failed = [result for result in record.results if result.outcome == "failed"]
     if failed:
-        listed = abbreviate(
-            dict.fromkeys(f"{r.enrolment} {r.label} on {r.provider}" for r in failed)
+        is_plain = _are_plain(failed, record)
+        names = (
+            f"{r.enrolment} {r.label if is_plain else r.clause} on {r.provider}" for r in failed
         )
+        listed = abbreviate(dict.fromkeys(names))
         cure = "Fix the implementation, or declare a KnownFailure with its reason."
-        if _are_plain(failed, record):
+        if is_plain:
             cure = "Fix the code, or mark the test xfail with its reason."
         yield problem(FAILED, f"{_count(failed, record)} failed: {listed}.", cure)
 

@@ -1,6 +1,7 @@
 """ORMs on top of the drivers, with no hook."""
 
 import asyncio
+import sys
 
 import django
 import peewee
@@ -10,6 +11,7 @@ from sqlalchemy import make_url, text
 from tortoise import Tortoise, fields, models
 from tortoise.expressions import F
 
+sys.modules["asyncmy"] = None  # Tortoise would prefer it to aiomysql, and its steps are not seen.
 settings.configure(DATABASES={"default": {}}, USE_TZ=True)
 django.setup()
 

@@ -5,10 +5,10 @@ import sys
 import time
 from contextlib import closing
 
-import pg8000.native
+import psycopg.pq
 import pytest
 from accounts import add, balances, everywhere, on, read, send
-from sqlalchemy import NullPool, create_engine, make_url, text
+from sqlalchemy import NullPool, create_engine, text
 
 from storeproof.observe.dispatch import own_work
 
@@ -30,10 +30,9 @@ def in_a_subprocess(db):
 
 def on_an_unknown_driver(db):
     add(db)
-    url = make_url(db.url)
-    login = {"host": url.host, "port": url.port, "password": url.password}
-    with pg8000.native.Connection(url.username, database=url.database, **login) as connection:
-        connection.run(BUMP)
+    connection = psycopg.pq.PGconn.connect(db.dsn.encode())  # libpq itself, below the driver.
+    connection.exec_(BUMP.encode())
+    connection.finish()
 
 
 def after_a_read(db):

@@ -80,7 +80,7 @@ def test_claims_decide_what_runs_and_senseless_ones_are_refused(project):
     run = project.pytest("-k", chosen, "--tb=short")
 
     def outcome(enrolment, clause, provider="memory"):
-        [result] = run.results(enrolment=enrolment, clause=f"CKPT-{clause}", provider=provider)
+        [result] = run.clauses(enrolment=enrolment, clause=f"CKPT-{clause}", provider=provider)
         return f"{result['outcome']}: {result['reason']}"
 
     assert run.exit == 1

@@ -71,9 +71,9 @@ def test_a_fence_may_be_both_stores_or_async_and_a_missing_hook_is_named(project
     )
 
     for enrolment in "TestAllInOne", "TestAsync":
-        passed = [one["clause"] for one in run.results(enrolment=enrolment, outcome="passed")]
+        passed = [one["clause"] for one in run.clauses(enrolment=enrolment, outcome="passed")]
         assert passed == [f"FENCE-{id}" for id in ("02", "02-FAR", "03", "04", "05")], run.output
-    (gap,) = run.results(enrolment="TestAsyncWithAGap", clause="FENCE-05")
+    (gap,) = run.clauses(enrolment="TestAsyncWithAGap", clause="FENCE-05")
     assert "landed after the takeover" in gap["reason"]
     assert run.outcomes(enrolment="TestNoHooks", clause="FENCE-05") == {"failed"}
     assert "Define create_leases(self, db, clock)" in run.output
