@@ -104,6 +104,7 @@ def test_python_children(project, developers):
             script = "import sys; open('log', 'w'); print({'asyncio', 'wrapt'} & set(sys.modules))"
             assert run(sys.executable, "-c", script).stdout == "set()\\n"
             assert shell("echo $A", env={"A": "b"}).stdout == "b\\n"
+            assert run("env", env={"A": "b"}).stdout == "A=b\\n"
             jobs.work()
         """,
     )
