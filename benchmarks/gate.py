@@ -97,7 +97,11 @@ def write_jobs(folder, count):
     ]
     for job in names:
         results = [
-            Result(e.suite, e.enrolment, id, name, *outcome(name == job, id), e.module, 1)
+            Result(
+                *(e.suite, e.enrolment, id, name, *outcome(name == job, id), e.module, 1),
+                test=f"{e.module}::{e.enrolment}::test_{id}[{name}]",
+                function=f"test_{id}",
+            )
             for e in enrolments
             for id in clauses
             for name in names

@@ -23,7 +23,7 @@ def fold(cases: list[Result]) -> Result:
     Cases that were left out on purpose, or that needed no database, do not hide the others.
     """
     if len(cases) == 1:
-        return replace(cases[0], function="", case="")
+        return replace(cases[0], case="") if cases[0].case else cases[0]
     counted = [case for case in cases if case.outcome != "out_of_scope"] or cases
     telling = [case for case in counted if case.outcome != "no_database"] or counted
     counts = Counter(case.outcome for case in counted)

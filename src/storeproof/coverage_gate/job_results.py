@@ -1,19 +1,24 @@
 """Chooses among the results that several jobs report for one test, the same in any order."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from storeproof.coverage_gate.clauses import ClauseOnProvider, by_clause, fold
-from storeproof.coverage_gate.record import BEST_FIRST, Result, Skip, strongest, worst
+from storeproof.coverage_gate.record import BEST_FIRST, Key, Result, Skip, strongest, worst
 from storeproof.coverage_gate.weighing import as_reported
 from storeproof.problems import Problem, abbreviate, problem
+
+_ORDER = attrgetter("suite", "enrolment", "module", "clause", "provider", "function", "case")
 
 
 class JobResults:
     def __init__(self) -> None:
-        self._tests: dict[tuple[ClauseOnProvider, str, str], Result] = {}
+        self._cells: dict[tuple[Key, str], dict[tuple[str, str, str], Result]] = defaultdict(dict)
+        """For each enrolment on a provider, its results by their clause, function and case."""
         self._clashes: dict[str, None] = {}
         # Record format 1 has a result for each clause, of which a job may have run only some cases.
         self._whole_clauses: dict[ClauseOnProvider, Result] = {}
@@ -21,11 +26,13 @@ class JobResults:
 
     def add(self, results: Iterable[Result]) -> None:
         for result in map(as_reported, results):
-            at = result.key, result.clause, result.provider
             if result.test:
-                test = at, result.function, result.case
-                self._tests[test] = self._choose(self._tests.get(test, result), result)
-            elif result.waiting and result.so_far:
+                cell = self._cells[result.key, result.provider]
+                test = result.clause, result.function, result.case
+                cell[test] = self._choose(cell.get(test, result), result)
+                continue
+            at = result.key, result.clause, result.provider
+            if result.waiting and result.so_far:
                 self._partial_clauses[at] = _add_cases(
                     self._partial_clauses.get(at, result), result
                 )
@@ -33,16 +40,17 @@ class JobResults:
                 self._whole_clauses[at] = self._choose(self._whole_clauses.get(at, result), result)
 
     def merged(self) -> list[Result]:
-        collected = {test[:2] for test, result in self._tests.items() if result.is_collected}
-        clauses = by_clause(
-            result
-            for test, result in sorted(self._tests.items())
-            if result.is_collected or test[:2] not in collected
-        )
-        for at, old in self._of_format_1().items():
-            if at not in clauses or self._choose(fold(clauses[at]), old) is old:
-                clauses[at] = [old]
-        return [result for at in sorted(clauses) for result in clauses[at]]
+        results: list[Result] = []
+        for cell in self._cells.values():
+            collected = {test[:2] for test, result in cell.items() if result.is_collected}
+            results += (r for at, r in cell.items() if r.is_collected or at[:2] not in collected)
+        if of_format_1 := self._of_format_1():
+            clauses = by_clause(results)
+            for at, old in of_format_1.items():
+                if at not in clauses or self._choose(fold(clauses[at]), old) is old:
+                    clauses[at] = [old]
+            results = [result for cases in clauses.values() for result in cases]
+        return sorted(results, key=_ORDER)
 
     def _of_format_1(self) -> dict[ClauseOnProvider, Result]:
         merged = dict(self._whole_clauses)
@@ -62,8 +70,10 @@ class JobResults:
             yield problem("disagreement", cause, cure)
 
     def _choose(self, one: Result, other: Result) -> Result:
-        if one is other:
+        if one == other:
             return one
+        if (one.outcome == "unavailable") != (other.outcome == "unavailable"):  # The usual case.
+            return other if one.outcome == "unavailable" else one
         if one.outcome == other.outcome == "passed" and one.agreed != other.agreed:
             self._clashes[f"{one.enrolment} {one.label} on {one.provider}"] = None
         return max(one, other, key=_precedence)
@@ -73,7 +83,6 @@ class _Precedence(NamedTuple):
     """A job that ran a test outweighs one that did not; among those that ran it, the worst."""
 
     ran: bool
-    had_provider: bool
     collected_it: bool
     badness: int
     doubt_of_skip: int
@@ -85,7 +94,6 @@ class _Precedence(NamedTuple):
 def _precedence(result: Result) -> _Precedence:
     return _Precedence(
         ran=result.outcome not in ("unavailable", "out_of_scope", "not_run"),
-        had_provider=result.outcome != "unavailable",
         collected_it=result.is_collected,
         badness=BEST_FIRST.index(result.outcome),
         doubt_of_skip=get_args(Skip).index(result.skip),

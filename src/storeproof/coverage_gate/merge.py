@@ -1,5 +1,6 @@
 """Joins the records of several CI jobs into one."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -128,14 +129,17 @@ def _contradictions(job: str, record: Record) -> Iterator[Problem]:
     expected = {(e.key, p): set(e.clauses) for e in record.enrolments for p in e.providers}
     known = {provider.name for provider in record.providers}
     has_unknown_provider = not known or any(provider not in known for _, provider in expected)
-    tests = {(r.key, r.clause, r.provider, r.function, r.case) for r in record.results}
-    has_extra_result = len(tests) < len(record.results) or any(
-        clause not in expected.get((key, provider), ()) for key, clause, provider, *_ in tests
+    found: dict[tuple[Key, str], set[tuple[str, str, str]]] = defaultdict(set)
+    for one in record.results:
+        found[one.key, one.provider].add((one.clause, one.function, one.case))
+    clauses = {cell: {test[0] for test in tests} for cell, tests in found.items()}
+    has_extra_result = sum(map(len, found.values())) < len(record.results) or any(
+        not ids <= expected.get(cell, set()) for cell, ids in clauses.items()
     )
-    for key, clause, provider, *_ in tests:
-        expected.get((key, provider), set()).discard(clause)
     plain = {enrolment.key for enrolment in record.enrolments if enrolment.plain}
-    lacks_a_result = any(clauses for (key, _), clauses in expected.items() if key not in plain)
+    lacks_a_result = any(
+        ids - clauses.get(cell, set()) for cell, ids in expected.items() if cell[0] not in plain
+    )
     if has_unknown_provider or has_extra_result or lacks_a_result:
         cause = f"The record {job} contradicts itself, so it was edited or not made by Storeproof."
         yield problem("bad-record", cause, "Run that job again, and keep its record as it is.")

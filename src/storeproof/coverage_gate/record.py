@@ -1,6 +1,7 @@
 """What a run found. Every verdict and every rendering is made from this alone."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -56,6 +57,10 @@ class Key(NamedTuple):
     module: str
 
 
+_shared_key = lru_cache(maxsize=4096)(Key)
+"""A record has many results of few enrolments, and making a named tuple is slow."""
+
+
 class ProviderState(msgspec.Struct):
     name: str
     status: Literal["ready", "unset", "blocked", "error"]
@@ -67,7 +72,7 @@ class ProviderState(msgspec.Struct):
     is_experimental: bool = False
     """Whether Storeproof itself has never been run on this product."""
     working_lines: list[str] = []
-    """A short hash of each line of the application whose statement it took."""
+    """A short hash of each line of the application that sent it a statement."""
 
 
 class Clause(msgspec.Struct, gc=False):
@@ -207,7 +212,7 @@ class Result(msgspec.Struct, gc=False):
 
     @property
     def key(self) -> Key:
-        return Key(self.suite, self.enrolment, self.module)
+        return _shared_key(self.suite, self.enrolment, self.module)
 
     @property
     def label(self) -> str:

@@ -123,8 +123,10 @@ def _to_driver(operation: Operation) -> Sending:
         operation.result = yield partial(connection.execute, operation)
     except (WouldWait, GeneratorExit):
         raise
-    except BaseException:
+    except BaseException as error:
         connection.record(operation, failed=True)
+        if operation.on_error:
+            operation.on_error(operation, error)
         raise
     finally:
         connection.in_flight = None

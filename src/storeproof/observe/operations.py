@@ -63,6 +63,8 @@ class Operation:
     arguments: tuple[Any, ...] = ()
     """What that method was given, less the SQL."""
     keywords: Mapping[str, Any] = {}
+    on_error: Callable[[Operation, BaseException], None] | None = None
+    """Is told of the driver's error, at less cost to each statement than catching it."""
     is_step = False
     """Whether a driver that would only queue the operation must see it through."""
 

@@ -1,10 +1,11 @@
-"""Notes which lines' statements a provider took, and which it rejected as invalid.
+"""Notes which lines sent statements to a provider, and which it rejected as invalid.
 
 An application may log such an error and go on, so that the test passes. The gate then looks for a
 provider on which the same line worked.
 """
 
 import dis
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -52,13 +53,16 @@ class Rejections:
     """An interceptor."""
 
     def __init__(self) -> None:
-        self.test: CodeType | None = None
+        self.test: Callable[[], CodeType | None] = lambda: None
+        """Gives the running test's code, which is needed only after an error."""
         self.is_in_body = False
-        self._worked: set[Line] = set()
+        self._first_lines: dict[int, Line] = {}
+        """By the hash of a text, the first line to send it in this test. It stands for the rest."""
         self._rejected: list[Rejected] = []
 
     def take(self) -> tuple[set[Line], list[Rejected]]:
-        found, self._worked, self._rejected = (self._worked, self._rejected), set(), []
+        found = set(self._first_lines.values()), self._rejected
+        self._first_lines, self._rejected = {}, []
         return found
 
     def __call__(self, send: Send, operation: Operation) -> Sending:
@@ -67,34 +71,27 @@ class Rejections:
         is_lent = access and access.namespace and not operation.statement.is_control
         # A wider fixture is no one test's, and an actor's errors are its search's to judge.
         is_the_tests = (self.is_in_body or caller.test) and caller.actor is None
-        return self._send(send, operation) if is_lent and is_the_tests else send(operation)
+        if is_lent and is_the_tests:
+            operation.on_error = self._note
+            if operation.kind == "statement" and hash(operation.sql) not in self._first_lines:
+                self._first_lines[hash(operation.sql)] = _line()
+        return send(operation)
 
-    def _send(self, send: Send, operation: Operation) -> Sending:
-        __tracebackhide__ = True
-        line = _line()
-        try:
-            yield from send(operation)
-        except Exception as error:
-            if is_invalid(error, operation.connection.family):
-                self._note(line, operation, error)
-            raise
-        if operation.kind == "statement":
-            self._worked.add(line)
-
-    def _note(self, line: Line, operation: Operation, error: Exception) -> None:
-        if len(self._rejected) < MAX_IN_ONE_TEST and not (
-            is_introspection() or is_connection_set_up()
-        ):
+    def _note(self, operation: Operation, error: BaseException) -> None:
+        has_room = len(self._rejected) < MAX_IN_ONE_TEST and isinstance(error, Exception)
+        if not has_room or not is_invalid(error, operation.connection.family):
+            return
+        if not is_introspection() and not is_connection_set_up():
             path, called = self._calls()
-            said = summarize(error)
+            line, said = self._first_lines.get(hash(operation.sql)) or _line(), summarize(error)
             self._rejected.append(Rejected(line, path, source_line(), operation.sql, said, called))
 
     def _calls(self) -> tuple[Line, FrameType | None]:
         """Gives the path, and the frame that the test's own code, or a fixture's, has called."""
         path: Line = ()
-        called = None
+        called, test = None, self.test()
         for frame in frames():
-            if self._is_test_code(frame):
+            if _is_test_code(frame, test):
                 return path, called
             if is_application(module := frame.f_globals.get("__name__", "")):
                 path += module, frame.f_lineno
@@ -103,24 +100,26 @@ class Rejections:
                 called = frame
         return path, None
 
-    def _is_test_code(self, frame: FrameType) -> bool:
-        code, test = frame.f_code, self.test
-        if test and code.co_filename == test.co_filename:
-            if code.co_qualname.partition(".<locals>")[0] == test.co_qualname:
-                return True
-        caller = frame.f_back.f_globals.get("__name__") if frame.f_back else ""
-        is_set_up = caller == "_pytest.fixtures" or code.co_name in ("setUp", "tearDown")
-        return is_set_up and is_application(frame.f_globals.get("__name__", ""))
+
+def _is_test_code(frame: FrameType, test: CodeType | None) -> bool:
+    code = frame.f_code
+    if test and code.co_filename == test.co_filename:
+        if code.co_qualname.partition(".<locals>")[0] == test.co_qualname:
+            return True
+    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else ""
+    is_set_up = caller == "_pytest.fixtures" or code.co_name in ("setUp", "tearDown")
+    return is_set_up and is_application(frame.f_globals.get("__name__", ""))
 
 
 def _line() -> Line:
     line: Line = ()
     for frame in frames():
         if is_application(module := frame.f_globals.get("__name__", "")):
-            line += module, frame.f_lineno
-            if len(line) == 4:
-                break
-        elif module.startswith("_pytest."):
+            if line:
+                return *line, module, frame.f_lineno
+            line = module, frame.f_lineno
+        elif module in ("_pytest.python", "_pytest.fixtures", "_pytest.unittest"):
+            # The rest of the stack is pytest's.
             break
     if not line and (source := source_line()):
         line = source.module, source.number

@@ -5,6 +5,8 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from types import CodeType
 
 import pytest
 
@@ -34,9 +36,9 @@ class StatementErrors:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        target, function = target_of(item), function_of(getattr(item, "function", None))
+        target = target_of(item)
         self._provider = target.entry.name if target else ""
-        self.rejections.test = function.__code__ if function else None
+        self.rejections.test = partial(_code_of, item)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -62,6 +64,11 @@ class StatementErrors:
             found.is_swallowed,
             _id_of(found.path),
         )
+
+
+def _code_of(item: pytest.Item) -> CodeType | None:
+    function = function_of(getattr(item, "function", None))
+    return function.__code__ if function else None
 
 
 def _id_of(line: Line) -> str:

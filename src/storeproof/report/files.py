@@ -113,7 +113,7 @@ def write_report(folder: Path, record: Record) -> Report:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             write(folder / ".gitignore", IGNORE_ALL.encode())
-        write(files[0], msgspec.json.encode(record) + b"\n")
+        write(files[0], msgspec.json.Encoder().encode_lines([record]))
         write(files[1], render_markdown(report).encode())
         # Every run starts by writing an empty record, for which a page is not worth its time.
         if record.results or record.problems or not _discard(files[2]):

@@ -88,9 +88,10 @@ class Guard:
     @property
     def variable(self) -> str:
         """What tells a child of this guard. Blank while it is off."""
+        if self.level == "off":
+            return ""
         folder, name = self.databases.journal.folder, self.databases.parent
-        parent = Parent(folder, name, self.level, self.confinement.is_prepared)
-        return "" if self.level == "off" else str(parent)
+        return str(Parent(folder, name, self.level, self.confinement.is_prepared))
 
     @contextmanager
     def guarding(self, building: HandedOut | None = None) -> Iterator[None]:

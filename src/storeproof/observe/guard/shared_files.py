@@ -6,7 +6,7 @@ Every child imports this as it starts, so it imports almost nothing.
 import os
 
 # Bound now, since a test may replace the module's functions.
-from os import close, lseek, read, stat, write
+from os import access, close, lseek, read, stat, write
 from os import open as open_file
 from typing import NamedTuple
 
@@ -56,7 +56,8 @@ class Lines:
     @property
     def size(self) -> int:
         try:
-            return stat(self.path).st_size
+            # Most of these files never exist, and an exception costs more than a second call.
+            return stat(self.path).st_size if access(self.path, os.F_OK) else 0
         except OSError:
             return 0
 
