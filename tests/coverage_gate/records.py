@@ -4,11 +4,28 @@ from storeproof.coverage_gate.record import Clause, Enrolment, Key, ProviderStat
 
 KEY = Key("Suite", "TestSql", "test_a.py")
 PROVIDERS = ["sqlite", "postgres"]
+EXISTING = {"plain": True, "existing": True}
 
 
 def result(outcome="passed", clause="A", provider="sqlite", key=KEY, reason="", **fields):
     fields = {"cases": 1, "evidence": "statement"} | fields
     return Result(key.suite, key.enrolment, clause, provider, outcome, reason, key.module, **fields)
+
+
+def case(name, provider="sqlite", outcome="passed", **fields):
+    """A result of record format 2, where `result` gives one of format 1."""
+    function, _, label = name.removesuffix("]").partition("[")
+    key = fields.get("key", KEY)
+    names = {"test": f"{key.module}::{name}", "function": function, "case": label}
+    return result(outcome, function, provider, **names | fields)
+
+
+def everywhere(*names):
+    return [case(name, provider) for name in names for provider in PROVIDERS]
+
+
+def skipped(name, skip, provider="postgres", **fields):
+    return case(name, provider, "unsupported", skip=skip, evidence="exempt", reason="no", **fields)
 
 
 def record(*results, mode="strict", enrolment=None, **fields):

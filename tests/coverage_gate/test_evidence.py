@@ -1,9 +1,10 @@
 import pytest
 
 from storeproof.coverage_gate import weighing
-from tests.coverage_gate.records import record, result
+from tests.coverage_gate.records import case, record, result
 
 NEIGHBOUR = result(clause="B")
+CHANGED = result(clause="B", evidence="change")
 ON_POSTGRES = result(provider="postgres")
 
 
@@ -23,6 +24,22 @@ def weigh(*results, **enrolment):
         ({"evidence": "none"}, [result("not_run", "B", evidence="exempt")], "no test of this cell"),
         ({"evidence": "none"}, [NEIGHBOUR, ON_POSTGRES], "it sent statements on postgres"),
         ({"evidence": "none", "elsewhere": "dev"}, [NEIGHBOUR], "statements went to dev"),
+        ({"evidence": "none"}, [CHANGED, ON_POSTGRES], None),
+        ({"evidence": "none", "elsewhere": "dev"}, [CHANGED], "did not reach its own database"),
+        *(
+            (
+                {"evidence": "none"},
+                [CHANGED, ON_POSTGRES, result(gap, "C", evidence="exempt")],
+                "sent",
+            )
+            for gap in ("not_run", "out_of_scope")
+        ),
+        *(
+            ({"evidence": "none"}, [NEIGHBOUR, result(outcome, provider="postgres")], "it sent")
+            for outcome in ("failed", "known_failure")
+        ),
+        ({"silent": ("x",)}, [case("A[x]", "postgres")], "it sent statements on postgres"),
+        ({"silent": ("x",)}, [case("A[y]", "postgres")], None),
         ({"silent": ("x",)}, [ON_POSTGRES], "it sent statements on postgres"),
         ({"silent": ("x",)}, [result(provider="postgres", silent=("x",))], None),
     ],
@@ -57,3 +74,17 @@ def test_a_plain_test_that_used_no_database(outcome, fields, others, expected):
     """A job that had one provider may have called it `no_database` already."""
     weighed = weigh(result(outcome, evidence="none", **fields), *others, plain=True)
     assert weighed.outcome == expected
+
+
+@pytest.mark.parametrize(("silent", "outcome"), [((), "unproven"), (("x",), "no_database")])
+def test_a_case_beside_a_whole_clause_of_format_1(silent, outcome):
+    old = result(provider="postgres", silent=silent)
+
+    assert weigh(case("A[x]", evidence="none"), old, plain=True).outcome == outcome
+
+
+def test_a_case_is_compared_with_the_same_case_in_whatever_order_they_ran():
+    here = [case("A[x]", evidence="none"), case("A[y]")]
+    there = [case("A[y]", "postgres"), case("A[x]", "postgres", evidence="none")]
+
+    assert weigh(*here, *there, plain=True).outcome == "no_database"

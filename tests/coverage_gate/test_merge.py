@@ -4,11 +4,27 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from storeproof.coverage_gate.merge import merge
-from storeproof.coverage_gate.record import BEST_FIRST, Agreed, Clause
+from storeproof.coverage_gate.merge import Part, join, merge
+from storeproof.coverage_gate.record import (
+    BEST_FIRST,
+    Agreed,
+    Clause,
+    Implementation,
+    ProviderState,
+    Rejection,
+)
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import problem
-from tests.coverage_gate.records import PROVIDERS, codes, record, result
+from tests.coverage_gate.records import (
+    EXISTING,
+    KEY,
+    PROVIDERS,
+    case,
+    codes,
+    record,
+    result,
+    skipped,
+)
 
 
 def merged(*records):
@@ -55,6 +71,10 @@ EDITED.enrolments[0].clauses["A"] = Clause("other code")
         (record(result(), commit="other"), "mismatched-records"),
         (EDITED, "mismatched-records"),
         (replace(record(result()), results=[]), "bad-record"),
+        (replace(record(result()), results=[result()] * 2), "bad-record"),
+        (replace(record(result()), results=[result(), result(clause="B")]), "bad-record"),
+        (record(result(), providers=[ProviderState("other", "ready")]), "bad-record"),
+        (record(result(), result(clause="B")), "mismatched-records"),
         (record(result(agreed={"": Agreed("1", "1")})), "disagreement"),
     ],
 )
@@ -85,3 +105,118 @@ def test_merging_is_independent_of_order(seed):
         judged = [merged(*order) for order in permutations(jobs)]
         seen = {(one.verdict, *codes(one), *(r.outcome for r in one.results)) for one in judged}
         assert len(seen) == 1, [job.results for job in jobs]
+
+
+REJECTED = Rejection("line", "app.py:1", "SELECT", "no", is_swallowed=True)
+
+
+@pytest.mark.parametrize(
+    ("stands", "gives_way"),
+    [
+        (case("a"), case("a", outcome="not_run")),
+        (case("a", outcome="not_run"), case("a", outcome="unavailable")),
+        (case("a", outcome="failed"), case("a")),
+        (case("a", outcome="out_of_scope"), case("a", outcome="not_run", is_collected=False)),
+        (case("a[1]"), case("a", outcome="not_run", is_collected=False)),
+        (skipped("a", "set-up"), skipped("a", "declared")),
+        (case("a", evidence="change"), case("a")),
+        (case("a"), case("a", evidence="exempt")),
+        (case("a", rejections=(REJECTED,)), case("a")),
+        (case("a", used_tables=False), case("a")),
+        (case("a", outcome="failed"), result(clause="a")),
+        (result("failed", "a"), case("a")),
+    ],
+)
+def test_of_two_jobs_results_for_one_test_the_less_comforting_stands(stands, gives_way):
+    for order in permutations([stands, gives_way]):
+        assert merge(("job", record(one)) for one in order).results == [stands]
+
+
+def test_jobs_may_share_out_the_cases_of_a_test():
+    def job(*ran):
+        names = ["b", "a[2]", "a[1]"]
+        return record(*(case(n, outcome="passed" if n in ran else "not_run") for n in names))
+
+    assert codes(merged(job("a[1]"), job("b"))) == ["not-run"]
+    judged = merged(job("a[1]"), job("b"), job("a[2]"))
+    assert (judged.verdict, [one.label for one in judged.results]) == (
+        "pass",
+        ["a[1]", "a[2]", "b"],
+    )
+
+
+def test_no_job_loses_a_demand_a_problem_or_an_excuse():
+    def job(name, status, **fields):
+        state = ProviderState("mysql", status, name, "", name == "b", [name], False, [name])
+        return record(
+            case(name, name),
+            enrolment=EXISTING | {"implementations": [name]},
+            providers=[ProviderState(name, "ready"), state],
+            **{key: {name: "why"} for key in ("exempt", "out_of_scope", "allow", "accepted")},
+            **{key: [problem(name, "Cause.", "Cure.")] for key in ("errors", "omissions")},
+            implementations=[Implementation(name, "", "")],
+            require=[name],
+            collected=[f"{name}.py"],
+            uncollected={"a.py": "no", f"never_{name}.py": "no"},
+            commit="same",
+        )
+
+    whole = merge([("one", job("a", "error")), ("two", job("b", "blocked"))])
+
+    assert (whole.mode, whole.commit, whole.collected) == ("strict", "same", ["a.py", "b.py"])
+    assert list(whole.uncollected) == ["never_a.py", "never_b.py"]
+    both, [enrolment] = ["a", "b"], whole.enrolments
+    for names in whole.require, whole.exempt, whole.out_of_scope, whole.allow, whole.accepted:
+        assert list(names) == both
+    assert [p.code for p in whole.errors] == [p.code for p in whole.omissions] == both
+    assert [one.name for one in whole.implementations] == enrolment.implementations == both
+    assert enrolment.providers == sorted(enrolment.clauses) == both
+    assert whole.providers[1] == ProviderState(
+        "mysql", "error", "a, b", "", True, both, False, both
+    )
+
+
+def part(provider, *results, **fields):
+    """Each process expects its own tests on the other provider too."""
+    [other] = set(PROVIDERS) - {provider}
+    expected = [replace(r, provider=other, outcome="not_run", is_collected=False) for r in results]
+    return Part([provider], record(*results, *expected, mode="local", enrolment=EXISTING, **fields))
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome", "reason"),
+    [
+        ({}, "unsupported", "it is not defined on this provider"),
+        ({"uncollected": {KEY.module: "Skipped: no"}}, "unsupported", "no"),
+        ({"uncollected": {KEY.module: "not selected"}}, "not_run", "not selected"),
+        ({"errors": [problem("a", "B.", "C.")]}, "not_run", "it is not defined on this provider"),
+    ],
+)
+def test_a_test_that_one_providers_process_never_collected(fields, outcome, reason):
+    first = part("sqlite", case("a"), case("b"), collected=[KEY.module])
+
+    whole = join([first, part("postgres", case("b", "postgres"), **fields)])
+
+    absent, *others = whole.results
+    assert (absent.provider, absent.outcome, absent.reason) == ("postgres", outcome, reason)
+    assert (bool(absent.skip), whole.mode) == (outcome == "unsupported", "local")
+    assert [one.outcome for one in others] == ["passed"] * 3
+
+
+def test_a_file_that_skips_itself_everywhere_is_a_gap():
+    fields = {"uncollected": {"tests/test_b.py": "Skipped: no"}}
+
+    whole = judge(join([part(name, case("a", name), **fields) for name in PROVIDERS]))
+
+    gaps = [(r.module, r.provider, r.reason) for r in whole.results if r.outcome == "unsupported"]
+    assert (whole.verdict, gaps) == ("pass", [("tests/test_b.py", n, "no") for n in PROVIDERS])
+
+
+def test_a_process_that_did_not_finish_covers_nothing():
+    error = problem("unfinished", "Cause.", "Cure.")
+    second = replace(part("postgres", case("a", "postgres")).record, verdict="unfinished")
+    second.errors = [error]
+
+    whole = join([part("sqlite", case("a")), Part(["postgres"], second)])
+
+    assert (whole.errors, whole.results[0].outcome) == ([error], "not_run")

@@ -4,10 +4,25 @@ import pytest
 from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import pin
-from storeproof.coverage_gate.record import BEST_FIRST, Agreed, Implementation, ProviderState
-from storeproof.coverage_gate.rules import judge
+from storeproof.coverage_gate.record import (
+    BEST_FIRST,
+    NO_SCHEMA,
+    Agreed,
+    Implementation,
+    ProviderState,
+)
+from storeproof.coverage_gate.rules import always_fails, default_mode, judge
 from storeproof.problems import problem
-from tests.coverage_gate.records import PROVIDERS, codes, record, result
+from tests.coverage_gate.records import (
+    EXISTING,
+    KEY,
+    PROVIDERS,
+    case,
+    codes,
+    record,
+    result,
+    skipped,
+)
 
 PROBLEM = problem("some-code", "Cause.", "Cure.")
 READY = ProviderState("sqlite", "ready")
@@ -105,3 +120,121 @@ def test_any_outcome_below_an_accepted_pass_is_red(outcome):
     baseline = pin(record(result(), result(provider="postgres")))
     now = record(result(), result(outcome, provider="postgres"))
     assert judge(now, baseline).verdict == "fail"
+
+
+SILENT = {"evidence": "none"}
+ASTRAY = SILENT | {"elsewhere": "sqlite://"}
+DESELECTED = case("b", outcome="not_run", evidence="exempt")
+
+
+@pytest.mark.parametrize(
+    ("results", "fields", "is_unreached"),
+    [
+        ([case("a", **SILENT)], {}, True),
+        ([case("a", **ASTRAY)], {}, True),
+        ([skipped("a", "set-up", "sqlite")], {}, True),
+        ([case("a", **SILENT), case("b", evidence="change")], {}, False),
+        ([case("a", **SILENT), case("b", outcome="failed", **SILENT)], {}, False),
+        ([case("a", **SILENT), case("b", unobserved="why", **SILENT)], {}, False),
+        ([case("a", **SILENT), DESELECTED], {}, False),
+        ([case("a", **ASTRAY), DESELECTED], {}, True),
+        ([case("a", **ASTRAY), DESELECTED], {"accepted": {"test_a.py": "why"}}, False),
+        ([case("a", **SILENT)], {"uncollected": {"test_b.py": "not selected"}}, False),
+        ([DESELECTED], {}, False),
+    ],
+)
+@pytest.mark.parametrize("on_postgres", ["passed", "failed"])
+def test_an_existing_suite_that_reaches_no_database(results, fields, is_unreached, on_postgres):
+    others = [case("c", "postgres", on_postgres), case("d", "postgres", **SILENT)]
+
+    judged = judge(record(*others, *results, mode="local", enrolment=EXISTING, **fields))
+
+    found = [one for one in judged.problems if one.code == "nothing-reached"]
+    assert ["of sqlite" in one.cause for one in found] == [True] * is_unreached
+    assert all(always_fails(one, judged) for one in found)
+
+
+@pytest.mark.parametrize(
+    ("code", "verdicts"),
+    [("bad-baseline", ["fail"] * 3), ("missing-baseline", ["fail", "partial", "partial"])],
+)
+def test_a_baseline_that_cannot_be_used(code, verdicts):
+    found = problem(code, "Cause.", "Cure.")
+
+    judged = [judge(record(result(), mode=mode), found) for mode in ("strict", "local", "shard")]
+
+    assert [one.verdict for one in judged] == verdicts
+    assert judged[0].problems == [found]
+
+
+def test_a_shard_is_not_asked_for_coverage():
+    baseline = pin(record(result(), result(clause="B")))
+
+    judged = judge(record(result("not_run"), mode="shard"), baseline)
+
+    assert (judged.problems, judged.changes) == ([], None)
+
+
+def test_a_broken_provider_or_schema_is_one_problem_for_each_cause():
+    failures = [problem("schema-failed", "It raised.", cure) for cure in ("One.", "Two.")]
+    others = [problem("other", "Cause.", cure) for cure in ("One.", "Two.")]
+    states = [ProviderState("sqlite", "error"), ProviderState("postgres", "ready")]
+    results = [result("not_run"), result("not_run", provider="postgres", reason=NO_SCHEMA)]
+
+    judged = judge(record(*results, providers=states, errors=failures + others, require=PROVIDERS))
+
+    assert judged.problems == [failures[0], *others]
+    assert codes(judge(record(*results, providers=states, errors=others))) == ["not-run", "other"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "built", "is_enrolled"),
+    [("passed", "app.Store", True), ("unsupported", "app.Store", False), ("passed", "B", False)],
+)
+def test_an_implementation_needs_a_cell_that_built_it_and_passed(outcome, built, is_enrolled):
+    found = record(result(outcome), result(key=KEY._replace(suite="B")), implementations=[STORE])
+    found.enrolments[0].contract, found.enrolments[0].implementations = STORE.contract, [built]
+
+    assert codes(judge(found)) == ([] if is_enrolled else ["not-enrolled"])
+
+
+@pytest.mark.parametrize(
+    ("other", "gave"),
+    [
+        (case("a[x]", "postgres", agreed={"x": Agreed("1", "1")}), None),
+        (case("a[x]", "postgres", agreed={"x": Agreed("2", "2")}, **SILENT), "2"),
+        (case("a[x]", "postgres"), "nothing"),
+        (case("a[y]", "postgres"), None),
+        (skipped("a[x]", "declared"), None),
+        (result(clause="a", provider="postgres"), "nothing"),
+    ],
+)
+@pytest.mark.parametrize("fields", [{}, SILENT])
+def test_each_case_must_agree_with_itself(other, gave, fields):
+    one = case("a[x]", agreed={"x": Agreed("1", "1")}, **fields)
+
+    judged = judge(record(one, other, enrolment={"plain": True}))
+
+    cause = f"Providers disagree on TestSql a [x]: sqlite gave 1; postgres gave {gave}."
+    assert [p.cause for p in judged.problems if p.code == "disagreement"] == [cause] * bool(gave)
+
+
+@pytest.mark.parametrize(
+    ("enrolment", "cause"),
+    [
+        ({}, "1 clause failed: TestSql a on sqlite."),
+        (EXISTING, "2 tests failed: TestSql a[1] on sqlite, TestSql a[2] on sqlite."),
+    ],
+)
+def test_plain_tests_are_counted_as_pytest_counts_them(enrolment, cause):
+    failed = (case(name, outcome="failed") for name in ("a[1]", "a[2]"))
+
+    assert [one.cause for one in judge(record(*failed, enrolment=enrolment)).problems] == [cause]
+
+
+@pytest.mark.parametrize(
+    ("value", "mode"),
+    [("true", "strict"), ("1", "strict"), *((no, "local") for no in ("", "0", " False", "no"))],
+)
+def test_ci_makes_the_gate_strict(value, mode):
+    assert (default_mode({"CI": value}), default_mode({})) == (mode, "local")

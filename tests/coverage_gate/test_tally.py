@@ -1,9 +1,10 @@
 import pytest
+from msgspec.structs import replace
 
 from storeproof.coverage_gate.clauses import fold
-from storeproof.coverage_gate.record import Agreed, Clause, Enrolment
+from storeproof.coverage_gate.record import Agreed, Clause, Enrolment, Rejection, Result
 from storeproof.coverage_gate.tally import Expected, PhaseResult, Plan, Tally
-from tests.coverage_gate.records import KEY
+from tests.coverage_gate.records import KEY, case
 
 ENDED = {"ended": True}
 PASSED = [{}, {"outcome": "passed", "evidence": "statement"}, ENDED]
@@ -63,13 +64,13 @@ def test_the_clause_of_a_passing_case_and_another(second, fields):
 
 
 def test_searches_values_and_classes_add_up():
-    def case(**fields):
+    def passing(**fields):
         return {}, [{"outcome": "passed", "ended": True, **fields}]
 
     value = Agreed("digest", "1")
     plan, result = close(
-        case(orders=3, exhaustive=True, agreed=value, classes=["app.B"]),
-        case(orders=4, exhaustive=False, classes=["app.A"]),
+        passing(orders=3, exhaustive=True, agreed=value, classes=["app.B"]),
+        passing(orders=4, exhaustive=False, classes=["app.A"]),
     )
     assert (result.orders, result.exhaustive, result.agreed) == (7, False, {"c0": value})
     assert plan.enrolments[0].implementations == ["app.A", "app.B"]
@@ -94,3 +95,43 @@ def test_a_known_failure_is_stale_once_every_case_that_it_covers_passes(declared
 def test_workers_that_collected_differently_do_not_finish():
     plan, _ = close(({}, PASSED), plans=2)
     assert [error.code for error in plan.errors] == ["unfinished"]
+
+
+def test_a_result_has_what_was_expected_and_what_was_seen():
+    rejection = Rejection("line", "app.py:1", "SELECT", "no", is_swallowed=True)
+    seen = {"evidence": "none", "used_tables": False, "elsewhere": "dev", "seconds": 0.0014}
+    body = {"outcome": "passed", "rejections": [rejection], "orders": 0, "exhaustive": True}
+    expected = {"test": "id", "unobserved": "why", "is_collected": False}
+
+    _, result = close((expected, [{"evidence": "statement"}, body | seen, ENDED]))
+
+    assert result == Result(
+        *(*KEY[:2], "A", "sqlite", "passed", "", KEY.module, 1),
+        **expected | seen | {"seconds": 0.001},
+        function="test_a",
+        rejections=(rejection,),
+        orders=0,
+        exhaustive=True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("expected", "skip"),
+    [({}, "undeclared"), ({"out_of_scope": "slow"}, ""), ({"gap": ("not_run", "no")}, "")],
+)
+def test_a_skip_is_that_of_the_phase_which_decided(expected, skip):
+    _, result = close((expected, [{}, {"outcome": "not_run", "skip": "undeclared"}, ENDED]))
+    assert (result.skip, result.in_scope) == (skip, "out_of_scope" not in expected)
+
+
+def test_cases_that_need_no_database_hide_no_pass():
+    cases = [
+        case("a[1]", seconds=0.5, limits=("x",), orders=1),
+        case("a[2]", outcome="no_database"),
+    ]
+
+    whole = fold([replace(one, in_scope=False) for one in cases])
+
+    assert (whole.outcome, whole.label, whole.evidence) == ("passed", "a", "statement")
+    assert (whole.seconds, whole.limits, whole.in_scope) == (0.5, ("x",), False)
+    assert fold(cases[1:] * 2).orders is None and fold(cases[1:]).label == "a"

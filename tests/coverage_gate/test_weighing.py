@@ -10,27 +10,21 @@ from storeproof.coverage_gate.record import BEST_FIRST, ProviderState, Rejection
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import StoreproofError
 from storeproof.report.accepted import read_accepted
-from tests.coverage_gate.records import KEY, PROVIDERS, codes, record, result
+from tests.coverage_gate.records import (
+    EXISTING,
+    KEY,
+    PROVIDERS,
+    case,
+    codes,
+    everywhere,
+    record,
+    result,
+    skipped,
+)
 
-EXISTING = {"plain": True, "existing": True}
 REJECTED = Rejection(
     "line", "app.py:3", "SELECT a", "no such column", is_swallowed=True, path_id="path"
 )
-
-
-def case(name, provider="sqlite", outcome="passed", **fields):
-    function, _, label = name.removesuffix("]").partition("[")
-    key = fields.get("key", KEY)
-    names = {"test": f"{key.module}::{name}", "function": function, "case": label}
-    return result(outcome, function, provider, **names | fields)
-
-
-def everywhere(*names):
-    return [case(name, provider) for name in names for provider in PROVIDERS]
-
-
-def skipped(name, skip, provider="postgres", **fields):
-    return case(name, provider, "unsupported", skip=skip, evidence="exempt", reason="no", **fields)
 
 
 def judged(*results, **fields):
@@ -103,6 +97,20 @@ def test_cases_whose_ids_name_their_backend_are_still_compared():
     outcomes = [one.outcome for one in judged(*here, *there).results]
 
     assert outcomes == ["passed", "unproven", "unproven", "passed"]
+    assert judged(here[1], case("a[x]", "postgres"), *there).results[0].outcome == "no_database"
+
+
+def test_an_undeclared_skip_of_a_clause_can_be_accepted():
+    skip = case("a", outcome="not_run", skip="undeclared", reason="no")
+
+    assert judge(record(skip, case("b"))).results[0].reason == "no"
+    assert judge(record(skip, case("b"), accepted={"test_a.py::a": "why"})).verdict == "pass"
+
+
+def test_a_result_of_format_1_can_be_accepted():
+    old = result("unproven", "Case.test_b", evidence="none")
+
+    assert judged(old, case("c"), accepted={"test_a.py::Case::test_b": "why"}).verdict == "pass"
 
 
 @pytest.mark.parametrize(
