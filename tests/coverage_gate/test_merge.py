@@ -220,3 +220,40 @@ def test_a_process_that_did_not_finish_covers_nothing():
     whole = join([part("sqlite", case("a")), Part(["postgres"], second)])
 
     assert (whole.errors, whole.results[0].outcome) == ([error], "not_run")
+
+
+def test_parts_of_a_clause_of_format_1_keep_their_evidence_and_values():
+    value = Agreed("1", "1")
+    one = replace(partly("a", "b"), evidence="none", silent=("a",), agreed={"a": value})
+    other = replace(partly("b", "a"), agreed={"b": value})
+
+    for order in permutations([one, other]):
+        assert merge(("job", record(part)) for part in order).results == [
+            result(cases=2, silent=("a",), agreed={"a": value, "b": value})
+        ]
+
+
+@pytest.mark.parametrize(
+    ("data", "existing", "expected"),
+    [
+        (None, False, []),
+        ("other", False, ["mismatched-records"]),
+        ("other", True, ["mismatched-records"]),
+    ],
+)
+def test_jobs_whose_clause_has_other_data(data, existing, expected):
+    other = record(result(), enrolment={"existing": existing})
+    other.enrolments[0].clauses["A"] = Clause("code", data=data)
+
+    assert codes(merged(record(result()), other)) == expected
+
+
+@pytest.mark.parametrize(
+    ("why", "errors"), [("not selected", []), ("Skipped: no", [problem("a", "B.", "C.")])]
+)
+def test_a_file_that_was_left_out_or_lost_to_an_error_is_no_gap(why, errors):
+    fields = {"uncollected": {"test_b.py": why}, "errors": errors}
+
+    whole = join([part(name, case("a", name), **fields) for name in PROVIDERS])
+
+    assert (whole.uncollected, whole.errors, len(whole.results)) == ({"test_b.py": why}, errors, 2)

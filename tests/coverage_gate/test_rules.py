@@ -238,3 +238,15 @@ def test_plain_tests_are_counted_as_pytest_counts_them(enrolment, cause):
 )
 def test_ci_makes_the_gate_strict(value, mode):
     assert (default_mode({"CI": value}), default_mode({})) == (mode, "local")
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"errors": [PROBLEM]}, ["some-code"]),
+        ({"uncollected": {"test_a.py": "Skipped"}}, ["not-run"]),
+        ({"uncollected": {"test_a.py": "not selected"}}, ["not-run", "nothing-ran"]),
+    ],
+)
+def test_an_empty_run_is_red_for_its_own_reason(fields, expected):
+    assert codes(judge(record(**fields))) == expected

@@ -135,3 +135,13 @@ def test_cases_that_need_no_database_hide_no_pass():
     assert (whole.outcome, whole.label, whole.evidence) == ("passed", "a", "statement")
     assert (whole.seconds, whole.limits, whole.in_scope) == (0.5, ("x",), False)
     assert fold(cases[1:] * 2).orders is None and fold(cases[1:]).label == "a"
+
+
+def test_two_functions_of_one_clause_keep_their_values_apart():
+    tally = Tally()
+    expected = [Expected(KEY, "A", "sqlite", function) for function in ("test_a", "test_b")]
+    tally.expect(Plan(expected=expected))
+    for one in expected:
+        tally.add(PhaseResult(one.id, "passed", ended=True, agreed=Agreed("1", "1")))
+
+    assert [list(result.agreed) for result in tally.close()[1]] == [["test_a"], ["test_b"]]

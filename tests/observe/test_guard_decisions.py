@@ -1,7 +1,8 @@
 """What the guard decides, as tables. The server is real, but only its catalog is ever read."""
 
 import secrets
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import psycopg
 import pytest
@@ -10,7 +11,7 @@ from storeproof.observe.guard.access import KnownDatabases
 from storeproof.observe.guard.clients import ClientCall
 from storeproof.observe.guard.guard import Guard
 from storeproof.observe.guard.journal import Created, Journal, Lent, Server, ServerObjects
-from storeproof.observe.locations import Location
+from storeproof.observe.locations import Location, location_in_text
 from storeproof.observe.sql.reach import ServerObject
 from storeproof.problems import StoreproofError
 
@@ -102,6 +103,14 @@ DEDICATED = LISTED | {"dedicated": True}
         ([f"DROP ROLE IF EXISTS {NEW}"], {}, ""),
         ([f"DROP ROLE IF EXISTS {NEW}"], UNASKED, NEW),
         (['DROP ROLE IF EXISTS "it\'s"'], {}, "it's"),
+        (["DROP ROLE IF EXISTS \"a' AND 'b' = 'c\""], {}, "'b' = 'c"),
+        (
+            [f"CREATE ROLE {NEW}", f"DO 'BEGIN DROP ROLE {NEW}; END'", f"DROP ROLE {NEW}"],
+            UNASKED,
+            "",
+        ),
+        (["BEGIN"], {"on": "theirs"}, "/theirs"),
+        (["DETACH other"], {"on": "theirs"}, ""),
         ([f"ALTER DATABASE {OURS} SET work_mem = 1"], UNASKED, ""),
         ([f"DROP ROLE {OURS}"], UNASKED, OURS),
         (["DROP DATABASE listed"], LISTED, "listed"),
@@ -140,20 +149,24 @@ def test_what_the_server_lacked_is_the_runs_once_it_is_created(decide):
         ("SELECT * FROM missing.t", ""),
         (f"SELECT * FROM {OURS}.t", ""),
         ("SELECT * FROM reports.t", ""),
-        ("USE listed", "/listed"),
+        ("USE second", "/second"),
         ("USE missing", "/missing"),
         ("CREATE DATABASE missing; USE missing", ""),
         ("CREATE DATABASE IF NOT EXISTS listed; USE listed", "/listed"),
         (f"USE {OURS.upper()}", ""),
     ],
 )
-def test_another_databases_name_on_a_server_that_cannot_be_asked(journal, sql, refusal):
+@pytest.mark.parametrize("start", [OURS, "listed"])
+def test_another_databases_name_on_a_server_that_cannot_be_asked(journal, sql, refusal, start):
+    """From a foreign database, only a statement that leaves it is let through."""
+    if start == "listed" and not sql.startswith("USE"):
+        refusal = "/listed"
     databases = KnownDatabases([at("reports", family="mysql")], journal)
-    server = Server(at(OURS, family="mysql"), ServerObjects(["listed", "reports"]))
+    server = Server(at(OURS, family="mysql"), ServerObjects(["listed", "second", "reports"]))
     databases.lend(Lent(databases.parent, OURS, server), server)
     guard = Guard(databases)
     guard.level = "on"
-    call = Call("mysql", at(OURS, family="mysql"), sql)
+    call = Call("mysql", at(start, family="mysql"), sql)
 
     if refusal:
         with pytest.raises(StoreproofError, match=refusal):
@@ -216,3 +229,31 @@ def test_whose_a_file_is(tmp_path, journal, name, kind, may_change):
     assert databases.of(Location("sqlite", str(root / name))).kind == kind
     assert databases.may_change_file(str(root / name)) == may_change
     assert databases.of(Location("sqlite")).kind == "allowed"
+
+
+@pytest.mark.parametrize(
+    ("level", "is_allowed", "sql", "refusal"),
+    [
+        ("on", True, "SELECT 1", ""),
+        ("on", False, "SELECT 1", "did not hand out"),
+        ("lenient", False, "SELECT 1", ""),
+        ("lenient", False, "SELECT * FROM missing", "did not hand out"),
+        ("off", False, "SELECT 1", ""),
+        ("on", True, f"DROP ROLE IF EXISTS {NEW}", ""),
+        ("on", True, "DROP ROLE pg_monitor", "the role pg_monitor"),
+    ],
+)
+def test_a_drivers_statement_after_another(postgres, journal, level, is_allowed, sql, refusal):
+    """The guard remembers whose the connection is. The server itself would refuse that DROP."""
+    server = replace(location_in_text(postgres), database="")
+    guard = Guard(KnownDatabases([server] * is_allowed, journal))
+
+    with guard.installed(), psycopg.connect(postgres, autocommit=True) as connection:
+        guard.level = "lenient"
+        connection.execute("SELECT 0")
+        guard.level = level
+        with suppress(StoreproofError):
+            connection.execute(sql)
+
+    found = [problem.message for problem in guard.take_refusals()]
+    assert [refusal in message for message in found] == [True] * bool(refusal)

@@ -21,6 +21,28 @@ WIRING = """
         def create(self, db): return {}
     class TestHeir(Base): pass
 
+    class TestBaseWithNoCreate(Notes):
+        providers = ["memory"]
+    class TestItsHeir(Create, TestBaseWithNoCreate): pass
+    class Unenrolled(Suite):
+        providers = ["memory"]
+        def test_it(self, store): pass
+    class Nowhere(Create, Notes):
+        providers = []
+    class TestSomewhere(Nowhere):
+        providers = ["memory"]
+        def create(self, db): return {}
+    class TestOwnHazard(Create, Suite):
+        providers = ["memory"]
+        @pytest.fixture
+        def faulty(self): pass
+        def test_it(self, faulty): pass
+
+    class TestNoProviders(Create, Notes):
+        providers = []
+    class TestNoClauses(Create, Suite):
+        providers = ["memory"]
+    class TestUnittest(Create, Notes, unittest.TestCase): pass
     class TestMisspelt(Notes):
         def craete(self, db): return {}
     class OwnProviders(Notes):
@@ -59,6 +81,10 @@ WIRING = """
         @pytest.mark.parametrize("n", ["one", "tree"])
         def test_cases(self, n): assert n != "one"
 
+    @pytest.fixture
+    def interleave(): "No test asks for it."
+
+    @pytest.mark.filterwarnings("default")
     class Unmarked(unittest.TestCase):
         def test_it(self): pass
     @pytest.mark.storeproof
@@ -80,6 +106,13 @@ MARKED_MODULE = """
     class Innocent(unittest.TestCase):
         def test_it(self): pass
 """
+SHADOWING_MODULE = """
+    import pytest
+
+    @pytest.fixture
+    def provider_db(): pass
+    def test_it(provider_db): pass
+"""
 PASSED_OVER = "is an enrolment that pytest passes over"
 EXPECTED = [
     ("not-collected", "TestMisspelt looks like an enrolment, but has no `create`"),
@@ -92,6 +125,10 @@ EXPECTED = [
     ("not-collected", f"{PASSED_OVER}: its name no longer refers to it"),
     ("shadowed-fixture", "In test_wiring.py, something else named store"),
     ("shadowed-fixture", "In test_wiring, something else named crash"),
+    ("shadowed-fixture", "In test_shadowing.py, something else named provider_db"),
+    ("no-providers", "TestNoProviders"),
+    ("no-clauses", "TestNoClauses"),
+    ("unittest", "TestUnittest"),
     ("bad-declaration", "Asking::test_it cannot be run once per provider"),
     ("unittest", "Marked, Asking: pytest cannot"),
     ("unknown-clause", "of test_cases for an unknown case, three.\nDid you mean tree?"),
@@ -102,6 +139,7 @@ EXPECTED = [
 def test_each_error_is_reported_and_no_other(project):
     project.write("test_wiring.py", WIRING)
     project.write("test_marked.py", MARKED_MODULE)
+    project.write("test_shadowing.py", SHADOWING_MODULE)
 
     errors = project.pytest().record["errors"]
 
