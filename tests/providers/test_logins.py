@@ -138,7 +138,8 @@ def test_a_workers_database_has_the_encoding_of_the_given_one():
             login.given, f"CREATE DATABASE {given} TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'"
         )
         try:
-            login.value += "_latin"
+            address, mark, options = login.value.partition("?")
+            login.value = f"{address}_latin{mark}{options}"
             with login.namespace() as (provider, name):
                 assert execute(provider.url(name), "SHOW server_encoding") == [("LATIN1",)]
         finally:
