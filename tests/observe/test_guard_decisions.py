@@ -1,6 +1,5 @@
 """What the guard decides, as tables. The server is real, but only its catalog is ever read."""
 
-import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -16,7 +15,7 @@ from storeproof.observe.sql.reach import ServerObject
 from storeproof.problems import StoreproofError
 
 OURS = "storeproof_lent"
-NEW = f"new_{secrets.token_hex(4)}"
+NEW = "never_really_created"
 """The server has no database or role of this name. It does have template1 and pg_monitor."""
 
 
