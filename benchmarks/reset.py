@@ -30,10 +30,10 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.orm import Session
 
 from storeproof import alembic
-from storeproof.providers.base import Settings
-from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.postgres import local_server as local
-from storeproof.providers.postgres.provider import Postgres
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.postgres import local_server as local
+from storeproof.providers.backends.postgres.provider import Postgres
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 
 NAMES = {
     "storeproof": "Storeproof",

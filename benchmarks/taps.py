@@ -15,7 +15,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from storeproof import Settings
-from storeproof.providers.postgres.provider import Postgres
+from storeproof.providers.backends.postgres.provider import Postgres
 
 TARGET = 1.15
 TURNS = 60

@@ -13,11 +13,11 @@ import pymysql
 import pytest
 from sqlalchemy import NullPool, create_engine, event
 
-from storeproof.hazards.actor_threads import _interrupt
-from storeproof.hazards.actors import ActorStopped
+from storeproof.hazards.actor.attempt import ActorStopped
+from storeproof.hazards.actor.threads import _interrupt
 from storeproof.hazards.interleave.asyncio_locks import sharing_locks
 from storeproof.plugin import pytest_private
-from storeproof.providers.sql.engines import EngineSnapshot
+from storeproof.providers.sql.engine.reuse import EngineSnapshot
 
 
 def test_pytest_can_run_an_item_again(request):

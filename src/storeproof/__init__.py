@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from storeproof.hazards.faulty import InjectedFault
     from storeproof.integrations.alembic import alembic
     from storeproof.problems import LeakWarning, StoreproofError
-    from storeproof.providers.base import Address, Provider, Settings
-    from storeproof.providers.database import Database
+    from storeproof.providers.api.base import Address, Provider, Settings
+    from storeproof.providers.api.database import Database
 
 __all__ = [
     "SQL",
@@ -32,9 +32,9 @@ __all__ = [
 # pytest imports this package into every project that has it installed, so names load on first use.
 _MODULES = {
     **dict.fromkeys(("SQL", "KnownFailure", "Suite", "clause"), "declarations.suite"),
-    **dict.fromkeys(("Address", "Provider", "Settings"), "providers.base"),
+    **dict.fromkeys(("Address", "Provider", "Settings"), "providers.api.base"),
     **dict.fromkeys(("LeakWarning", "StoreproofError"), "problems"),
-    "Database": "providers.database",
+    "Database": "providers.api.database",
     "InjectedFault": "hazards.faulty",
     "alembic": "integrations.alembic",
 }

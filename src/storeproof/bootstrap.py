@@ -50,7 +50,7 @@ def load_guard() -> Any:
     """Gives the guard of a child process, and None in any other."""
     if _waiting:
         parent, watcher = _waiting.pop()
-        guard, cleanup = import_module("storeproof.observe.guard.child").start(parent)
+        guard, cleanup = import_module("storeproof.observe.guard.in_child").start(parent)
         _loaded[:] = guard, cleanup
         file_steps.unwatch(watcher)
         import_module("storeproof.integrations.django_settings").point_child(

@@ -10,8 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from storeproof.providers.base import Settings
-from storeproof.providers.postgres.provider import Postgres
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.postgres.provider import Postgres
 
 APP = ("[tool.storeproof.app]", 'env = { DATABASE_URL = "{url}" }')
 ENGINE = """

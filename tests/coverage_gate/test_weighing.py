@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from storeproof.coverage_gate.accepting import how_to_accept, lines_to_paste
 from storeproof.coverage_gate.record import BEST_FIRST, ProviderState, Rejection
 from storeproof.coverage_gate.rules import judge
+from storeproof.findings.accepted import read_accepted
 from storeproof.problems import StoreproofError
-from storeproof.report.accepted import read_accepted
 from tests.coverage_gate.records import (
     EXISTING,
     KEY,

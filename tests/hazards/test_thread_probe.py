@@ -1,6 +1,6 @@
 import threading
 
-from storeproof.hazards.thread_probe import sample_thread
+from storeproof.hazards.actor.thread_probe import sample_thread
 from tests.providers.backends import eventually
 
 

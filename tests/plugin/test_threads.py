@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from storeproof.providers.database import Database
-from storeproof.providers.namespace import Namespace
+from storeproof.providers.api.database import Database
+from storeproof.providers.api.namespace import Namespace
 from tests.providers.backends import provider_for
 
 SUITE = """

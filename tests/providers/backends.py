@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url
 
 from storeproof.config import Config, ProviderConfig
-from storeproof.providers.oracle.namespaces import RIGHTS
+from storeproof.providers.backends.oracle.namespaces import RIGHTS
 from storeproof.providers.registry import resolve
 from tests.support.servers import ENVIRON, live
 

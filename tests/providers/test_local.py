@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from storeproof.providers.postgres import local_server
+from storeproof.providers.backends.postgres import local_server
+from storeproof.providers.lifecycle.startup import check_alive, start_providers
 from storeproof.providers.redact import Redactor
-from storeproof.providers.startup import check_alive, start_providers
 from tests.providers.backends import entry_for, eventually, execute, provider_for
 from tests.providers.throwaway import waiting_run
 from tests.support.servers import missing

@@ -6,8 +6,8 @@ import psycopg
 import pytest
 
 from storeproof.problems import ProviderError, StoreproofError
-from storeproof.providers.mysql import provider as mysql
-from storeproof.providers.postgres import provider as postgres
+from storeproof.providers.backends.mysql import provider as mysql
+from storeproof.providers.backends.postgres import provider as postgres
 from storeproof.providers.sql.strategy import MARK
 from tests.providers.backends import backend, execute, in_mode, new_name, provider_for, server
 

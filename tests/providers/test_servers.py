@@ -11,8 +11,8 @@ import pytest
 from sqlalchemy import make_url
 
 from storeproof import Provider
-from storeproof.providers import startup
-from storeproof.providers.startup import check_alive, start_providers
+from storeproof.providers.lifecycle import startup
+from storeproof.providers.lifecycle.startup import check_alive, start_providers
 from tests.providers.backends import entry_for, server
 
 VALUES = {
@@ -52,7 +52,7 @@ def silent_port():
 @pytest.mark.parametrize("name", VALUES)
 def test_a_closed_port_is_one_short_problem(name, closed_port, monkeypatch):
     # The ODBC driver keeps trying until its time-out.
-    monkeypatch.setattr("storeproof.providers.sqlserver.provider.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("storeproof.providers.backends.sqlserver.provider.CONNECT_SECONDS", 1)
     [found] = up(at(name, closed_port))
 
     assert (found.status, found.problem.code) == ("error", "unreachable")

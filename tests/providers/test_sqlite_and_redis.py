@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from storeproof.providers.base import Settings
-from storeproof.providers.sqlite.provider import Sqlite
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.sqlite.provider import Sqlite
 from tests.providers.backends import eventually, execute, new_name, provider_for
 from tests.support.project import REPOSITORY
 from tests.support.servers import live

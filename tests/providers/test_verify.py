@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from storeproof.providers import promises
-from storeproof.providers.postgres.locks import PostgresLocks
-from storeproof.providers.postgres.reset import PostgresRestorer
+from storeproof.providers.backends.postgres.locks import PostgresLocks
+from storeproof.providers.backends.postgres.reset.restorer import PostgresRestorer
+from storeproof.providers.backends.sqlite.provider import Sqlite
+from storeproof.providers.backends.sqlite.reset import SqliteRestorer
+from storeproof.providers.lifecycle import promises
+from storeproof.providers.lifecycle.verify import verify
 from storeproof.providers.sql.reset import CLEAN, Restored
-from storeproof.providers.sqlite.provider import Sqlite
-from storeproof.providers.sqlite.reset import SqliteRestorer
-from storeproof.providers.verify import verify
 from tests.providers.backends import MODES, entry_for, in_mode, server
 from tests.support.project import REPOSITORY
 from tests.support.servers import live

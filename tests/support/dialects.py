@@ -236,6 +236,8 @@ def sent_by_a_contract():
         if module == "sqlalchemy.engine.reflection":
             return False
         if module.startswith("storeproof."):
-            return module.startswith("storeproof.suites.") or module.endswith("providers.schema")
+            return module.startswith("storeproof.suites.") or module.endswith(
+                "providers.lifecycle.schema"
+            )
     # An async engine sends from a greenlet, whose stack ends short of the store.
     return True

@@ -8,8 +8,8 @@ from functools import cache
 import pytest
 
 from storeproof.problems import ProviderError
-from storeproof.providers.base import Settings
-from storeproof.providers.postgres.provider import Postgres
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.postgres.provider import Postgres
 
 # Taken at import, because `project` clears these variables for the runs that it starts.
 ENVIRON = dict(os.environ)

@@ -6,8 +6,8 @@ import click
 
 from storeproof.commands.providers import current_registry
 from storeproof.problems import Problem, problem
+from storeproof.providers.lifecycle.startup import explain, start_providers
 from storeproof.providers.registry import ConfiguredProvider
-from storeproof.providers.startup import explain, start_providers
 
 
 @click.command()

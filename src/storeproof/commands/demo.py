@@ -17,8 +17,8 @@ from storeproof.config import Config, Project, load_project
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.problems import StoreproofError, choices
+from storeproof.providers.lifecycle.startup import start_providers
 from storeproof.providers.registry import KINDS, resolve
-from storeproof.providers.startup import start_providers
 from storeproof.report.files import DEFAULT_OUT, publish, write_report
 
 _CRYPTO = ("crypto", "cryptography")

@@ -16,6 +16,7 @@ from storeproof.commands.show import say
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Record
+from storeproof.findings.accepted import read_accepted
 from storeproof.mutation.events import Job
 from storeproof.mutation.ledger import Ledger
 from storeproof.mutation.model import MUTANTS_FILE, Mutants
@@ -23,11 +24,10 @@ from storeproof.mutation.text import render
 from storeproof.observe.guard.journal import Journal
 from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import StoreproofError, abbreviate, change_texts
+from storeproof.providers.lifecycle.startup import interrupt_on_termination
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
-from storeproof.providers.startup import interrupt_on_termination
 from storeproof.report import files
-from storeproof.report.accepted import read_accepted
 from storeproof.report.model import Report
 
 INTERRUPTED = 2

@@ -14,10 +14,10 @@ from storeproof.concurrency.threads import spawn
 from storeproof.config import Project
 from storeproof.observe.guard.journal import Journal
 from storeproof.problems import StoreproofError, choices
-from storeproof.providers.handoff import Handoff, sweep, updated, updates_for
+from storeproof.providers.lifecycle.handoff import Handoff, sweep, updated, updates_for
+from storeproof.providers.lifecycle.startup import interrupt_on_termination, start_providers
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
-from storeproof.providers.startup import interrupt_on_termination, start_providers
 
 STOP_SECONDS = 30
 DISCONNECT_SECONDS = 0.5

@@ -15,9 +15,13 @@ from tabulate import tabulate
 
 from storeproof import pyproject
 from storeproof.config import load_project
-from storeproof.providers.base import Address
+from storeproof.providers.api.base import Address
+from storeproof.providers.lifecycle.startup import (
+    explain,
+    interrupt_on_termination,
+    start_providers,
+)
 from storeproof.providers.registry import ConfiguredProvider, Registry, resolve
-from storeproof.providers.startup import explain, interrupt_on_termination, start_providers
 
 _COLUMNS = ("name", "support", "status", "host", "port", "database", "user")
 _PACKAGES = ("storeproof", "sqlalchemy", "psycopg", "psycopg2", "pymysql", "pyodbc", "oracledb")
@@ -59,7 +63,9 @@ def _list(entries: list[ConfiguredProvider], registry: Registry, as_json: bool) 
 
 def _verify(entries: list[ConfiguredProvider]) -> bool:
     """Prints one Markdown block, a line at a time."""
-    from storeproof.providers.verify import verify  # It imports SQLAlchemy, which is slow.
+    from storeproof.providers.lifecycle.verify import (
+        verify,
+    )  # It imports SQLAlchemy, which is slow.
 
     versions = [f"{name} {one.version}" for name in _PACKAGES for one in distributions(name=name)]
     click.echo("\nFor a bug report, paste this block. It holds no password.\n\n```text")

@@ -16,11 +16,11 @@ from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
 from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
+from storeproof.findings.accepted import read_accepted
 from storeproof.observe.guard.journal import Journal, Refused
 from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report import files
-from storeproof.report.accepted import read_accepted
 from storeproof.report.judging import judge_in, with_accepted
 
 _ONLY_LISTS = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 
-from storeproof.problems import Problem
+from storeproof.problems import Problem, change_texts, escape_surrogates
 
 RECORD_FORMAT = 2
 """In format 1 a result stands for all of a clause's cases. It is read as it is, with no `test`."""
@@ -275,3 +275,16 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def green(self) -> bool:
         return self.verdict in ("pass", "partial")
+
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+
+def encodable(value: T) -> T:
+    """The value, with each lone surrogate in any of its fields written as an escape."""
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        escaped = change_texts(msgspec.to_builtins(value), escape_surrogates)
+        return msgspec.convert(escaped, type(value))
+    return value

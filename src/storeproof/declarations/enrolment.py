@@ -23,8 +23,8 @@ from storeproof.declarations.suite import (
     tests_of,
 )
 from storeproof.problems import Problem, choices, problem
+from storeproof.providers.lifecycle.schema import hashable, is_schema
 from storeproof.providers.registry import Registry
-from storeproof.providers.schema import hashable, is_schema
 
 SuiteClass = type[Suite[Any]]
 FIXED = ("store", "open_store", "fresh_store", "db", "variants")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import pytest
 
 if TYPE_CHECKING:
-    from storeproof.providers.database import Database
+    from storeproof.providers.api.database import Database
 
 Store = TypeVar("Store")
 Test = TypeVar("Test", bound=Callable[..., Any])

@@ -1,6 +1,6 @@
 """Forces the races and crashes that ordinary tests miss. Nothing here knows of suites."""
 
-from storeproof.hazards.actors import Actor, Attempt
+from storeproof.hazards.actor.attempt import Actor, Attempt
 from storeproof.hazards.crash import Crash, Crashed
 from storeproof.hazards.faulty import Faulted, Faulty, InjectedFault
 from storeproof.hazards.interleave.fixture import Interleave

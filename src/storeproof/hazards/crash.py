@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from storeproof.concurrency.borrowed_loop import borrowing_loop
-from storeproof.hazards.actor_threads import DEADLINE, ActorThreads
-from storeproof.hazards.actors import (
+from storeproof.hazards.actor.attempt import (
     Actor,
     Attempt,
     broken_actor,
@@ -14,16 +13,17 @@ from storeproof.hazards.actors import (
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.environment import Environment
+from storeproof.hazards.actor.running import RunningActor
+from storeproof.hazards.actor.threads import DEADLINE, ActorThreads
 from storeproof.hazards.points import PointSearch
-from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.search import Iteration, no_steps
-from storeproof.hazards.step import Step
-from storeproof.hazards.steps import taking_steps
+from storeproof.hazards.stepping.interceptor import taking_steps
+from storeproof.hazards.stepping.model import Step
+from storeproof.hazards.stepping.unseen import UnseenWrites
 from storeproof.hazards.timeline import Event
-from storeproof.hazards.unseen import UnseenWrites
 from storeproof.observe.operations import Sending
-from storeproof.providers.base import Provider
+from storeproof.providers.api.base import Provider
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
-from storeproof.hazards.actor_threads import DEADLINE
-from storeproof.hazards.actors import (
+from storeproof.hazards.actor.attempt import (
     Attempt,
     broken_actor,
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.environment import Environment
+from storeproof.hazards.actor.running import RunningActor
+from storeproof.hazards.actor.threads import DEADLINE
 from storeproof.hazards.points import PointSearch
 from storeproof.hazards.proxy import Proxy, is_method, proxy_for
 from storeproof.hazards.race import run_alone
-from storeproof.hazards.running_actor import RunningActor
 from storeproof.hazards.search import Iteration, no_steps
-from storeproof.hazards.step import Step
-from storeproof.hazards.steps import actor_for_mark, taking_steps
+from storeproof.hazards.stepping.interceptor import actor_for_mark, taking_steps
+from storeproof.hazards.stepping.model import Step
 from storeproof.hazards.timeline import Event, safe_repr
 from storeproof.observe.callers import source_line
 from storeproof.problems import StoreproofError, choices, summarize

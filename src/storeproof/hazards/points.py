@@ -1,8 +1,8 @@
 """The search of `crash` and `faulty.sweep`: one run finds the points, then one strikes at each."""
 
 from storeproof.hazards.search import BLIND, Account, bad_replay, not_deterministic
+from storeproof.hazards.stepping.unseen import Checked
 from storeproof.hazards.timeline import Event
-from storeproof.hazards.unseen import Checked
 
 MAX_RECOUNTS = 1
 

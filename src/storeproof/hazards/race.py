@@ -11,8 +11,7 @@ from storeproof import realtime
 from storeproof.concurrency.awaitables import running_loop
 from storeproof.concurrency.borrowed_loop import Run, borrowing_loop
 from storeproof.concurrency.loop import LoopThread
-from storeproof.hazards.actor_threads import ActorThreads
-from storeproof.hazards.actors import (
+from storeproof.hazards.actor.attempt import (
     Actor,
     Attempt,
     broken_actor,
@@ -20,9 +19,10 @@ from storeproof.hazards.actors import (
     is_programming_error,
     reraise_test_failures,
 )
-from storeproof.hazards.environment import Environment
-from storeproof.hazards.running_actor import RunningActor
-from storeproof.hazards.steps import taking_steps
+from storeproof.hazards.actor.environment import Environment
+from storeproof.hazards.actor.running import RunningActor
+from storeproof.hazards.actor.threads import ActorThreads
+from storeproof.hazards.stepping.interceptor import taking_steps
 
 DEADLINE = 60.0
 MAX_PAUSES = 400

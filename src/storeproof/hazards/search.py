@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.environment import Environment
 from storeproof.hazards.timeline import Event
 from storeproof.problems import StoreproofError
 

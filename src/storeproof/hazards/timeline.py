@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from storeproof.coverage_gate.record import TimelineEvent
-from storeproof.hazards.actors import NAMES, Attempt
-from storeproof.hazards.step import Step
+from storeproof.hazards.actor.attempt import NAMES, Attempt
+from storeproof.hazards.stepping.model import Step
 from storeproof.observe.callers import is_application
 from storeproof.observe.operations import MAX_ROWS
 from storeproof.observe.sql.shorten import shortened

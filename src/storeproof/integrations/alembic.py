@@ -17,15 +17,15 @@ from sqlalchemy.exc import InvalidRequestError
 
 from storeproof.observe.guard.refusals import foreign_database
 from storeproof.problems import StoreproofError
-from storeproof.providers.optional_packages import OptionalPackage
-from storeproof.providers.schema import SharedSchema
-from storeproof.providers.sql.async_engines import async_url, create_async
+from storeproof.providers.api.optional_packages import OptionalPackage
+from storeproof.providers.lifecycle.schema import SharedSchema
+from storeproof.providers.sql.engine.async_drivers import async_url, create_async
 from storeproof.providers.sql.provider import SqlProvider
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-    from storeproof.providers.database import Database
+    from storeproof.providers.api.database import Database
 
 _ALEMBIC = OptionalPackage("alembic.command", "alembic>=1.16", "alembic")
 _ONE_DATABASE = "Give each database a `schema` of its own."

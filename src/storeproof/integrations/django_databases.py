@@ -14,7 +14,7 @@ from storeproof.integrations.django_settings import (
     tell_children,
 )
 from storeproof.observe.dispatch import own_work
-from storeproof.providers.namespace import Namespace
+from storeproof.providers.api.namespace import Namespace
 
 
 class DjangoDatabases:

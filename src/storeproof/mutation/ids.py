@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 
+from storeproof.findings.places import Place
 from storeproof.mutation.edits import Edit
-from storeproof.mutation.places import Place
 
 MAX_LINES = 50
 """Of one statement in one function, for `--only`."""

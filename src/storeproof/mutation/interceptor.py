@@ -8,11 +8,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from storeproof.findings.places import Place, Places
 from storeproof.mutation import ids, probes
 from storeproof.mutation.edits import ROLLBACK, Edit, reading
 from storeproof.mutation.events import ONLY_THE_COUNT, Event, Job, Read, Sighting
 from storeproof.mutation.model import Mutant
-from storeproof.mutation.places import Place, Places
 from storeproof.mutation.safety import Safety
 from storeproof.mutation.tokens import Unreadable
 from storeproof.observe.callers import (

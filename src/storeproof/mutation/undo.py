@@ -12,7 +12,7 @@ from storeproof.mutation.safety import Changes
 from storeproof.observe.dispatch import connections, own_work
 from storeproof.observe.guard.access import Access
 from storeproof.observe.operations import TrackedConnection
-from storeproof.providers.namespace import Namespace
+from storeproof.providers.api.namespace import Namespace
 from storeproof.providers.sql.reset import CLEAN
 
 Sqlite = str | TrackedConnection

@@ -14,8 +14,7 @@ import pytest
 
 from storeproof import realtime  # Before a conftest can freeze the clock.
 from storeproof.plugin.exit_code import *  # noqa: F403
-from storeproof.plugin.fixtures import *  # noqa: F403
-from storeproof.plugin.hazard_fixtures import *  # noqa: F403
+from storeproof.plugin.fixtures import *  # noqa: F403  # noqa: F403
 from storeproof.plugin.hooks import HOOKS, Hooks
 from storeproof.plugin.paths import Paths
 from storeproof.plugin.run import APP, AT_START, AtStart, Run
@@ -71,7 +70,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
         install()  # Before the application can bind a driver's method to a name of its own.
     if options.storeproof_provider and not (options.help or options.version):
-        from storeproof.plugin.app import start_app
+        from storeproof.plugin.existing.app import start_app
 
         if APP not in early_config.stash:
             early_config.stash[APP] = start_app(early_config, paths, options.storeproof_provider)

@@ -26,7 +26,7 @@ def start(config: pytest.Config, args: list[str]) -> None:
         start_mutating(config)
     name, paths = options.storeproof_provider, Paths(config, options)
     if name and not (options.help or options.version) and _is_set(name, paths):
-        from storeproof.plugin.app import start_app
+        from storeproof.plugin.existing.app import start_app
 
         if "PYTEST_XDIST_WORKER" not in os.environ:
             paths.set_aside_old_report()

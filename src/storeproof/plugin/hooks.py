@@ -13,9 +13,9 @@ import pytest
 from storeproof.plugin.run import Run
 
 if TYPE_CHECKING:
-    from storeproof.plugin.collection import Collection
-    from storeproof.plugin.controller import Controller
-    from storeproof.plugin.execution import Execution
+    from storeproof.plugin.collect.collection import Collection
+    from storeproof.plugin.execute.execution import Execution
+    from storeproof.plugin.output.controller import Controller
 
 HOOKS: pytest.StashKey[Hooks] = pytest.StashKey()
 
@@ -27,13 +27,13 @@ class Hooks:
 
     @cached_property
     def collection(self) -> Collection:
-        from storeproof.plugin.collection import Collection
+        from storeproof.plugin.collect.collection import Collection
 
         return Collection(self.run)
 
     @cached_property
     def execution(self) -> Execution:
-        from storeproof.plugin.execution import Execution
+        from storeproof.plugin.execute.execution import Execution
 
         execution = Execution(self.run, lambda: self.controller.entries)
         self.run.config.pluginmanager.register(execution, "storeproof-execution")
@@ -41,7 +41,7 @@ class Hooks:
 
     @cached_property
     def controller(self) -> Controller:
-        from storeproof.plugin.controller import Controller
+        from storeproof.plugin.output.controller import Controller
 
         controller = Controller(self.run)
         self.run.config.pluginmanager.register(controller, "storeproof-controller")
@@ -64,7 +64,7 @@ class Hooks:
         ):
             return True
         if self.run.failed_collectors:
-            from storeproof.plugin.uncollected import skipped_files
+            from storeproof.plugin.collect.uncollected import skipped_files
 
             return any(skipped_files(self.run))
         return False

@@ -24,7 +24,7 @@ from storeproof.mutation.undo import Snapshot
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.guard.journal import Journal
 from storeproof.plugin import pytest_private
-from storeproof.plugin.outcomes import read_phase
+from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.process_guard import guard_of
 from storeproof.plugin.run import APP
 from storeproof.plugin.target import target_of

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from storeproof.coverage_gate.record import Mode
     from storeproof.observe.guard.journal import Journal
     from storeproof.observe.guard.scratch import KeptScratch
-    from storeproof.plugin.app import App
-    from storeproof.plugin.redaction import Redaction
+    from storeproof.plugin.existing.app import App
+    from storeproof.plugin.output.redaction import Redaction
     from storeproof.providers.registry import Registry
 
 
@@ -122,7 +122,7 @@ class Run:
 
     @cached_property
     def redaction(self) -> Redaction:
-        from storeproof.plugin.redaction import Redaction
+        from storeproof.plugin.output.redaction import Redaction
 
         redaction = Redaction(self.config)
         self.config.pluginmanager.register(redaction, "storeproof-redaction")

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Mode, Record
+from storeproof.findings.accepted import read_accepted
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.registry import KINDS, Registry, resolve
-from storeproof.report.accepted import read_accepted
 from storeproof.report.files import write_report
 
 

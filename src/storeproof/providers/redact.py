@@ -8,7 +8,7 @@ from contextlib import suppress
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 from xml.sax.saxutils import escape
 
-from storeproof.providers.base import Address, Settings
+from storeproof.providers.api.base import Address, Settings
 from storeproof.providers.registry import ConfiguredProvider
 
 MASK = "***"

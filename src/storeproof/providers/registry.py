@@ -9,17 +9,17 @@ from typing import Literal
 from storeproof.config import Config, ProviderConfig
 from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import Problem, StoreproofError, choices, problem
-from storeproof.providers.base import Provider, Settings
+from storeproof.providers.api.base import Provider, Settings
 
 KINDS = {
-    "memory": "storeproof.providers.memory:Memory",
-    "files": "storeproof.providers.memory:Files",
-    "sqlite": "storeproof.providers.sqlite.provider:Sqlite",
-    "postgres": "storeproof.providers.postgres.provider:Postgres",
-    "sqlserver": "storeproof.providers.sqlserver.provider:SqlServer",
-    "oracle": "storeproof.providers.oracle.provider:Oracle",
-    "mysql": "storeproof.providers.mysql.provider:MySql",
-    "mariadb": "storeproof.providers.mysql.provider:MariaDb",
+    "memory": "storeproof.providers.backends.memory:Memory",
+    "files": "storeproof.providers.backends.memory:Files",
+    "sqlite": "storeproof.providers.backends.sqlite.provider:Sqlite",
+    "postgres": "storeproof.providers.backends.postgres.provider:Postgres",
+    "sqlserver": "storeproof.providers.backends.sqlserver.provider:SqlServer",
+    "oracle": "storeproof.providers.backends.oracle.provider:Oracle",
+    "mysql": "storeproof.providers.backends.mysql.provider:MySql",
+    "mariadb": "storeproof.providers.backends.mysql.provider:MariaDb",
 }
 ALWAYS = ("memory", "files", "sqlite")
 DEFAULT = ("memory", "sqlite", "postgres", "sqlserver", "oracle")

@@ -9,8 +9,8 @@ from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.baseline import Baseline, changes
 from storeproof.coverage_gate.record import Record
 from storeproof.coverage_gate.rules import broken_providers, judge
+from storeproof.findings.accepted import read_accepted
 from storeproof.problems import Problem, StoreproofError
-from storeproof.report.accepted import read_accepted
 from storeproof.report.commit import file_on_branch
 from storeproof.report.files import decode_baseline, read_baseline
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from storeproof.providers.startup import start_providers
+from storeproof.providers.lifecycle.startup import start_providers
 from tests.providers.backends import entry_for, eventually, execute, provider_for
 from tests.providers.throwaway import waiting_run
 
@@ -107,7 +107,7 @@ def test_an_interrupted_run_removes_its_container(containers, project, moment, e
     ids=["no such image", "another server"],
 )
 def test_a_container_that_fails_is_one_problem(containers, name, image, says, monkeypatch):
-    monkeypatch.setattr("storeproof.providers.containers.READY_SECONDS", 1)
+    monkeypatch.setattr("storeproof.providers.servers.containers.READY_SECONDS", 1)
     with ExitStack() as cleanup:
         [entry] = start_providers([entry_for(name, f"docker:{image}")], cleanup, print)
     assert entry.problem.code == "start-failed"

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, closing, contextmanager
 
-from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from tests.providers.backends import in_mode, new_name, provider_for, server
 from tests.support.servers import ENVIRON
 

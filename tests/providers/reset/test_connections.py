@@ -13,9 +13,9 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from storeproof.observe.dispatch import own_work
-from storeproof.providers.base import Settings
-from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.postgres.provider import Postgres
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.postgres.provider import Postgres
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from tests.providers.backends import eventually, new_name, provider_for
 from tests.providers.reset.leftovers import DDL
 from tests.providers.reset.modes import EVERYWHERE, PRODUCTS

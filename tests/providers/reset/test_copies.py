@@ -5,9 +5,9 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from storeproof.providers.copies import shared_templates
-from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.schema import SharedSchema
+from storeproof.providers.lifecycle.copy_store import shared_templates
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
+from storeproof.providers.lifecycle.schema import SharedSchema
 from tests.providers.backends import execute, new_name, provider_for, server
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import Bench, Shop, commit, dump

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Restorer
 from tests.providers.reset.modes import PRODUCTS

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from storeproof.providers.base import Settings
-from storeproof.providers.namespace_cache import NamespaceCache
-from storeproof.providers.postgres import local_server
+from storeproof.providers.api.base import Settings
+from storeproof.providers.backends.postgres import local_server
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from tests.providers.backends import execute, new_name, provider_for
 from tests.providers.reset.shop import Bench, Shop, commit
 from tests.support.servers import live

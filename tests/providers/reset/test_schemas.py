@@ -8,7 +8,7 @@ from sqlalchemy import Column, Integer, MetaData, Table, create_engine, inspect,
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from storeproof.problems import StoreproofError
-from storeproof.providers import namespace_cache
+from storeproof.providers.lifecycle import namespace_cache
 from tests.providers.backends import eventually
 from tests.providers.reset.modes import PRODUCTS
 from tests.providers.reset.shop import commit, send

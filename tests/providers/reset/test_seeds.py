@@ -7,7 +7,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from storeproof.providers.postgres.reset_seeds import Seeds
+from storeproof.providers.backends.postgres.reset.seeds import Seeds
 from tests.providers.reset.modes import pool_in
 from tests.providers.reset.shop import STOCK, Bench, Shop, commit
 

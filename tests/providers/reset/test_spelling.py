@@ -6,7 +6,7 @@ import oracledb
 import pytest
 from sqlalchemy import create_engine, make_url
 
-from storeproof.providers.sql.url_alias import url_alias
+from storeproof.providers.sql.engine.url_alias import url_alias
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_a_killed_run_leaves_what_leftovers_finds_and_a_live_one_does_not(provid
     dead, live = new_name(), new_name()
     script = (
         "import os; from storeproof.providers import base\n"
-        "from storeproof.providers.sqlite import provider as sqlite\n"
+        "from storeproof.providers.backends.sqlite import provider as sqlite\n"
         f"sqlite.Sqlite(base.Settings('sqlite')).create({dead!r}) or os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from storeproof.providers.namespace_cache import NamespaceCache
+from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from tests.providers.backends import backend, execute, new_name
 from tests.providers.reset.shop import commit
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from storeproof.suites.jobs import FINAL, Cause, History, JobSuite, State
 from storeproof.suites.jobs.checks import Policy
-from storeproof.suites.jobs.clauses.races import WORKERS
+from storeproof.suites.jobs.clauses.concurrent.races import WORKERS
 from storeproof.suites.jobs.memory import MemoryJobStore
 from storeproof.suites.jobs.memory_jobs import Jobs
 from storeproof.suites.kit.clock import TICK

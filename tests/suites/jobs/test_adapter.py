@@ -8,7 +8,15 @@ from sqlalchemy import create_engine, func, select
 from sqlalchemy.orm import Session
 
 from storeproof.suites.jobs import FINAL, Beat, Done, Fail, Limits, Report, State
-from storeproof.suites.jobs.clauses.given import LATE, LEASE, NOW, QUEUE, WORKER, Given, report
+from storeproof.suites.jobs.clauses.helpers.given import (
+    LATE,
+    LEASE,
+    NOW,
+    QUEUE,
+    WORKER,
+    Given,
+    report,
+)
 from storeproof.suites.jobs.sql import SqlJobStore, metadata
 from storeproof.suites.kit.transactions import MAX_IN_LIST
 

@@ -8,8 +8,8 @@ import pytest
 
 from storeproof.problems import StoreproofError
 from storeproof.suites.jobs import Done, Limits, NewJob, Report, TooLarge
-from storeproof.suites.jobs.clauses.given import LEASE, NOW
-from storeproof.suites.jobs.clauses.processes import pickled
+from storeproof.suites.jobs.clauses.concurrent.processes import pickled
+from storeproof.suites.jobs.clauses.helpers.given import LEASE, NOW
 from storeproof.suites.jobs.memory import MemoryJobStore
 
 ID = uuid4()

@@ -5,9 +5,9 @@ import pytest
 
 from storeproof import Settings
 from storeproof.hazards import Race
-from storeproof.hazards.environment import Environment
-from storeproof.providers.memory import Memory
-from storeproof.providers.namespace import Namespace
+from storeproof.hazards.actor.environment import Environment
+from storeproof.providers.api.namespace import Namespace
+from storeproof.providers.backends.memory import Memory
 from storeproof.suites.kit.clock import Clock
 from storeproof.suites.user_tasks import InvitationService, TaskManager, TaskStores
 from storeproof.suites.user_tasks.services.clauses.office import Office, in_every_order

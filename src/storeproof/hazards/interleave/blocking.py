@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from storeproof import realtime
-from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.running_actor import RunningActor
-from storeproof.hazards.thread_probe import ThreadSample, current_line, sample_thread
+from storeproof.hazards.actor.environment import LockMonitor
+from storeproof.hazards.actor.running import RunningActor
+from storeproof.hazards.actor.thread_probe import ThreadSample, current_line, sample_thread
 from storeproof.providers.locks import Waits
 
 ASSUME_BLOCKED_AFTER_SECONDS = 1.0

@@ -7,8 +7,14 @@ them all. Where a store's calls are known to be atomic, a whole call can be one 
 from collections.abc import Iterator
 from typing import TypeVar, cast
 
-from storeproof.hazards.actor_threads import DEADLINE
-from storeproof.hazards.actors import NAMES, Actor, Attempt, check_actors, reraise_test_failures
+from storeproof.hazards.actor.attempt import (
+    NAMES,
+    Actor,
+    Attempt,
+    check_actors,
+    reraise_test_failures,
+)
+from storeproof.hazards.actor.threads import DEADLINE
 from storeproof.hazards.faulty import stepping
 from storeproof.hazards.interleave.orders import Orders
 from storeproof.hazards.interleave.scheduler import Scheduler

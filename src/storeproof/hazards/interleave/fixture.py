@@ -6,8 +6,8 @@ from typing import Any
 
 from storeproof.concurrency.awaitables import run_if_awaitable
 from storeproof.concurrency.borrowed_loop import borrowing_loop
-from storeproof.hazards.actor_threads import DEADLINE
-from storeproof.hazards.actors import NAMES, Actor, check_actors
+from storeproof.hazards.actor.attempt import NAMES, Actor, check_actors
+from storeproof.hazards.actor.threads import DEADLINE
 from storeproof.hazards.interleave.order_search import OrderSearch
 from storeproof.hazards.interleave.scheduler import Interleaved
 from storeproof.hazards.interleave.serial import Errors, check_serial

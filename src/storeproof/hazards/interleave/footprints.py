@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from storeproof.hazards.step import Step
+from storeproof.hazards.stepping.model import Step
 from storeproof.observe.operations import TrackedConnection
 from storeproof.observe.sql import functions
-from storeproof.providers.catalog import CLOCK, EVERY_TABLE, Catalog, Table
+from storeproof.providers.locks import CLOCK, EVERY_TABLE, Catalog, Table
 
 
 @dataclass(frozen=True)

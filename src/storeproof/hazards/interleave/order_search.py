@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from storeproof.hazards.actors import (
+from storeproof.hazards.actor.attempt import (
     NAMES,
     Actor,
     broken_actor,
@@ -12,15 +12,15 @@ from storeproof.hazards.actors import (
     is_wrong_loop,
     reraise_test_failures,
 )
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.environment import Environment
 from storeproof.hazards.interleave.footprints import Footprints
 from storeproof.hazards.interleave.orders import Diverged, Orders
 from storeproof.hazards.interleave.scheduler import Interleaved, Scheduler
 from storeproof.hazards.search import BLIND, Account, bad_replay, no_steps, not_deterministic
-from storeproof.hazards.unseen import Checked
+from storeproof.hazards.stepping.unseen import Checked
 from storeproof.observe.dispatch import own_work
 from storeproof.problems import StoreproofError, summarize
-from storeproof.providers.catalog import Catalog
+from storeproof.providers.locks import Catalog
 
 
 class OrderSearch:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from storeproof import realtime
-from storeproof.hazards.step import Step
+from storeproof.hazards.stepping.model import Step
 
 SAME_STATEMENT = 4
 SAME_TEXT = 20

@@ -7,14 +7,13 @@ from typing import Literal
 
 from storeproof.concurrency.borrowed_loop import Run
 from storeproof.concurrency.condition import Condition, Until
-from storeproof.hazards.actors import Actor, Attempt
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.attempt import Actor, Attempt
+from storeproof.hazards.actor.environment import Environment, LockMonitor
+from storeproof.hazards.actor.running import RunningActor
 from storeproof.hazards.interleave.retries import Repeats
-from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.running_actor import RunningActor
-from storeproof.hazards.step import Step
+from storeproof.hazards.stepping.model import Step
+from storeproof.hazards.stepping.unseen import UnseenWrites
 from storeproof.hazards.timeline import Event
-from storeproof.hazards.unseen import UnseenWrites
 from storeproof.observe.callers import source_line
 from storeproof.observe.operations import Sending, WouldWait
 

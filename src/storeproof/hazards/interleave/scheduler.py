@@ -18,19 +18,18 @@ from typing import Any
 
 from storeproof import realtime
 from storeproof.concurrency.borrowed_loop import Run, borrowing_loop
-from storeproof.hazards.actor_threads import ActorThreads
-from storeproof.hazards.actors import NAMES, Actor, Attempt
-from storeproof.hazards.environment import Environment
+from storeproof.hazards.actor.attempt import NAMES, Actor, Attempt
+from storeproof.hazards.actor.environment import Environment, LockMonitor
+from storeproof.hazards.actor.running import RunningActor, current_actor
+from storeproof.hazards.actor.threads import ActorThreads
 from storeproof.hazards.interleave.asyncio_locks import sharing_locks
 from storeproof.hazards.interleave.blocking import BlockDetector, Wait, is_deadlock
 from storeproof.hazards.interleave.footprints import NOTHING, OPAQUE, Footprints
 from storeproof.hazards.interleave.orders import Turn
 from storeproof.hazards.interleave.scheduled_actor import ScheduledActor, SchedulerState
-from storeproof.hazards.lock_monitor import LockMonitor
-from storeproof.hazards.running_actor import RunningActor, current_actor
-from storeproof.hazards.steps import taking_steps
+from storeproof.hazards.stepping.interceptor import taking_steps
+from storeproof.hazards.stepping.unseen import Checked, UnseenWrites
 from storeproof.hazards.timeline import Event
-from storeproof.hazards.unseen import Checked, UnseenWrites
 from storeproof.observe.callers import source_line
 
 MIN_POLL_SECONDS = 0.002

@@ -5,7 +5,7 @@ from itertools import permutations
 from typing import Any
 
 from storeproof.concurrency.awaitables import run_if_awaitable
-from storeproof.hazards.actors import (
+from storeproof.hazards.actor.attempt import (
     NAMES,
     Actor,
     Attempt,
@@ -16,7 +16,7 @@ from storeproof.hazards.actors import (
 )
 from storeproof.hazards.timeline import safe_repr
 from storeproof.problems import StoreproofError, summarize
-from storeproof.providers.base import Provider
+from storeproof.providers.api.base import Provider
 
 Errors = type[BaseException] | tuple[type[BaseException], ...]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from storeproof.observe.drivers import pymysql
-from storeproof.observe.taps import Tap
+from storeproof.observe.patching import Tap
 
 
 class Connection(pymysql.Connection):

@@ -9,7 +9,7 @@ from storeproof.observe.callers import handed_over
 from storeproof.observe.dispatch import is_own_work, own_work, send_async, track
 from storeproof.observe.drivers import sqlite3 as sync
 from storeproof.observe.operations import Kind, Operation
-from storeproof.observe.taps import replace_method
+from storeproof.observe.patching import replace_method
 
 _STATEMENTS = ("execute", "executemany", "_execute_insert", "_execute_fetchall")
 _ENDINGS: dict[str, Kind] = {"commit": "commit", "rollback": "rollback", "close": "close"}

@@ -4,7 +4,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap, note_rows
+from storeproof.observe.patching import Tap, note_rows
 
 _FETCHES = ("fetch", "fetchrow", "fetchval")
 

@@ -8,7 +8,7 @@ from storeproof.observe.dispatch import tracked
 from storeproof.observe.drivers.pymysql import use_database
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap, replace_method
+from storeproof.observe.patching import Tap, replace_method
 
 _MODULES = {
     "mysql.connector": {"connection": "cursor", "connection_cext": "cursor_cext"},

@@ -5,7 +5,7 @@ from typing import Any
 
 from storeproof.observe.drivers import pymysql
 from storeproof.observe.operations import Operation
-from storeproof.observe.taps import Tap
+from storeproof.observe.patching import Tap
 
 
 class Connection(pymysql.Connection):

@@ -5,7 +5,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, TrackedConnection
-from storeproof.observe.taps import Tap
+from storeproof.observe.patching import Tap
 
 _LEAVE_NO_STATE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "SAVEPOINT", "ROLLBACK")
 

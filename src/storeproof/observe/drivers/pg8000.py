@@ -7,7 +7,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap, replace_method
+from storeproof.observe.patching import Tap, replace_method
 
 _IN_TRANSACTION = (b"T", b"E")
 

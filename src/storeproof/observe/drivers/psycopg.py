@@ -11,7 +11,7 @@ from storeproof.concurrency.condition import Until
 from storeproof.observe.callers import CALLER
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap, replace_method
+from storeproof.observe.patching import Tap, replace_method
 
 _IDLE, _ACTIVE, _UNKNOWN = 0, 1, 4
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, TrackedConnection
-from storeproof.observe.taps import Tap
+from storeproof.observe.patching import Tap
 
 _IDLE, _UNKNOWN = 0, 4
 _DRIVER_HAS_BEGUN = 2

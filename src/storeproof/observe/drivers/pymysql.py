@@ -6,7 +6,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap
+from storeproof.observe.patching import Tap
 
 _IN_TRANSACTION = 1
 

@@ -5,7 +5,7 @@ from typing import Any
 from storeproof.observe.dispatch import release_dropped
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.taps import Tap, watch_fetches
+from storeproof.observe.patching import Tap, watch_fetches
 
 _SERVER_NAME, _DATABASE_NAME, _DBMS_NAME, _USER_NAME = 13, 16, 17, 47
 _FAMILIES = {

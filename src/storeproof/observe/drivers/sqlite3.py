@@ -12,8 +12,8 @@ from weakref import WeakSet, ref
 from storeproof.observe.dispatch import send, track
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection, WouldWait
+from storeproof.observe.patching import Tap, replace_method, watch_fetches
 from storeproof.observe.sql.tokens import scan, statements
-from storeproof.observe.taps import Tap, replace_method, watch_fetches
 
 _BEFORE_TRIGGER = ("EXPLAIN", "QUERY", "PLAN", "TEMP", "TEMPORARY")
 

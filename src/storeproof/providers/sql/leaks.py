@@ -3,7 +3,7 @@
 import threading
 
 from storeproof.observe.dispatch import connections, run
-from storeproof.providers.namespace import Namespace
+from storeproof.providers.api.namespace import Namespace
 
 
 def end_leaks_on_drivers(namespace: Namespace) -> list[str]:

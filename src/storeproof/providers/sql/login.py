@@ -12,12 +12,12 @@ from sqlalchemy.exc import DBAPIError, DisconnectionError
 
 from storeproof.concurrency.threads import spawn
 from storeproof.problems import ProviderError, StoreproofError, choices, one_line
-from storeproof.providers import containers
-from storeproof.providers.base import Address, Settings
+from storeproof.providers.api.base import Address, Settings
+from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.connection_strings import urls
 from storeproof.providers.connection_strings.options import BadConnectionString
-from storeproof.providers.optional_packages import OptionalPackage
 from storeproof.providers.redact import Redactor
+from storeproof.providers.servers import containers
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.provider import SqlProvider
 

@@ -12,15 +12,14 @@ from sqlalchemy import URL, Engine
 from storeproof.observe.dispatch import intercepting, own_work, release_dropped
 from storeproof.observe.drivers import install
 from storeproof.observe.operations import TrackedConnection
-from storeproof.providers.namespace import Namespace
-from storeproof.providers.sql.async_engines import async_url, without_connect_args
-from storeproof.providers.sql.copy import Copy, NoCopy
-from storeproof.providers.sql.engines import Engines
+from storeproof.providers.api.namespace import Namespace
+from storeproof.providers.sql.engine.async_drivers import async_url, without_connect_args
+from storeproof.providers.sql.engine.pool_slots import PoolSlots
+from storeproof.providers.sql.engine.reuse import Engines
+from storeproof.providers.sql.engine.url_alias import path_alias, url_alias
 from storeproof.providers.sql.leaks import end_leaks_on_drivers
-from storeproof.providers.sql.pool_slots import PoolSlots
 from storeproof.providers.sql.provider import SqlProvider
-from storeproof.providers.sql.reset import Restored, Restorer
-from storeproof.providers.sql.url_alias import path_alias, url_alias
+from storeproof.providers.sql.reset import Copy, NoCopy, Restored, Restorer
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncEngine

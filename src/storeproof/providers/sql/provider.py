@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 from sqlalchemy import URL
 
 from storeproof.observe.locations import Location, location_of
-from storeproof.providers.base import Provider
+from storeproof.providers.api.base import Provider
 from storeproof.providers.sql.admin import Connector
-from storeproof.providers.sql.copy import Copy, NoCopy
-from storeproof.providers.sql.reset import Restorer
+from storeproof.providers.sql.reset import Copy, NoCopy, Restorer
 
 
 class SqlProvider(Provider):

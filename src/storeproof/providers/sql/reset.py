@@ -7,9 +7,10 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
+import msgspec
 from sqlalchemy import MetaData, inspect
 
-from storeproof.providers.base import Provider
+from storeproof.providers.api.base import Provider
 from storeproof.providers.sql.admin import AdminConnection, Connector
 
 CLEAN = "clean"
@@ -113,3 +114,20 @@ class ServerRestorer(Restorer):
 
     def _connect(self) -> AdminConnection:
         raise NotImplementedError
+
+
+COPY_SUFFIX = "_copy"
+"""A copy on a server is named after the namespace that it was made of, then this and a number."""
+
+
+class NoCopy(Exception):
+    """A copy could differ from the built database, so the schema runs again instead."""
+
+
+class Copy(msgspec.Struct, frozen=True):
+    template: str | None = None
+    """A marked database on the server, which someone has to drop."""
+    statements: list[str] = []
+    files: dict[str, bytes] = {}
+    is_portable: bool = True
+    """False if it names the namespace that it was made of."""

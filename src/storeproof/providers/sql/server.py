@@ -11,9 +11,8 @@ from storeproof import realtime
 from storeproof.concurrency.threads import poll_while
 from storeproof.observe.guard.journal import ServerObjects
 from storeproof.problems import ProviderError, StoreproofError, abbreviate
-from storeproof.providers.base import Leftover, Settings
+from storeproof.providers.api.base import Leftover, Settings
 from storeproof.providers.sql.admin import AdminConnection
-from storeproof.providers.sql.copy import COPY_SUFFIX
 from storeproof.providers.sql.locks import ServerLocks
 from storeproof.providers.sql.login import ServerLogin
 from storeproof.providers.sql.namespace_lock import (
@@ -22,6 +21,7 @@ from storeproof.providers.sql.namespace_lock import (
     remove_lock_file,
     state_of_run,
 )
+from storeproof.providers.sql.reset import COPY_SUFFIX
 from storeproof.providers.sql.strategy import (
     DisposableStrategy,
     FingerprintedStrategy,

@@ -10,7 +10,7 @@ from sqlalchemy import URL
 
 from storeproof.concurrency.threads import poll_while
 from storeproof.problems import ProviderError
-from storeproof.providers.base import Settings
+from storeproof.providers.api.base import Settings
 from storeproof.providers.sql.admin import AdminConnection
 
 MARK = "Made by Storeproof for one test run: "

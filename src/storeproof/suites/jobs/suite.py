@@ -8,24 +8,24 @@ from storeproof import Suite
 from storeproof.suites.jobs.clauses.batches import Batches
 from storeproof.suites.jobs.clauses.cancel import Cancelling
 from storeproof.suites.jobs.clauses.claim import Claiming
-from storeproof.suites.jobs.clauses.crashes import Crashes
+from storeproof.suites.jobs.clauses.concurrent.crashes import Crashes
+from storeproof.suites.jobs.clauses.concurrent.orders import Orders
+from storeproof.suites.jobs.clauses.concurrent.processes import Processes
+from storeproof.suites.jobs.clauses.concurrent.races import Races
+from storeproof.suites.jobs.clauses.concurrent.transactions import CallerTransactions
 from storeproof.suites.jobs.clauses.dependencies import Dependencies
 from storeproof.suites.jobs.clauses.enqueue import Enqueueing
-from storeproof.suites.jobs.clauses.feed import Feed
-from storeproof.suites.jobs.clauses.given import LIMITS, Given
-from storeproof.suites.jobs.clauses.history import Logging
+from storeproof.suites.jobs.clauses.helpers.given import LIMITS, Given
 from storeproof.suites.jobs.clauses.inputs import Inputs
 from storeproof.suites.jobs.clauses.leases import Expiry, Heartbeats
 from storeproof.suites.jobs.clauses.model import Model
-from storeproof.suites.jobs.clauses.orders import Orders
+from storeproof.suites.jobs.clauses.observing.feed import Feed
+from storeproof.suites.jobs.clauses.observing.history import Logging
+from storeproof.suites.jobs.clauses.observing.reads import Reads, Tags
 from storeproof.suites.jobs.clauses.outcomes import Outcomes
-from storeproof.suites.jobs.clauses.processes import Processes
 from storeproof.suites.jobs.clauses.purge import Purging
 from storeproof.suites.jobs.clauses.queues import Queues
-from storeproof.suites.jobs.clauses.races import Races
-from storeproof.suites.jobs.clauses.reads import Reads, Tags
 from storeproof.suites.jobs.clauses.schedules import Minting, Schedules
-from storeproof.suites.jobs.clauses.transactions import CallerTransactions
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import History
 from storeproof.suites.kit.clauses.long_histories import LongHistories

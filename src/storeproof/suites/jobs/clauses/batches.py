@@ -6,7 +6,7 @@ from operator import methodcaller as call
 import pytest
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     LATE,
     OUTCOMES,
     SOON,
@@ -20,7 +20,13 @@ from storeproof.suites.jobs.clauses.given import (
     succeeded,
     with_tags,
 )
-from storeproof.suites.jobs.clauses.looks import each_raises, everything, read, reread, states
+from storeproof.suites.jobs.clauses.helpers.looks import (
+    each_raises,
+    everything,
+    read,
+    reread,
+    states,
+)
 from storeproof.suites.jobs.clauses.outcomes import OVERSIZED
 from storeproof.suites.jobs.contract import JobStore, TooLarge
 from storeproof.suites.jobs.records import Cause, Done, Entry, Fail, Report, Retry, State

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     ENDINGS,
     LATE,
@@ -20,7 +20,7 @@ from storeproof.suites.jobs.clauses.given import (
     succeeded,
     taken,
 )
-from storeproof.suites.jobs.clauses.looks import ids, read, unchanged
+from storeproof.suites.jobs.clauses.helpers.looks import ids, read, unchanged
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import FINAL, Beat, Cause, Retry, State
 

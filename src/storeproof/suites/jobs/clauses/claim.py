@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     EARLY,
     LATE,
@@ -19,7 +19,7 @@ from storeproof.suites.jobs.clauses.given import (
     report,
     taken,
 )
-from storeproof.suites.jobs.clauses.looks import claim, ids, read, reread, unchanged
+from storeproof.suites.jobs.clauses.helpers.looks import claim, ids, read, reread, unchanged
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import Retry, State
 from storeproof.suites.kit.clock import MINUTE, TICK

@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     EARLY,
     LATE,
@@ -29,7 +29,7 @@ from storeproof.suites.jobs.clauses.given import (
     requeued,
     stored,
 )
-from storeproof.suites.jobs.clauses.looks import (
+from storeproof.suites.jobs.clauses.helpers.looks import (
     claim,
     each_raises,
     everything,

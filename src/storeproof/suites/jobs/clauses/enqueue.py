@@ -7,7 +7,7 @@ from datetime import timedelta, timezone
 import pytest
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     EARLY,
     LATE,
@@ -23,7 +23,7 @@ from storeproof.suites.jobs.clauses.given import (
     report,
     stored,
 )
-from storeproof.suites.jobs.clauses.looks import claim, ids, read, unchanged
+from storeproof.suites.jobs.clauses.helpers.looks import claim, ids, read, unchanged
 from storeproof.suites.jobs.contract import JobStore, TooLarge
 from storeproof.suites.jobs.records import (
     Beat,

@@ -5,7 +5,7 @@ from datetime import timedelta
 from operator import methodcaller as call
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     EARLY,
     LATE,
     LEASE,
@@ -17,7 +17,7 @@ from storeproof.suites.jobs.clauses.given import (
     Given,
     report,
 )
-from storeproof.suites.jobs.clauses.looks import Call, each_raises, ids
+from storeproof.suites.jobs.clauses.helpers.looks import Call, each_raises, ids
 from storeproof.suites.jobs.contract import JobStore, TooLarge
 from storeproof.suites.jobs.records import FINAL, Beat, Done, Job, Report, Retry, Schedule, State
 from storeproof.suites.kit.clock import TICK

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     LATE,
     LEASE,
@@ -18,7 +18,7 @@ from storeproof.suites.jobs.clauses.given import (
     ended,
     requeued,
 )
-from storeproof.suites.jobs.clauses.looks import ids, read, reread, unchanged
+from storeproof.suites.jobs.clauses.helpers.looks import ids, read, reread, unchanged
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import Beat, Cause, State
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK

@@ -13,7 +13,7 @@ from uuid import UUID
 import pytest
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     EARLY,
     LEASE,
     LIMITS,
@@ -23,10 +23,7 @@ from storeproof.suites.jobs.clauses.given import (
     Given,
     report,
 )
-from storeproof.suites.jobs.clauses.looks import (
-    everything,
-    ids,
-)
+from storeproof.suites.jobs.clauses.helpers.looks import everything, ids
 from storeproof.suites.jobs.contract import JobStore, TooLarge, UnknownParent
 from storeproof.suites.jobs.memory import MemoryJobStore
 from storeproof.suites.jobs.records import (

@@ -8,7 +8,7 @@ from operator import methodcaller as call
 import pytest
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     EARLY,
     ENDINGS,
@@ -26,7 +26,7 @@ from storeproof.suites.jobs.clauses.given import (
     requeued,
     succeeded,
 )
-from storeproof.suites.jobs.clauses.looks import each_raises, read, reread, unchanged
+from storeproof.suites.jobs.clauses.helpers.looks import each_raises, read, reread, unchanged
 from storeproof.suites.jobs.contract import JobStore, TooLarge
 from storeproof.suites.jobs.records import Cause, Done, History, Job, Limits, Retry, State
 from storeproof.suites.kit.clock import MINUTE, TICK

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import methodcaller as call
 
 from storeproof import Database, clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     EARLY,
     LATE,
     LEASE,
@@ -21,7 +21,7 @@ from storeproof.suites.jobs.clauses.given import (
     stored,
     succeeded,
 )
-from storeproof.suites.jobs.clauses.looks import each_raises, read
+from storeproof.suites.jobs.clauses.helpers.looks import each_raises, read
 from storeproof.suites.jobs.contract import JobStore, UnknownParent
 from storeproof.suites.jobs.records import FINAL, Done, Entry, Fail, Retry, State
 from storeproof.suites.kit.clock import TICK

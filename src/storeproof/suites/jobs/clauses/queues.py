@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import methodcaller as call
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import (
+from storeproof.suites.jobs.clauses.helpers.given import (
     DEADLINE,
     LEASE,
     LIMITS,
@@ -20,7 +20,7 @@ from storeproof.suites.jobs.clauses.given import (
     succeeded,
     taken,
 )
-from storeproof.suites.jobs.clauses.looks import Call, claim, ids, read, reread
+from storeproof.suites.jobs.clauses.helpers.looks import Call, claim, ids, read, reread
 from storeproof.suites.jobs.contract import JobStore
 from storeproof.suites.jobs.records import Beat, Done, History, State
 from storeproof.suites.kit.clock import MINUTE, TICK

@@ -6,8 +6,16 @@ from operator import methodcaller as call
 from uuid import UUID
 
 from storeproof import clause
-from storeproof.suites.jobs.clauses.given import EARLY, LATE, LIMITS, NOW, SCHEDULE, SOON, stored
-from storeproof.suites.jobs.clauses.looks import each_raises, everything, ids, unchanged
+from storeproof.suites.jobs.clauses.helpers.given import (
+    EARLY,
+    LATE,
+    LIMITS,
+    NOW,
+    SCHEDULE,
+    SOON,
+    stored,
+)
+from storeproof.suites.jobs.clauses.helpers.looks import each_raises, everything, ids, unchanged
 from storeproof.suites.jobs.contract import JobStore, TooLarge
 from storeproof.suites.jobs.records import NewJob, Schedule, State
 from storeproof.suites.kit.clock import TICK

@@ -1,0 +1,109 @@
+"""SQLite: a namespace is a file in a private temporary folder."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL
+
+from storeproof.observe.locations import Location
+from storeproof.providers.api.base import PREFIX, Leftover, Settings
+from storeproof.providers.backends.sqlite.reset import SqliteRestorer
+from storeproof.providers.locks import Catalog, Locks
+from storeproof.providers.sql.provider import SqlProvider
+from storeproof.providers.sql.reset import Copy
+from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
+
+
+class SqliteLocks(Locks):
+    """One lock covers the whole database, and so its triggers, views and cascades."""
+
+    def catalog(self) -> Catalog:
+        return Catalog(hides_uncommitted=True, is_one_table=True)
+
+
+class Sqlite(SqlProvider):
+    """A namespace is in use while its worker holds a file lock, which ends with the process."""
+
+    restorer = SqliteRestorer
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._root = Path(tempfile.gettempdir()).resolve()
+        self._held: dict[str, FileLock] = {}
+
+    def identify(self) -> str:
+        return f"SQLite {sqlite3.sqlite_version}"
+
+    def create(self, namespace: str) -> None:
+        folder = self._root / namespace
+        folder.mkdir(mode=0o700)
+        self._held[namespace] = self._lock(namespace)
+        self._held[namespace].acquire()
+        (folder / MARK_OBJECT).write_text(MARK + namespace, encoding="utf-8")
+        (folder / "data").mkdir()
+
+    def dsn(self, namespace: str) -> str:
+        return os.path.join(self._root, namespace, "data", "test.db")
+
+    def url(self, namespace: str) -> URL:
+        return URL.create("sqlite", database=self.dsn(namespace))
+
+    def owns(self, namespace: str, location: Location) -> bool:
+        """The whole folder, since a store may keep more files beside its database."""
+        folder = os.path.join(self._root, namespace, "")
+        is_file = location.family == "sqlite" and bool(location.database)
+        return is_file and os.path.realpath(location.database).startswith(folder)
+
+    def locks(self, namespace: str) -> SqliteLocks:
+        return SqliteLocks()
+
+    def wipe(self, namespace: str) -> None:
+        if self._is_ours(namespace):
+            data = self._root / namespace / "data"
+            shutil.rmtree(data, ignore_errors=True)
+            data.mkdir()
+
+    def save_copy(self, namespace: str) -> Copy:
+        restorer = SqliteRestorer(self, namespace, self.connector(namespace))
+        restorer.remember()
+        return Copy(files=restorer.files())
+
+    def load_copy(self, namespace: str, copy: Copy) -> None:
+        self.wipe(namespace)
+        for name, content in copy.files.items():
+            Path(self.dsn(namespace)).with_name(name).write_bytes(content)
+
+    def drop(self, namespace: str) -> None:
+        if self._is_ours(namespace) and (namespace in self._held or self._is_free(namespace)):
+            if lock := self._held.pop(namespace, None):
+                lock.release()
+            shutil.rmtree(self._root / namespace, ignore_errors=True)
+
+    def leftovers(self) -> list[str]:
+        names = sorted(folder.name for folder in self._root.glob(f"{PREFIX}*"))
+        return [name for name in names if self._is_ours(name) and self._is_free(name)]
+
+    def describe(self, namespace: str) -> Leftover:
+        return Leftover([f"folder {self._root / namespace}"])
+
+    def _is_ours(self, namespace: str) -> bool:
+        folder = self._root / namespace
+        try:
+            mark = (folder / MARK_OBJECT).read_bytes()
+        except OSError:
+            return namespace in self._held
+        return mark == (MARK + namespace).encode() and not folder.is_symlink()
+
+    def _is_free(self, namespace: str) -> bool:
+        try:
+            with self._lock(namespace):
+                return True
+        except (Timeout, OSError):
+            return False
+
+    def _lock(self, namespace: str) -> FileLock:
+        return FileLock(self._root / namespace / "lock", timeout=0, thread_local=False)

@@ -1,0 +1,1 @@
+"""The job clauses about callers that overlap, crash or share a transaction."""
