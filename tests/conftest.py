@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.exhaustive import is_exhaustive  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.servers import live  # noqa: E402
 
@@ -22,3 +25,15 @@ def postgres():
 def mariadb():
     """The connection string of a live MariaDB server, with every right."""
     return live("STOREPROOF_MARIADB")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="Run every test, as CI does.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves the exhaustive tests to CI, unless the command line selects some tests itself."""
+    is_narrowed = config.option.keyword or config.args_source == config.ArgsSource.ARGS
+    if not (os.environ.get("CI") or config.getoption("exhaustive") or is_narrowed):
+        config.hook.pytest_deselected(items=[item for item in items if is_exhaustive(item)])
+        items[:] = [item for item in items if not is_exhaustive(item)]

@@ -44,14 +44,19 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def names(page, name):
+    """Whether a span of code begins with the whole name, and not with a longer one."""
+    return re.search(rf"`{re.escape(name)}(?![\w-])", page) is not None
+
+
 def test_the_references_are_complete():
     reference, api = ((REPOSITORY / "docs" / f).read_text() for f in ("reference.md", "api.md"))
     keys = [key for shape in (Config, AppConfig, ProviderConfig) for key in shape.__struct_fields__]
     commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
     options = [o for c in commands.values() for p in c.params for o in p.opts if o[:2] == "--"]
 
-    assert [name for name in [*keys, *commands, *options] if f"`{name}" not in reference] == []
-    assert [name for name in storeproof.__all__ + authoring.__all__ if f"`{name}" not in api] == []
+    assert [name for name in [*keys, *commands, *options] if not names(reference, name)] == []
+    assert [name for name in storeproof.__all__ + authoring.__all__ if not names(api, name)] == []
 
 
 def test_each_contracts_page_has_its_declarations_and_clauses():
@@ -74,3 +79,12 @@ def test_every_problem_code_has_its_row():
 
     assert len(codes) > 40
     assert codes - listed == set()
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    paths = re.findall(r"`([a-z_]+/[a-z_/]*(?:\.py)?)`", page)
+    homes = REPOSITORY, REPOSITORY / "src/storeproof", REPOSITORY / "src/storeproof/suites/leases"
+
+    assert len(paths) > 50
+    assert [path for path in paths if not any((home / path).exists() for home in homes)] == []

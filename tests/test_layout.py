@@ -1,6 +1,15 @@
+import pkgutil
+import re
+from collections import Counter
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
+
+import storeproof
+from storeproof.observe.callers import ENGINE
+
+SOURCE = Path(storeproof.__file__).parent
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -11,3 +20,22 @@ def test_no_modules_import_each_other_in_a_circle():
     imports = {module: graph.find_modules_directly_imported_by(module) for module in modules}
 
     assert set(TopologicalSorter(imports).static_order()) >= modules
+
+
+def test_the_engine_knows_its_own_parts_and_no_contract():
+    parts = {module.name for module in pkgutil.iter_modules(storeproof.__path__)}
+    naming = [
+        file.relative_to(SOURCE).as_posix()
+        for file in SOURCE.rglob("*.py")
+        if file.relative_to(SOURCE).parts[0] != "suites"
+        if re.search(r"storeproof\W{1,2}suites", file.read_text(encoding="utf-8"))
+    ]
+
+    assert parts - ENGINE == {"suites"}
+    assert naming == ["commands/demo.py"]
+
+
+def test_no_folder_of_the_source_is_crowded():
+    sizes = Counter(file.parent for file in SOURCE.rglob("*.py") if file.name != "__init__.py")
+
+    assert [folder for folder, size in sizes.items() if size > 16] == []

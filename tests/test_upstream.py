@@ -6,8 +6,10 @@ reports by tests/plugin/test_passwords.py.
 
 import asyncio
 import inspect
+import pkgutil
 import sys
 import threading
+import unittest
 
 import pymysql
 import pytest
@@ -125,3 +127,57 @@ def test_python_can_raise_in_another_thread():
     started.wait()
     _interrupt(thread)
     assert stopped.wait(30)
+
+
+def test_unittest_calls_a_test_method_through_one_of_its_own():
+    called = []
+
+    class Case(unittest.TestCase):
+        def runTest(self):
+            called.append("method")
+
+    case = Case()
+    case._callTestMethod = lambda method: (called.append("around"), method())
+    assert case.run().wasSuccessful() and called == ["around", "method"]
+
+
+def test_pytest_counts_what_it_collected_on_the_terminal_reporter(pytester):
+    pytester.makepyfile("def test_one(): pass")
+    plugins = ("-p", "no:asyncio", "-p", "no:django", "-p", "no:randomly")
+    config = pytester.inline_run(*plugins).getcall("pytest_sessionfinish").session.config
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+
+    pytest_private.uncount_collected(config, 1)
+    assert reporter._numcollected == 0
+
+
+def test_asyncio_can_leave_a_task_and_shows_what_is_ready():
+    async def leave_and_enter():
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        asyncio.tasks._leave_task(loop, task)
+        seen = asyncio.current_task()
+        asyncio.tasks._enter_task(loop, task)
+        before = len(loop._ready)
+        loop.call_soon(print)
+        return seen, len(loop._ready) - before, loop._thread_id
+
+    assert asyncio.run(leave_and_enter()) == (None, 1, threading.get_ident())
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "django.db.utils:ConnectionHandler.configure_settings(self, databases)",
+        "django.db.backends.base.creation:BaseDatabaseCreation._get_test_db_name(self)",
+        "django.db.backends.base.creation:BaseDatabaseCreation._create_test_db(self, verbosity",
+        "django.db.backends.base.creation:BaseDatabaseCreation._destroy_test_db(self, test_data",
+        "django.test.testcases:TransactionTestCase._fixture_teardown(self)",
+        "django.test.testcases:TransactionTestCase._reset_sequences(db_name)",
+        "django.test.testcases:TransactionTestCase._databases_names(include_mirrors=True)",
+        "django.db.models.sql.query:Query.add_q(self, q_object",
+    ],
+)
+def test_django_has_the_methods_that_are_patched(method):
+    name, bracket, parameters = method.partition("(")
+
+    assert str(inspect.signature(pkgutil.resolve_name(name))).startswith(bracket + parameters)

@@ -27,7 +27,10 @@ T = TypeVar("T")
 
 @contextmanager
 def opened(create: Callable[..., Any], **options: Any) -> Iterator[Any]:
-    """What `create` gives, opened and closed as an enrolment's store is. It may be async."""
+    """Opens what `create` gives, and closes it, as is done for an enrolment's store.
+
+    It may be async.
+    """
     with closing(Handles(create, shared=False, awaitable=False)) as handles:
         yield handles.open(options)
 

@@ -60,7 +60,7 @@ def load_guard() -> Any:
 
 
 def stop_being_a_child() -> None:
-    """For a pytest process that gets databases of its own, such as an xdist worker."""
+    """Drops the child's guard in a pytest process that gets its own databases, as a worker does."""
     if _waiting:
         file_steps.unwatch(_waiting.pop()[1])
     if _loaded:
@@ -86,15 +86,18 @@ def _load_before_children(subprocess: Any) -> None:
 
 
 def _start_before_plugins(config_module: Any) -> None:
-    """pytest imports each `-p` plugin before any installed one, and has no hook that is earlier."""
+    """Patches pytest to start the mode before it imports `-p` plugins.
+
+    It has no hook that early.
+    """
     manager_class = config_module.PytestPluginManager
     import_plugins = manager_class.consider_preparse
 
     @wraps(import_plugins)
     def consider_preparse(manager: Any, args: Any, *, exclude_only: bool = False) -> None:
         if not exclude_only and any(str(arg).startswith("--storeproof-") for arg in args):
-            early = import_module("storeproof.plugin.early")
-            early.start(manager.get_plugin("pytestconfig"), list(map(os.fspath, args)))
+            startup = import_module("storeproof.plugin.startup")
+            startup.before_plugins(manager.get_plugin("pytestconfig"), list(map(os.fspath, args)))
         import_plugins(manager, args, exclude_only=exclude_only)
 
     manager_class.consider_preparse = consider_preparse

@@ -45,7 +45,7 @@ class AppConfig(msgspec.Struct, frozen=True):
 
     @property
     def advice(self) -> str:
-        """For an application that did not use the database that it was lent."""
+        """The cure for an application that did not use the database that it was lent."""
         given = [name for name, text in self.env.items() if "{" in text]
         if given:
             return (

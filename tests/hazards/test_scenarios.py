@@ -123,7 +123,7 @@ def test_the_server_says_who_waits(played):
         ("refusals.test_refused_bad_hazard__no_such_method", "Did you mean append?"),
         (
             "unseen.test_refused_unseen_write__after_a_write",
-            "Actor B changed the database by something that is no step, near `COMMIT`",
+            "Actor B wrote in a way that Storeproof could not intercept, near `COMMIT`",
         ),
     ],
 )

@@ -159,7 +159,7 @@ def backend(name, rights="create", **table):
 
 @contextmanager
 def _sql_server(value, table):
-    """TEST_SQLSERVER_PRODUCT accepts a look-alike."""
+    """TEST_SQLSERVER_PRODUCT accepts a compatible server."""
     if product := ENVIRON.get("TEST_SQLSERVER_PRODUCT"):
         table = table | {"product": product}
     provider, login = provider_for("sqlserver", value), f"login_{secrets.token_hex(6)}"

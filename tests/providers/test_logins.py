@@ -159,7 +159,7 @@ def test_mysql_is_not_mariadb():
         provider_for("mariadb", server("mysql")).identify()
 
 
-def test_the_real_product_does_not_pass_for_the_look_alike():
+def test_the_real_product_does_not_pass_for_the_compatible():
     with pytest.raises(ProviderError, match="wrong-product"):
         provider_for("postgres", server("postgres"), product="CockroachDB").identify()
 
@@ -173,11 +173,11 @@ def test_the_real_product_does_not_pass_for_the_look_alike():
         ("PostgreSQL 8.0.2 on i686-pc-linux-gnu, Redshift 1.0.7", ("Redshift", "1.0.7")),
     ],
 )
-def test_postgres_look_alikes_go_by_their_own_names(banner, found):
+def test_postgres_compatibles_go_by_their_own_names(banner, found):
     assert postgres.product_of(banner) == found
 
 
-def test_mysql_look_alikes_go_by_their_own_names():
+def test_mysql_compatibles_go_by_their_own_names():
     assert mysql.product_of("8.0.11-TiDB-v7.5.1", "") == ("TiDB", "7.5.1")
     assert mysql.product_of("5.5.5-10.6.4-MariaDB-log", None) == ("MariaDB", "10.6.4")
     assert mysql.product_of("8.4.0", "MySQL Community Server") == ("MySQL", "8.4.0")

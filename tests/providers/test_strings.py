@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import URL, make_url
 
-from storeproof.problems import StoreproofError
+from storeproof import Address
+from storeproof.problems import Problem, StoreproofError
 from storeproof.providers.connection_strings import keywords
 from storeproof.providers.connection_strings.options import BadConnectionString
 from tests.providers.backends import entry_for, provider_for
@@ -268,5 +269,7 @@ def test_a_damaged_string_is_read_or_refused_and_never_crashes(case, at, cut, ju
         found = entry.problem or entry.provider_class()(entry.settings).address()
     except StoreproofError as error:
         found = error.problem
-        assert "Fake-pw1" not in found.message
-    assert found is not None
+    if isinstance(found, Problem):
+        assert found.cause and found.cure and "Fake-pw1" not in found.message
+    else:
+        assert isinstance(found, Address) and (found.port is None or 0 < found.port < 65536)

@@ -10,6 +10,7 @@ from storeproof.coverage_gate.baseline import Baseline, changes, encode, pin, re
 from storeproof.coverage_gate.rules import always_fails, judge
 from storeproof.problems import Problem, StoreproofError
 from storeproof.report import files
+from storeproof.writing import write
 
 
 @click.command()
@@ -37,7 +38,7 @@ def baseline(folders: tuple[Path, ...]) -> None:
     if isinstance(earlier, Problem) and earlier.code != "missing-baseline":
         raise StoreproofError(earlier.code, earlier.cause, earlier.cure)
     accepted = pin(record, earlier if isinstance(earlier, Baseline) else None)
-    files.write(project.baseline, encode(accepted))
+    write(project.baseline, encode(accepted))
     if isinstance(earlier, Baseline):
         unset = {provider.name for provider in record.providers if provider.status == "unset"}
         for change in regressions(changes(record, earlier, ignored=unset)):

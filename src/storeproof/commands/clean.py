@@ -37,7 +37,7 @@ def clean(yes: bool) -> None:
 
 
 def _is_throwaway(entry: ConfiguredProvider) -> bool:
-    with suppress(Exception):  # bring_up reports it.
+    with suppress(Exception):  # `start_providers` reports it.
         return entry.status == "ready" and entry.provider_class().starts_server(entry.settings)
     return False
 

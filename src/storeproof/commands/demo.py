@@ -1,9 +1,6 @@
 """`storeproof demo`"""
 
 import os
-import signal
-import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -13,20 +10,16 @@ import click
 import msgspec
 
 import storeproof.suites
+from storeproof.commands.show import INTERRUPTED, say
 from storeproof.config import Config, Project, load_project
 from storeproof.coverage_gate.record import ProviderState, Record
 from storeproof.coverage_gate.rules import judge
+from storeproof.launch.launcher import launching
 from storeproof.problems import StoreproofError, choices
 from storeproof.providers.lifecycle.startup import start_providers
 from storeproof.providers.registry import KINDS, resolve
 from storeproof.report.files import DEFAULT_OUT, publish, write_report
-
-_CRYPTO = ("crypto", "cryptography")
-EXTRAS = {
-    "checkpoints": ("langgraph", "langgraph-checkpoint"),
-    **dict.fromkeys(("continuations", "credentials", "suspensions", "user_tasks"), _CRYPTO),
-}
-"""Suites that need an extra: its name, and the package that it installs."""
+from storeproof.suites import EXTRAS
 
 
 def shipped() -> list[str]:
@@ -66,7 +59,10 @@ def demo(suites: tuple[str, ...], everything: bool, out: Path) -> None:
 
 
 def _stop_if_unusable(project: Project, out: Path) -> None:
-    """The gate would say the same, but only after the other providers' tests."""
+    """Exits at once if a provider cannot be used.
+
+    The gate would say the same, but only after the other providers' tests.
+    """
     write_report(out, Record(verdict="unfinished"))
     registry = resolve(project.config, os.environ)
     entries = [entry for entry in registry.entries.values() if entry.listed or entry.is_set]
@@ -92,26 +88,27 @@ def _run(project: Project, suites: list[str], folder: Path, out: Path) -> int:
         line = f"from storeproof.suites.{suite}.enrolments import *\n"
         (folder / f"test_{suite}.py").write_text(line, encoding="utf-8")
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(project.root) if tables else ""])
-    environ = os.environ | {
+    environ = {
         "PYTEST_ADDOPTS": "",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTEST_PLUGINS": "storeproof.plugin,xdist.plugin",
         "PYTHONPATH": os.pathsep.join(paths),
     }
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    command += ["--storeproof-gate=strict", f"--storeproof-out={out}"]
-    command += ["-n", "auto", "--maxprocesses=4"] if len(suites) > 1 else []
-    with subprocess.Popen(command, cwd=folder, env=environ) as child:
-        signal.signal(signal.SIGTERM, lambda *_: child.send_signal(signal.SIGINT))
-        try:
-            return child.wait()
-        except KeyboardInterrupt:
-            # The terminal sent it the same signal, and it has servers and databases to remove.
-            return child.wait()
+    arguments = ["-q", "--tb=short", "-p", "no:cacheprovider"]
+    arguments += ["--storeproof-gate=strict", f"--storeproof-out={out}"]
+    arguments += ["-n", "auto", "--maxprocesses=4"] if len(suites) > 1 else []
+    try:
+        with launching(say) as launcher:
+            return launcher.wait(launcher.start(arguments, environ=environ, cwd=folder))
+    except KeyboardInterrupt:
+        return INTERRUPTED
 
 
 def _provider_settings(config: Config) -> bytes:
-    """As TOML, which reads text, booleans and lists as JSON writes them."""
+    """Writes the project's provider settings as TOML.
+
+    JSON's text, booleans and lists are valid there.
+    """
     keys = {"providers": config.providers} | {
         f"provider.{name}.{key}": value
         for name, table in config.provider.items()

@@ -78,7 +78,10 @@ def _create(path: Path, text: str) -> bool:
 
 
 def _configure(table: str) -> dict[str, Any]:
-    """Only ever appends, so that every comment and blank line stays where it is."""
+    """Adds the table to pyproject.toml, and gives all its settings.
+
+    It only appends, so that every comment and blank line stays where it is.
+    """
     if not PYPROJECT.exists():
         _create(PYPROJECT, table)
         return tomllib.loads(table)
@@ -110,7 +113,10 @@ def _test_folder(settings: dict[str, Any]) -> Path:
 
 
 def _source() -> str | None:
-    """Where this copy came from, if CI can fetch it too. By name alone, pip could get another's."""
+    """Gives the git URL of this copy, if CI can fetch it too.
+
+    By name alone, pip could get another package.
+    """
     origin = json.loads(distribution("storeproof").read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and origin["url"].startswith("https://"):
         return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"

@@ -1,51 +1,39 @@
 """`storeproof mutate`"""
 
 import os
-import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
 import msgspec
 
 from storeproof import pyproject
+from storeproof.commands.finding_options import changed_files, finding_options, without_workers
 from storeproof.commands.mutation_runs import MutationRuns
-from storeproof.commands.processes import Processes
-from storeproof.commands.run import require_a_provider, split_names
-from storeproof.commands.show import say
-from storeproof.config import Project, load_project
+from storeproof.commands.run import split_names
+from storeproof.commands.show import INTERRUPTED, say
+from storeproof.config import AppConfig, Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Record
 from storeproof.findings.accepted import read_accepted
-from storeproof.mutation.events import Job
+from storeproof.launch.launcher import launching_in
+from storeproof.mutation.events import Mutations
 from storeproof.mutation.ledger import Ledger
 from storeproof.mutation.model import MUTANTS_FILE, Mutants
+from storeproof.mutation.safety import ADVICE
 from storeproof.mutation.text import render
-from storeproof.observe.guard.journal import Journal
-from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import StoreproofError, abbreviate, change_texts
-from storeproof.providers.lifecycle.startup import interrupt_on_termination
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.report import files
 from storeproof.report.model import Report
-
-INTERRUPTED = 2
-MAX_WORKERS = 256
-_PATH = click.Path(path_type=Path)
+from storeproof.writing import write
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("arguments", metavar="[PYTEST ARGS]...", nargs=-1, type=click.UNPROCESSED)
-@click.option("--only", multiple=True, metavar="ID", help="Try only this mutant.")
-@click.option("--since", metavar="REF", help="Mutate only files that differ from this git commit.")
+@finding_options
 @click.option("--numprocesses", "workers", default="1", help="Processes for mutants. Also -n.")
-@click.option("--accepted", type=_PATH, help=f"Accepted survivors (default: {FILE_NAME}).")
-@click.option("--fail-on-new", is_flag=True, help="Exit with 1 if a survivor is not accepted.")
-@click.option("--all", "shows_all", is_flag=True, help="Show every survivor.")
 @click.option("--thorough", is_flag=True, help="Also rerun tests in which no result differed.")
-@click.option("--storeproof-provider", "providers", multiple=True, help="Only on this provider.")
-@click.option("--storeproof-out", "out", type=_PATH, help="The report's folder.")
 def mutate(
     arguments: tuple[str, ...],
     only: tuple[str, ...],
@@ -60,14 +48,15 @@ def mutate(
 ) -> None:
     """Break the SQL that the tests send, and show which breaks no test notices."""
     project, ledger = load_project(Path.cwd()), Ledger(thorough)
-    for_pytest, count = _without_workers(arguments, workers)
+    for_pytest, count = without_workers(arguments, workers)
     out = out.expanduser() if out else project.root / files.DEFAULT_OUT
-    reasons = read_accepted(accepted or project.root / FILE_NAME, accepted is not None).findings
-    changed = _changed_files(project.root, since) if since else None
+    reasons = read_accepted(accepted or project.root / FILE_NAME, accepted is not None)
+    changed = changed_files(project.root, since) if since else None
     ids = [name.lower() for name in split_names(only)]
-    job = Job(str(project.root), only=ids, files=changed)
+    job = Mutations(str(project.root), only=ids, files=changed)
     redact = Redactor(resolve(project.config, os.environ).entries.values())
-    ledger.partial += ["--storeproof-provider"] * bool(providers)
+    if providers:
+        ledger.partial.append("--storeproof-provider")
     _write(out, Mutants())
     try:
         _run(project, job, for_pytest, split_names(providers), count, ledger, redact)
@@ -81,7 +70,7 @@ def mutate(
     found.finished = is_finished
     found.mutants = [one for one in found.mutants if not ids or one.ids.intersection(ids)]
     for mutant in found.mutants:
-        mutant.accepted = reasons.get(mutant.id) or reasons.get(mutant.group, "")
+        mutant.accepted = reasons.reason_for(mutant.as_finding())
     _write(out, found)
     if isinstance(record := files.read_record(out), Record):
         files.write_page(out, Report(record))
@@ -96,7 +85,7 @@ def mutate(
     is_empty = not found.mutants and not found.untried
     if is_empty:
         say(_why_no_mutants(ledger, since, project.root))
-    stale = set(reasons) - {id for one in found.mutants if one.survived for id in one.ids}
+    stale = reasons.unmatched(one.as_finding() for one in found.mutants if one.survived)
     if stale and not (found.partial or since or only or found.untried):
         say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
     click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
@@ -111,27 +100,23 @@ def mutate(
 
 def _run(
     project: Project,
-    job: Job,
+    job: Mutations,
     arguments: list[str],
     providers: list[str],
     workers: int,
     ledger: Ledger,
     redact: Redactor,
 ) -> None:
-    with ExitStack() as cleanup:
-        interrupt_on_termination(cleanup)
-        journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
-        job.journal, processes = journal.folder, None
-        table = project.root / "pyproject.toml"
-        if providers or (project.configured and "app" in pyproject.read_tools(table)["storeproof"]):
-            processes = Processes(project, providers, journal, cleanup, say)
-            require_a_provider(processes, providers)
-            redact.add(processes.entries.values())
-            for entry in processes.entries.values():
-                if entry.problem:
-                    ledger.partial.append(f"{entry.name} cannot be used")
-        runs = MutationRuns(job, arguments, processes, ledger, cleanup)
-        names = processes.names if processes else [""]
+    table = project.root / "pyproject.toml"
+    has_app = project.configured and "app" in pyproject.read_tools(table)["storeproof"]
+    advice = project.config.app.advice if project.config.app != AppConfig() else ADVICE
+    with launching_in(project, providers if providers or has_app else None, say) as launcher:
+        names = [""]
+        if servers := launcher.servers:
+            names, entries = servers.names, servers.entries.values()
+            redact.add(entries)
+            ledger.partial += [f"{entry.name} cannot be used" for entry in entries if entry.problem]
+        runs = MutationRuns(launcher, job, advice, arguments, ledger)
         for name in names:
             runs.record(name)
         _require_a_passed_test(ledger)
@@ -154,48 +139,6 @@ def _require_a_passed_test(ledger: Ledger) -> None:
     raise StoreproofError("nothing-ran", cause, cure)
 
 
-def _without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str], int]:
-    """click would also find -n inside another option's value, as in `-kname` or `-pno:x`."""
-    rest, given = [], iter(arguments)
-    for argument in given:
-        if argument.startswith("-n"):
-            workers = argument[2:].lstrip("=") or next(given, "")
-        else:
-            rest.append(argument)
-    if workers in ("auto", "logical"):
-        return rest, os.cpu_count() or 1
-    if not workers.isdecimal() or int(workers) > MAX_WORKERS:
-        raise click.BadParameter(f"give `auto`, or a number up to {MAX_WORKERS}", param_hint="-n")
-    return rest, max(1, int(workers))
-
-
-def _changed_files(root: Path, since: str) -> list[str]:
-    """Since the branch left that commit, with what is not committed or not tracked."""
-    names = []
-    for command in (
-        ["ls-files", "-z", "--others", "--exclude-standard"],  # Says if there is no repository.
-        [
-            "diff",
-            "--name-only",
-            "-z",
-            "--relative",
-            "--merge-base",
-            "--end-of-options",
-            since,
-            "--",
-        ],
-    ):
-        try:
-            done = subprocess.run(["git", *command], cwd=root, capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            said = os.fsdecode(getattr(error, "stderr", b"")).partition("\n")[0] or error
-            cure = "Name a commit that this clone has. In CI, fetch the whole history."
-            raise StoreproofError("bad-config", f"--since {since}: {said}", cure) from None
-        names += done.stdout.decode(errors="replace").split("\0")
-    # An installed copy of the project is named without this folder.
-    return [*names, *(name.removeprefix("src/") for name in names)]
-
-
 def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
     if since:
         return f"No test reaches SQL in a file that changed since {since}, so nothing was mutated."
@@ -212,5 +155,5 @@ def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
 
 def _write(out: Path, found: Mutants) -> None:
     if not out.exists():
-        files.write(out / ".gitignore", files.IGNORE_ALL.encode())
-    files.write(out / MUTANTS_FILE, msgspec.json.format(msgspec.json.encode(found)) + b"\n")
+        write(out / ".gitignore", files.IGNORE_ALL.encode())
+    write(out / MUTANTS_FILE, msgspec.json.format(msgspec.json.encode(found)) + b"\n")

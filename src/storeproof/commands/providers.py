@@ -88,7 +88,7 @@ def _verify(entries: list[ConfiguredProvider]) -> bool:
 
 
 def current_registry() -> Registry:
-    """Also makes the project's own providers importable, as they are under pytest."""
+    """Reads the providers, and makes the project's own importable, as they are under pytest."""
     project = load_project(Path.cwd())
     if any(":" in (table.kind or "") for table in project.config.provider.values()):
         pytest = pyproject.read_tools(project.root / pyproject.NAME).get("pytest", {})

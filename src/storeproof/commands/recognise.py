@@ -26,7 +26,7 @@ class Recognised(NamedTuple):
 
 
 def recognise() -> Recognised | None:
-    """None for a project with no tests, or with no database that we know of."""
+    """Gives the configuration for this project, or None if it has no tests on a known database."""
     sources = {file: _read(file) for file in _python_files()}
     if not any(_TEST_FILE.fullmatch(file.name) for file in sources):
         return None
@@ -67,7 +67,7 @@ def _variables(text: str) -> Iterator[str]:
 
 
 def _django_settings(sources: dict[Path, str]) -> str | None:
-    """What pytest is given comes before what manage.py uses."""
+    """Finds Django's settings module. What pytest is given comes before what manage.py uses."""
     names = "pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"
     managers = [file for file in sources if file.name == "manage.py" and len(file.parts) <= 3]
     for file in *map(Path, names), *sorted(managers, key=lambda file: len(file.parts)):

@@ -1,15 +1,12 @@
 """`storeproof run`"""
 
 import os
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
 import pytest
 from msgspec.structs import replace
 
-from storeproof.commands.processes import Processes
 from storeproof.commands.show import say, show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
@@ -17,9 +14,11 @@ from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
 from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
 from storeproof.findings.accepted import read_accepted
-from storeproof.observe.guard.journal import Journal, Refused
-from storeproof.observe.guard.scratch import KeptScratch
-from storeproof.problems import Problem, StoreproofError, problem
+from storeproof.launch.launcher import Child, Launcher, launching_in
+from storeproof.launch.protocol import ReachedMaxfail, Stopped
+from storeproof.launch.servers import Servers
+from storeproof.observe.guard.journal import Refused
+from storeproof.problems import Problem, problem
 from storeproof.report import files
 from storeproof.report.judging import judge_in, with_accepted
 
@@ -52,15 +51,12 @@ def run(
     if not only_lists:
         files.write_report(out, Record(verdict="unfinished"))
     read_accepted(project.root / FILE_NAME)  # A mistake in it should not cost a whole run.
-    with ExitStack() as cleanup:
-        journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
-        processes = Processes(project, split_names(only), journal, cleanup, say)
-        require_a_provider(processes, split_names(only))
+    with launching_in(project, split_names(only), say) as launcher:
+        assert launcher.servers and launcher.journal
         if only_lists:
-            raise SystemExit(processes.pytest(processes.names[0], arguments))
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="storeproof-run-")))
-        parts = _run_each(processes, arguments, folder)
-        late = [refused.problem for refused in journal.read(Refused)]
+            raise SystemExit(launcher.wait(launcher.start(arguments, launcher.servers.names[0])))
+        parts = _run_each(launcher, launcher.servers, arguments)
+        late = [refused.problem for refused in launcher.journal.read(Refused)]
     record = _judge(parts, late, project, split_names(require))
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     record = report.record
@@ -77,42 +73,39 @@ def split_names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for names in given for name in names.split(",")]
 
 
-def require_a_provider(processes: Processes, asked: list[str]) -> None:
-    missing = [name for name in asked if name not in processes.names]
-    if missing or not processes.names:
-        names = missing or processes.registry.sql_names()
-        reasons = "; ".join(processes.entries[name].reason.rstrip(".") for name in names)
-        cause = f"There is nothing to run on: {reasons or '`providers` names no SQL provider'}."
-        cure = "See what each provider needs with `storeproof providers`."
-        raise StoreproofError("provider-not-covered", cause, cure)
-
-
-def _run_each(processes: Processes, arguments: tuple[str, ...], folder: Path) -> list[Part]:
+def _run_each(launcher: Launcher, servers: Servers, arguments: tuple[str, ...]) -> list[Part]:
     parts = []
-    for index, name in enumerate(processes.names):
-        say(f"{name} ({index + 1} of {len(processes.names)}): {processes.entries[name].server}")
-        code = processes.pytest(name, [f"--storeproof-out={folder / name}", *arguments])
-        record = files.read_record(folder / name)
-        if isinstance(record, Problem):
-            record = Record(verdict="unfinished", mode=default_mode(os.environ))
-        # The process leaves this file when it has stopped for that reason.
-        if (failure := folder / name / SCHEMA_FAILED).exists():
-            record.errors = [Problem(SCHEMA_FAILED, failure.read_text(encoding="utf-8"))]
-        elif record.verdict == "unfinished":
-            cause = f"pytest never reached its end on {name}; its exit code was {code}."
-            record.errors = [problem("unfinished", cause, "Read its output above.")]
-        elif code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and record.green:
-            cause = f"pytest's exit code was {code} on {name}, though no test of the matrix failed."
-            record.errors.append(problem("pytest-failed", cause, "Read its output above."))
-        parts.append(Part([name, *([] if index else processes.others)], record))
-        # The process leaves this file when -x or --maxfail has stopped it.
-        if (folder / name / "stopped").exists():
+    for number, name in enumerate(servers.names, 1):
+        say(f"{name} ({number} of {len(servers.names)}): {servers.entries[name].server}")
+        child = launcher.start(arguments, name)
+        launcher.wait(child)
+        parts.append(Part([name, *child.job.also], _record_of(child)))
+        if ReachedMaxfail() in child.events:
             break
     return parts
 
 
+def _record_of(child: Child) -> Record:
+    """Reads a child's record, and adds an error if the child's end does not agree with it."""
+    record, code, name = files.read_record(child.out), child.exit.result(), child.provider
+    if isinstance(record, Problem):
+        record = Record(verdict="unfinished", mode=default_mode(os.environ))
+    if stops := [event.problem for event in child.events if isinstance(event, Stopped)]:
+        record.errors = stops[:1]
+    elif record.verdict == "unfinished":
+        cause = f"pytest never reached its end on {name}; its exit code was {code}."
+        record.errors = [problem("unfinished", cause, "Read its output above.")]
+    elif code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and record.green:
+        cause = f"pytest's exit code was {code} on {name}, though no test of the matrix failed."
+        record.errors.append(problem("pytest-failed", cause, "Read its output above."))
+    return record
+
+
 def _judge(parts: list[Part], late: list[Problem], project: Project, require: list[str]) -> Record:
-    """`late` has what the guard refused after a process had written its record."""
+    """Joins the providers' records and judges them.
+
+    `late` has what the guard refused after a process had written its record.
+    """
     record = with_accepted(join(parts), project)
     record.errors += late
     no_schema = [p for p in parts if any(e.code == SCHEMA_FAILED for e in p.record.errors)]

@@ -1,12 +1,18 @@
 """How a command prints its progress and its report."""
 
 import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
+
+INTERRUPTED = 2
+"""The exit code after Ctrl-C, as in pytest."""
 
 
 def show(report: Report, out: Path, *, verbose: bool = False) -> None:
@@ -18,3 +24,10 @@ def show(report: Report, out: Path, *, verbose: bool = False) -> None:
 
 def say(line: str) -> None:
     click.secho(f"storeproof: {line}", bold=True)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Shows a bar on stderr, and gives a function of how much is done, out of how much."""
+    with click.progressbar(length=100, label=label, show_eta=False, file=sys.stderr) as bar:
+        yield lambda done, total: bar.update(100 * done // max(total, 1) - bar.pos)

@@ -30,7 +30,10 @@ def run_if_awaitable(value: Any) -> Any:
 
 
 async def _waking_often(awaitable: Awaitable[Any]) -> Any:
-    """A thread that sleeps in `select` cannot be interrupted at an actor's deadline."""
+    """Awaits it while waking the loop often.
+
+    A thread that sleeps in `select` cannot be interrupted at an actor's deadline.
+    """
     __tracebackhide__ = True
     loop = asyncio.get_running_loop()
 

@@ -42,7 +42,7 @@ class LoopThread:
         return threading.current_thread() is self._thread
 
     def submit(self, awaitable: Awaitable[T]) -> Future[T]:
-        """Cancelling the future cancels the call."""
+        """Starts it on the loop, and gives a future. Cancelling the future cancels the call."""
         done: Future[T] = Future()
         self._check_open(awaitable)
         task = asyncio.run_coroutine_threadsafe(settle(awaitable, done), self._loop)
@@ -133,7 +133,10 @@ class SerialTask(LoopThread):
         return done
 
     def task(self) -> SerialTask:
-        """A block inside a block stays in its task, which lasts until both have closed it."""
+        """Gives this task to one more user.
+
+        A block inside a block stays in its task, which lasts until both have closed it.
+        """
         self._users += 1
         return self
 

@@ -82,7 +82,7 @@ class DaemonExecutor(ThreadPoolExecutor):
         return done
 
     def shutdown(self, wait: bool = False, *, cancel_futures: bool = False) -> None:
-        """Never waits: each thread ends once its job has."""
+        """Tells the threads to end after their jobs, and does not wait for them."""
         for inbox in self._inboxes:
             inbox.put(None)
 

@@ -29,7 +29,9 @@ def agreed(texts: list[str]) -> Agreed:
 
 
 def canonical(value: object) -> str:
-    """Like repr, without what differs between equal values: addresses, hash order, time zones.
+    """Writes a value as repr does, but alike for equal values.
+
+    It leaves out addresses, hash order and time zones.
 
     The repr of any other class may leave something out, as a Django queryset's does after 20 rows.
     """

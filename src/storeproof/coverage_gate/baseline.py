@@ -48,7 +48,7 @@ class Baseline(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _Coverage(NamedTuple):
-    """Of one clause on one provider."""
+    """How well one clause is covered on one provider."""
 
     outcome: str
     cases: int
@@ -124,7 +124,10 @@ def _pin_cell(clauses: list[str], results: dict[str, _Coverage], is_plain: bool)
 
 
 def changes(record: Record, baseline: Baseline, ignored: set[str]) -> list[Change]:
-    """The worst first. Nothing is said to be lost on a provider that is `ignored`."""
+    """Lists how the record differs from the baseline, the worst first.
+
+    Nothing is said to be lost on a provider that is `ignored`.
+    """
     now = {pinned.key: key for key, pinned in _matches(record, baseline).items()}
     enrolments = {enrolment.key: enrolment for enrolment in record.enrolments}
     cells = _cells(record)
@@ -198,7 +201,10 @@ def regressions(found: list[Change]) -> Iterator[Problem]:
 
 
 def _is_edited(pinned: Pinned, id: str, clause: Clause) -> bool:
-    """An older baseline or record has no fingerprint of the data, and is judged by the code's."""
+    """Says whether a clause's code or data has changed.
+
+    An older baseline or record has no fingerprint of the data, and is judged by the code's.
+    """
     same_data = pinned.data is None or clause.data in (None, pinned.data.get(id, ""))
     return clause.fingerprint != pinned.clauses[id] or not same_data
 

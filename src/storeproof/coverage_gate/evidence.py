@@ -17,7 +17,7 @@ class Evidence:
                 self._incomplete_cells.add((result.key, result.provider))
 
     def doubt(self, result: Result, is_plain: bool) -> str | None:
-        """For a pass with no evidence of its own. None if it needs none."""
+        """Says why a pass with no evidence of its own is in doubt, or None if it needs none."""
         cell = result.key, result.provider
         if not is_plain and "statement" not in self._in_cell[cell]:
             if "change" not in self._in_cell[cell]:
@@ -35,7 +35,10 @@ class Evidence:
 
 
 def _used_more(peer: Result, result: Result) -> bool:
-    """Always true, unless one of them is of record format 1, and lists its `silent` cases."""
+    """Says whether the peer used its database in a case where this result did not.
+
+    That is always so unless one of them is of record format 1, and lists its `silent` cases.
+    """
     if result.test:
         return result.names.isdisjoint(peer.silent)
     if result.evidence == "none":

@@ -103,7 +103,7 @@ def join(parts: list[Part]) -> Record:
 
 
 def _absent(result: Result, owner: Record) -> Result:
-    """For a test that other processes collected, and its provider's own did not."""
+    """Gives the result of a test that other processes collected, and its provider's own did not."""
     why = owner.uncollected.get(result.module, "it is not defined on this provider")
     if owner.errors or why == NOT_SELECTED:
         return replace(result, outcome="not_run", reason=why.removeprefix("Skipped: "))
@@ -112,7 +112,7 @@ def _absent(result: Result, owner: Record) -> Result:
 
 
 def _add_skipped_file(record: Record, file: str, providers: list[str]) -> None:
-    """A module that skips itself everywhere has no tests to show, so it is a gap as a whole."""
+    """Adds a module that skips itself everywhere as one gap, since it has no tests to show."""
     name, clause = file.rpartition("/")[2], "(the whole file)"
     suite, why = name.removesuffix(".py"), record.uncollected.pop(file).removeprefix("Skipped: ")
     clauses = {clause: Clause("", data="")}

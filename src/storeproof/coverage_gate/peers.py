@@ -14,7 +14,10 @@ class Peers:
             self._clauses[result.key, result.clause].append(result)
 
     def of(self, result: Result) -> list[Result]:
-        """A result of record format 1 stands for all of a clause's cases, and so is each one's."""
+        """Gives the same test's results on the other providers.
+
+        A result of record format 1 stands for all of a clause's cases, and so is each one's.
+        """
         if id(result) not in self._cases:
             self._match(self._clauses[result.key, result.clause])
         return [peer for peer in self._cases[id(result)] if peer.provider != result.provider]

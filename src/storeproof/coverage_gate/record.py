@@ -115,7 +115,7 @@ class Agreed(msgspec.Struct, gc=False):
 
 
 class TimelineEvent(msgspec.Struct, omit_defaults=True):
-    """As text, with nothing secret in it."""
+    """One step of a failed search, as text with nothing secret in it."""
 
     actor: int
     text: str

@@ -32,7 +32,10 @@ def default_mode(environ: Mapping[str, str]) -> Mode:
 
 
 def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
-    """The record with its problems and verdict. `baseline` may be the reason there is none."""
+    """Gives the record with its problems and verdict.
+
+    `baseline` may be the reason why there is none.
+    """
     record = replace(record, results=weigh(record), changes=None)
     record.notes = list(idle_entries(record)) if record.accepted else []
     if isinstance(baseline, Baseline) and record.mode != "shard":
@@ -72,7 +75,7 @@ def _strict_problems(record: Record, baseline: Baseline | Problem | None) -> Ite
 
 
 def broken_providers(record: Record) -> set[str]:
-    """These providers have a problem already, and need no more for each thing that they missed."""
+    """Gives the providers that have a problem already, and need none for each test they missed."""
     broken = {provider.name for provider in record.providers if provider.status == "error"}
     if any(error.code == SCHEMA_FAILED for error in record.errors):
         broken |= {r.provider for r in record.results if r.reason.startswith(NO_SCHEMA)}
@@ -80,7 +83,10 @@ def broken_providers(record: Record) -> set[str]:
 
 
 def _errors(record: Record) -> list[Problem]:
-    """A schema fails in each worker and on each provider, and one traceback is enough."""
+    """Gives the record's errors, each once.
+
+    A schema fails in each worker and on each provider, and one traceback is enough.
+    """
     errors: dict[object, Problem] = {}
     for error in record.errors:
         errors.setdefault(error.cause if error.code == SCHEMA_FAILED else error, error)
@@ -102,7 +108,10 @@ def _failures(record: Record) -> Iterator[Problem]:
 
 
 def _unreached(record: Record) -> Iterator[Problem]:
-    """A run of only some tests may have picked those that need no database."""
+    """Reports each provider that no test of an existing suite reached.
+
+    A run of only some tests may have picked those that need no database.
+    """
     existing = {enrolment.key for enrolment in record.enrolments if enrolment.existing}
     for provider in record.providers if existing else ():
         results = [r for r in record.results if r.provider == provider.name and r.key in existing]
@@ -148,7 +157,7 @@ def _not_run(record: Record, results: list[Result]) -> Iterator[Problem]:
 
 
 def _unproven(record: Record, results: list[Result]) -> Iterator[Problem]:
-    """One problem for all, since each reason may name a temporary file of its own."""
+    """Reports the unproven passes as one problem, since each reason may name a file of its own."""
     if results:
         reasons = abbreviate(dict.fromkeys(result.reason for result in results), 2)
         yield problem(
@@ -294,7 +303,7 @@ def _are_plain(results: list[Result], record: Record) -> bool:
 
 
 def _count(results: list[Result], record: Record) -> str:
-    """Plain tests are counted as pytest counts them."""
+    """Says in words how many these are. Plain tests are counted as pytest counts them."""
     noun, count = "clause", len({(one.key, one.clause, one.provider) for one in results})
     if _are_plain(results, record):
         cases = ((r.counts or {}).get(r.outcome, max(r.cases, 1)) for r in results)

@@ -25,7 +25,7 @@ class Skips:
         )
 
     def doubt(self, result: Result) -> str | None:
-        """None for a declared gap."""
+        """Says why a skip is in doubt, or gives None for a declared gap."""
         if result.skip in ("set-up", "database set-up") and result.in_scope:
             for peer in self._peers.of(result):
                 if _has_run(peer):

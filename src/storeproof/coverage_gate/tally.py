@@ -1,4 +1,16 @@
-"""Reconciles what was expected of a run with what its tests reported."""
+"""Reconciles what was expected of a run with what its tests reported.
+
+Collection gives a `Plan`, with an `Expected` for each test on each provider. Each phase of a test
+then gives a `PhaseResult` with the same id. The tally starts from the plan, so a test that says
+nothing still gets a result. It takes the worst outcome among the phases:
+
+    expected                reported                         result
+    test_add on sqlite      set-up, a pass, clean-up         passed
+    test_add on postgres    set-up, a pass, failed clean-up  failed
+    test_list on sqlite     set-up, and no more              not_run: the run ended during it
+    test_list on postgres   nothing, since -k left it out    not_run: deselected
+    test_add on oracle      nothing; its variable is unset   unavailable, as the plan said
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -115,7 +127,10 @@ class _Case:
         return max(reported, key=lambda gap: BEST_FIRST.index(gap[0]))
 
     def is_covered_by(self, known_failure: str) -> bool:
-        """A case that did not run cannot say, and may be the one that fails."""
+        """Says whether a known failure applies to this case.
+
+        A case that did not run cannot say, and may be the one that fails.
+        """
         if not self.phases:
             return known_failure in ("", self.expected.case)
         return any(known_failure in phase.known_failures for phase in self.phases)
@@ -130,7 +145,10 @@ class Tally:
         self._phases: dict[str, list[PhaseResult]] = defaultdict(list)
 
     def expect(self, plan: Plan) -> None:
-        """Each worker has a plan, and they are the same unless their collections differ."""
+        """Adds a plan.
+
+        Each worker has a plan, and they are the same unless their collections differ.
+        """
         if plan not in self._plans:
             self._plans.append(plan)
 
@@ -138,7 +156,7 @@ class Tally:
         self._phases[phase.id].append(phase)
 
     def close(self) -> tuple[Plan, list[Result]]:
-        """The plan with all that was learnt by running it, and the results."""
+        """Gives the plan, with all that was learnt by running it, and the results."""
         plan = self._plans[0] if self._plans else Plan()
         clauses: dict[tuple[Key, str, str], list[_Case]] = defaultdict(list)
         classes: dict[Key, set[str]] = defaultdict(set)

@@ -77,7 +77,7 @@ class _Weighing:
         return result
 
     def _swallowed(self, result: Result) -> Rejection | None:
-        """A statement that was rejected here, from a line that only worked on another provider."""
+        """Finds a statement rejected here, from a line that only worked on another provider."""
         for rejection in result.rejections:
             for peer in self._peers.of(result) if rejection.is_swallowed else ():
                 if peer.outcome == "passed" and self._worked(rejection, peer):
@@ -85,7 +85,10 @@ class _Weighing:
         return None
 
     def _worked(self, rejection: Rejection, peer: Result) -> bool:
-        """A line may be a helper's, so another statement's rejection there does not count."""
+        """Says whether the rejected line worked for the peer.
+
+        A line may be a helper's, so another statement's rejection there does not count.
+        """
         alike = ((peer.provider, rejection.line_id, sign) for sign in _signs(peer, rejection))
         has_worked = rejection.line_id in self._working[peer.provider]
         return has_worked and self._rejected.isdisjoint(alike)
@@ -103,7 +106,10 @@ class _Weighing:
 
 
 def _signs(result: Result, rejection: Rejection) -> tuple[str, ...]:
-    """Two rejections at one line are alike if they share any of these."""
+    """Gives what identifies a rejection.
+
+    Two rejections at one line are alike if they share any of these.
+    """
     return result.test, rejection.path_id, rejection.statement
 
 

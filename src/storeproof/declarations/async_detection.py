@@ -29,7 +29,10 @@ def _defines(kind: type, name: str) -> bool:
 
 
 def may_hand_out(store: type, part: object) -> bool:
-    """A part that works both ways, as a Django manager does, is async if the store uses it so."""
+    """Says whether an async store's part is async too.
+
+    A part that works both ways, as a Django manager does, is async if the store uses it so.
+    """
     kind: type = type(part)
     if not _has_sync_twins(kind):
         return True

@@ -18,7 +18,7 @@ Globals = dict[str, Any]
 
 
 def data_fingerprint(test: object, owner: type | None = None) -> str:
-    """Blank for a test that names no data."""
+    """Hashes the data that a test names. It is blank for a test that names none."""
     reader = _Reader(owner)
     if (function := function_of(test)) and (node := definition(function)):
         reader.follow(node, function.__globals__, function.__qualname__.rpartition(".")[0])
@@ -131,7 +131,10 @@ def _file(module: Globals) -> str:
 
 
 def _is_data(value: object, module: Globals) -> bool:
-    """What a library builds, such as a Table or an engine, belongs to the application."""
+    """Says whether a value is a test's data.
+
+    What a library builds, such as a Table or an engine, belongs to the application.
+    """
     homes = [cls.__module__ for cls in type(value).__mro__[:-1]] or ["builtins"]
     is_standard = homes[0].partition(".")[0] in sys.stdlib_module_names
     return is_standard or homes[0] == module["__name__"] or "builtins" in homes

@@ -66,6 +66,8 @@ class EnrolmentSpec:
     unobserved: str = ""
     contract: str = ""
     plain: bool = False
+    existing: bool = False
+    """Whether these are plain tests of an existing suite, which use the application's database."""
     problems: list[Problem] = field(default_factory=list)
 
     def refuse(self, code: str, cause: str, cure: str) -> None:
@@ -78,7 +80,10 @@ class EnrolmentSpec:
             self.refuse("overridden-clause", cause, "Give each a name of its own.")
 
     def clauses(self, shorten: Callable[[str], str]) -> dict[str, Clause]:
-        """`shorten` makes a file's path fit to be shown."""
+        """Gives the clauses as the record holds them.
+
+        `shorten` makes a file's path fit to be shown.
+        """
         merged: dict[str, Clause] = {}
         for _, test in sorted(self.tests.items()):
             earlier = merged.get(test.clause, Clause(""))
@@ -283,7 +288,10 @@ def _inherited(cls: SuiteClass, table: str) -> Iterator[tuple[type, str, Any]]:
 
 
 def _lacks(cls: SuiteClass, hook: str, declarer: type) -> bool:
-    """A suite may declare a hook, for its signature; that is not the enrolment's own."""
+    """Says whether the enrolment lacks a hook.
+
+    A suite may declare a hook, for its signature; that is not the enrolment's own.
+    """
     method = getattr(cls, hook, None)
     suites = [suite_of(cls), *([] if is_enrolment(declarer) else [declarer])]
     return not callable(method) or any(method is getattr(suite, hook, None) for suite in suites)

@@ -40,7 +40,10 @@ def hash_of(shapes: Iterable[str]) -> str:
 
 
 def _is_wiring(name: str, value: object, on_self: bool) -> bool:
-    """An enrolment's `create` is not the clause's code, nor is a fixture named as an argument."""
+    """Says whether a name is wiring, which no fingerprint covers.
+
+    An enrolment's `create` is not the clause's code, nor is a fixture named as an argument.
+    """
     return name == "create" if on_self else not inspect.isroutine(value)
 
 
@@ -54,7 +57,10 @@ def _names(node: Function) -> Iterator[tuple[str, bool]]:
 
 
 def shape_of(node: object) -> str:
-    """Unlike `ast.dump`, leaves out empty fields, which new versions of Python add."""
+    """Writes a syntax tree as text.
+
+    Unlike `ast.dump`, it leaves out empty fields, which new versions of Python add.
+    """
     match node:
         case list():
             return f"[{','.join(shape_of(item) for item in node if not _says_nothing(item))}]"

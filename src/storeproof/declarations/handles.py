@@ -72,7 +72,10 @@ class Handles:
         return AsyncBridge(store, loop or self._loop(), self._awaitable)
 
     def _loop(self) -> LoopThread:
-        """Each handle has its own, so that one paused by `interleave` does not stop the others."""
+        """Starts an event loop for one handle.
+
+        Each has its own, so that one paused by `interleave` does not stop the others.
+        """
         loop = LoopThread()
         self._cleanup.callback(loop.close)
         return loop

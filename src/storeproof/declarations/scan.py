@@ -15,7 +15,10 @@ from storeproof.problems import Problem, problem
 def scan(
     packages: Iterable[str], exempt: Mapping[str, str], contracts: Callable[[], Mapping[type, str]]
 ) -> tuple[list[Implementation], list[Problem]]:
-    """`contracts` maps each to its suite's name. It is asked last, as imports may add suites."""
+    """Finds the contracts' implementations in the packages.
+
+    `contracts` maps each to its suite's name. It is asked last, as imports may add suites.
+    """
     modules: dict[str, ModuleType] = {}
     broken: dict[str, BaseException] = {}
     for package in packages:

@@ -48,7 +48,10 @@ def constants_of(file: str) -> dict[str, ast.expr]:
 
 
 def statements_of(file: str, holder: str, name: str) -> list[ast.stmt]:
-    """Those that give `name` its value. `holder` is a class's qualified name, or else blank."""
+    """Gives the statements that give `name` its value.
+
+    `holder` is a class's qualified name, or else blank.
+    """
     return _module(file).statements.get((holder, name), [])
 
 
@@ -90,7 +93,7 @@ def _module(file: str) -> _Module:
 
 
 def _statements(block: ast.AST, holder: str) -> Iterator[tuple[str, ast.stmt]]:
-    """Those of the module and of every class, each with the qualified name of its holder."""
+    """Yields the statements of the module and of every class, each with its holder's name."""
     for node in ast.iter_child_nodes(block):
         if isinstance(node, ast.ClassDef | Function):
             name = f"{holder}.{node.name}".lstrip(".")

@@ -158,7 +158,10 @@ class Suite(Generic[Store]):
 
     @pytest.fixture
     def db(self, request: pytest.FixtureRequest, _storeproof: Any) -> Database:
-        """Also does what pytest-django's `db` does, for the fixtures that ask for that one."""
+        """The test's database.
+
+        It also does what pytest-django's `db` does, for the fixtures that ask for that one.
+        """
         _storeproof.enable_django(request)
         database: Database = _storeproof.db
         return database

@@ -2,21 +2,31 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from storeproof.findings.model import Finding
 from storeproof.problems import StoreproofError, abbreviate
 
 _FINDING = re.compile(r"[0-9a-fA-F]{8}")
 
 
 class Accepted(NamedTuple):
-    """Reasons."""
+    """The reasons that the file gives."""
 
     findings: dict[str, str]
     """By a finding's id."""
     tests: dict[str, str]
     """By a test's id, or the start of one."""
+
+    def reason_for(self, finding: Finding) -> str:
+        """Gives the reason that accepts it, or a blank."""
+        return self.findings.get(finding.id) or self.findings.get(finding.group, "")
+
+    def unmatched(self, findings: Iterable[Finding]) -> set[str]:
+        """Gives the accepted ids that none of these findings has."""
+        return set(self.findings) - {id for one in findings for id in (one.id, one.group)}
 
 
 def read_accepted(file: Path, must_exist: bool = False) -> Accepted:

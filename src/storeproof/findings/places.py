@@ -13,7 +13,6 @@ from storeproof.observe.callers import frames, is_application, source_line
 
 _NOT_THE_APPLICATION = re.compile(
     r"(^|/)(tests?|migrations|alembic)/|(^|/)(conftest|tests?|tests?_\w*|\w*_tests?)\.py$"
-    r"|^storeproof/suites/.*(clauses/|/(suite|base|scenes|raw|enrolments|driver|apis)\.py)"
 )
 _NOT_THE_CALLERS_SQL = (
     *(f"django.contrib.{name}" for name in ("auth", "sessions", "contenttypes", "sites")),
@@ -47,10 +46,13 @@ class Places:
         self.test_class: type = object
         self._root = root.resolve()
         self._name = cache(self._relative)
+
+    def follow_querysets(self) -> None:
+        """Makes each Django queryset remember the line that filtered it."""
         register_post_import_hook(self._mark_querysets, "django.db.models.sql.query")
 
     def of(self, sql: str) -> tuple[Place | None, bool]:
-        """The place, unless a test sent it. And whether an ORM wrote its conditions by itself."""
+        """Gives its place, unless a test sent it, and whether an ORM wrote its conditions."""
         place, is_generated, model = None, False, None
         for frame in frames():
             module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
@@ -82,27 +84,36 @@ class Places:
         return place, is_generated
 
     def _relative(self, filename: str, module: str) -> str:
-        """Blank for a library."""
+        """Gives a file's name within the project, or a blank for a library's."""
         path, package = Path(filename).resolve(), module.partition(".")[0]
         if not is_application(module) or not path.is_file():
             return ""
-        if package == "storeproof" or {"site-packages", "dist-packages"} & set(path.parts):
+        if {"site-packages", "dist-packages"} & set(path.parts):
             # The project itself may be installed.
             homes = self._root / package, self._root / "src" / package
-            is_ours = package == "storeproof" or any((h / "__init__.py").is_file() for h in homes)
+            is_ours = any((home / "__init__.py").is_file() for home in homes)
             depth = module.count(".") + 1 + (path.name == "__init__.py")
             return "/".join(path.parts[-depth:]) if is_ours else ""
         return path.relative_to(self._root).as_posix() if path.is_relative_to(self._root) else ""
 
     def _is_test_code(self, file: str, frame: FrameType) -> bool:
-        """A class beside the tests, such as a store in a small example, is not."""
-        if frame.f_code.co_filename != self.test_file:
-            return bool(_NOT_THE_APPLICATION.search(file))
+        """Says whether the frame is of a test, a fixture, a suite's class or a helper of theirs.
+
+        A class beside the tests, such as a store in a small example, is not. A helper outside the
+        test files says so as it does to pytest, with `__tracebackhide__` in its module.
+        """
         owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
-        return not isinstance(owner, type) or issubclass(self.test_class, owner)
+        is_of_the_test = isinstance(owner, type) and issubclass(self.test_class, owner)
+        if frame.f_code.co_filename == self.test_file:
+            return is_of_the_test or not isinstance(owner, type)
+        is_helper = frame.f_globals.get("__tracebackhide__") is True
+        return is_of_the_test or is_helper or bool(_NOT_THE_APPLICATION.search(file))
 
     def _mark_querysets(self, module: Any) -> None:
-        """A queryset is lazy: it runs in a template, a generic view or the test itself."""
+        """Patches `Query.add_q` to note the place.
+
+        A queryset is lazy: it runs in a template, a generic view or the test itself.
+        """
         add_filter = module.Query.add_q
 
         @wraps(add_filter)

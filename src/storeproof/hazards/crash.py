@@ -84,7 +84,10 @@ class Crash:
 
 
 def _refuse_if_untested(outcome: Attempt, search: PointSearch, provider: Provider) -> None:
-    """An actor that fails by itself does too little to show anything."""
+    """Raises if the actor failed with no crash.
+
+    An actor that fails by itself does too little to show anything.
+    """
     __tracebackhide__ = True
     search.events.append(Event(0, ending=outcome))
     reraise_test_failures([outcome])

@@ -30,7 +30,7 @@ class PointSearch:
 
     @property
     def limits(self) -> list[str]:
-        return [BLIND] * self.checked.is_blind
+        return [BLIND] if self.checked.is_blind else []
 
     @property
     def token(self) -> str | None:

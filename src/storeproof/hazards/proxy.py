@@ -50,7 +50,10 @@ class Proxy(ObjectProxy):
 
 @cache
 def _class_with(special: tuple[str, ...]) -> type[Proxy]:
-    """Python looks for special methods on the class, so each set of them needs a class."""
+    """Makes a proxy class with these special methods.
+
+    Python looks for special methods on the class, so each set of them needs a class.
+    """
 
     async def enter(proxy: Proxy) -> Any:
         entered = await proxy.__wrapped__.__aenter__()

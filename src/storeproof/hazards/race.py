@@ -79,7 +79,7 @@ def _yielding_often(actor: Actor, delay: int) -> Actor:
 
 
 def run_alone(actor: Actor, environment: Environment, deadline: float) -> Attempt:
-    """On the test's thread, since sqlite3 lets no other use the test's connections."""
+    """Runs one actor on the test's thread, since sqlite3 lets no other use its connections."""
     __tracebackhide__ = True
     if running_loop():  # The actor may want to run a loop of its own.
         return _run_freely([actor], [None], environment, deadline)[0]

@@ -41,7 +41,7 @@ class Search(Protocol):
         """What it left out, and what went wrong in orders that passed."""
 
     def account(self) -> Account:
-        """Of the latest iteration."""
+        """Describes the latest iteration."""
 
 
 S = TypeVar("S", bound=Search)

@@ -78,7 +78,8 @@ def _conflicts(events: Sequence[Event]) -> set[int]:
             for other, table, strength in used
         ):
             found.add(at)
-            has_conflict.update([step.connection] * step.may_write)
+            if step.may_write:
+                has_conflict.add(step.connection)
         elif step.kind in ("commit", "rollback") and step.connection in has_conflict:
             found.add(at)
             has_conflict.remove(step.connection)
@@ -86,7 +87,10 @@ def _conflicts(events: Sequence[Event]) -> set[int]:
 
 
 def _strength(step: Step) -> int:
-    """A write conflicts with any use of its table, and a lock with another lock."""
+    """Ranks how widely a step conflicts.
+
+    A write conflicts with any use of its table, and a lock with another lock.
+    """
     return {"write": 2, "lock": 1}.get(step.statement.effect if step.statement else "", 0)
 
 
@@ -98,7 +102,7 @@ def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
         return " | ".join((text if one == actor else "").ljust(width) for one in range(actors))
 
     heading = f"     {' | '.join(name.ljust(width) for name in NAMES[:actors])}".rstrip()
-    lines = [heading] * (actors > 1) + _lines(shown, width, in_column)
+    lines = ([heading] if actors > 1 else []) + _lines(shown, width, in_column)
     if actors > 1 and len(lines) > MAX_LINES_IN_COLUMNS:
         lines = _lines(shown, WIDTH - 15, lambda a, text: f"{'    ' * a}{NAMES[a]} | {text}")
     if any(entry.is_conflict for _, entry in shown):
@@ -131,7 +135,10 @@ def _lines(
 
 
 def _packed(parts: list[str], width: int) -> list[str]:
-    """A part follows on the same line if it fits there whole. A path is never broken."""
+    """Wraps parts into lines.
+
+    A part follows on the same line if it fits there whole. A path is never broken.
+    """
     lines = textwrap.wrap(parts[0], width, subsequent_indent="  ") if parts else [""]
     for part in parts[1:]:
         if len(lines[-1]) + len(part) + 2 <= width:
@@ -146,7 +153,7 @@ def _packed(parts: list[str], width: int) -> list[str]:
 def _folded(
     events: Sequence[Event], described: list[TimelineEvent]
 ) -> list[tuple[int, TimelineEvent]]:
-    """In a long timeline, one line for each run of steps that explain nothing."""
+    """Shortens a long timeline, to one line for each run of steps that explain nothing."""
     if len(events) <= MAX_UNFOLDED_EVENTS:
         return list(enumerate(described))
     busy = [at for at, event in enumerate(events) if event.step and event.step.durable]

@@ -14,7 +14,10 @@ def as_request(actor: Callable[[Any], Any]) -> Callable[[Any], Any]:
     close_all = sys.modules["django.db"].connections.close_all
 
     async def on_own_thread(pending: Awaitable[Any]) -> Any:
-        """Otherwise all async code shares one thread for the ORM, which a paused actor stops."""
+        """Gives the actor its own thread for the ORM.
+
+        Otherwise all async code shares one thread for the ORM, which a paused actor stops.
+        """
         __tracebackhide__ = True
         sync = import_module("asgiref.sync")
         async with sync.ThreadSensitiveContext():

@@ -23,7 +23,10 @@ class DjangoDatabases:
     def __init__(self, first: Namespace, lend: Callable[[], Namespace]) -> None:
         self._first, self._lend = first, lend
         self._aliases: dict[str, Namespace] = {}
-        tell_children({"default": (first.url, "")})
+
+    def install(self) -> None:
+        """Patches Django's settings and its flush, as soon as each is imported."""
+        tell_children({"default": (self._first.url, "")})
         replace_databases(self._choose)
         register_post_import_hook(_spare_the_disk_later, "django.db.backends.signals")
         register_post_import_hook(self._replace_flush, "django.test.testcases")
@@ -60,7 +63,10 @@ class DjangoDatabases:
                 flush(test)
 
         def reset_sequences(alias: str) -> None:
-            """Django's own would start below the ids of the rows that migrations seeded."""
+            """Resets the database in place of Django's sequences.
+
+            Django would start them below the ids of the rows that migrations seeded.
+            """
             if not self._reset([alias]):
                 restart_sequences(alias)
 
@@ -68,7 +74,10 @@ class DjangoDatabases:
         case._reset_sequences = staticmethod(reset_sequences)
 
     def _reset(self, aliases: list[str]) -> bool:
-        """If it cannot, Django's way serves until the rebuild that follows the test."""
+        """Resets these aliases, and says whether that worked.
+
+        If not, Django's way serves until the rebuild that follows the test.
+        """
         self.close()
         namespaces = {self._aliases[alias] for alias in aliases if alias in self._aliases}
         with own_work():
@@ -78,7 +87,10 @@ class DjangoDatabases:
 
 
 def manage_py_folders(root: Path, settings: str) -> list[Path]:
-    """Those with this settings module. manage.py has its own folder on the import path."""
+    """Finds the folders of manage.py that hold this settings module.
+
+    manage.py has its own folder on the import path.
+    """
     module = settings.replace(".", "/")
     found = [file.parent for up in ("", "*/", "*/*/") for file in root.glob(f"{up}manage.py")]
     return [one for one in found if (one / f"{module}.py").is_file() or (one / module).is_dir()]
@@ -89,7 +101,10 @@ def _spare_the_disk_later(signals: Any) -> None:
 
 
 def _spare_the_disk(connection: Any, **_: object) -> None:
-    """Django's own test database on SQLite is in memory, and ours is a file."""
+    """Stops SQLite from waiting for the disk.
+
+    Django's own test database on SQLite is in memory, and ours is a file.
+    """
     if connection.vendor == "sqlite":
         with own_work():
             connection.connection.execute("PRAGMA synchronous = OFF")

@@ -35,7 +35,10 @@ Databases = dict[str, dict[str, Any]]
 
 
 def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
-    """For good. `choose` gets the project's aliases, and gives a URL for each one to replace."""
+    """Patches Django, for good, to use other databases.
+
+    `choose` gets the project's aliases, and gives a URL for each one to replace.
+    """
     urls: dict[str, str] = {}
 
     def replace_settings(module: Any) -> None:
@@ -57,7 +60,7 @@ def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
         create = module.BaseDatabaseCreation.create_test_db
 
         def create_test_db(creation: Any, *args: Any, **kwargs: Any) -> Any:
-            """Only migrates: the database is there, and is Storeproof's to remove."""
+            """Migrates, and neither creates nor drops: the database is Storeproof's."""
             if creation.connection.alias in urls:
                 name = creation.connection.settings_dict["NAME"]
                 creation._get_test_db_name = lambda: name
@@ -71,7 +74,10 @@ def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
 
 
 def tell_children(lent: dict[str, tuple[str, str]]) -> None:
-    """By alias, the lent URL and what `place_of` gave. A password must not go in the journal."""
+    """Tells child processes each alias's lent URL and `place_of`.
+
+    It uses a variable, since a password must not go in the journal.
+    """
     os.environ[DJANGO_VARIABLE] = json.dumps(lent)
 
 
@@ -106,14 +112,17 @@ def _location(settings: dict[str, Any]) -> Location:
 
 
 def place_of(alias: str, settings: dict[str, Any]) -> str:
-    """Equal for two aliases that would share a test database."""
+    """Gives a key that is equal for two aliases that would share a test database."""
     name = str(settings["TEST"]["NAME"] or settings["NAME"])
     is_apart = not name or ("sqlite" in settings["ENGINE"] and "memory" in name)
     return alias if is_apart else "{ENGINE} {HOST} {PORT} {}".format(name, **settings)
 
 
 def database_settings(address: str, old: dict[str, Any]) -> dict[str, Any]:
-    """The project's engine and options are kept only on the product that they were written for."""
+    """Gives an alias's settings for this address.
+
+    The project's engine and options are kept only on the product that they were written for.
+    """
     from sqlalchemy import create_engine, make_url  # Slow to import, and most children need none.
 
     url = make_url(address)

@@ -1,24 +1,17 @@
-"""What the command asks of a pytest process, and the lines in which that answers."""
-
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+"""What `storeproof mutate` asks of a child pytest, and the events with which that answers."""
 
 import msgspec
 
+from storeproof.launch.protocol import CommonEvent, Event
 from storeproof.mutation.model import Mutant, Status
-from storeproof.observe.guard.journal import Entries
-from storeproof.problems import Problem
 
-VARIABLE = "_STOREPROOF_MUTATE"
-"""Names the process's own folder, which holds its job and its events."""
 ONLY_THE_COUNT = "it matched more rows, but left the table the same"
 
 
-class Job(msgspec.Struct):
+class Mutations(msgspec.Struct):
+    """The details of a child's task: to record the tests, or to rerun some with mutants."""
+
     root: str
-    journal: str = ""
-    """The folder of the run's `Journal`."""
     reruns: dict[str, list[str]] | None = None
     """By test, cheapest first, the mutants to run it with. None asks for a recording."""
     careful: set[str] = set()
@@ -38,10 +31,6 @@ class Sighting(msgspec.Struct):
     """No difference was seen, but there may be one."""
     is_invalid: bool = False
     probes: int = 0
-
-
-class Event(msgspec.Struct, tag=True):
-    pass
 
 
 class Collected(Event):
@@ -80,7 +69,10 @@ class Lasting(Event):
 
 
 class Tried(Event):
-    """Sent with no status before the run, so that the death of the process has a mutant."""
+    """A test was run with a mutant.
+
+    It is also sent with no status before the run, so that a death can be blamed on that mutant.
+    """
 
     test: str
     mutant: str
@@ -99,22 +91,9 @@ class Damaged(Event):
     """A file could not be restored."""
 
 
-class Stopped(Event):
-    problem: Problem
-
-
 class Ended(Event):
     """Every test was recorded."""
 
 
 Outcome = Recorded | Skipped | LeftOut
-AnyEvent = Collected | Outcome | Read | Lasting | Tried | Doubted | Damaged | Stopped | Ended
-
-
-class Channel:
-    def __init__(self, folder: Path) -> None:
-        self.job_file = folder / "job.json"
-        self.stop_file = folder.parent / "stop"
-        events = Entries[Any](str(folder / "events.jsonl"), AnyEvent)
-        self.post: Callable[[Event], None] = events.append
-        self.news: Callable[[], list[AnyEvent]] = events.news
+AnyEvent = Collected | Outcome | Read | Lasting | Tried | Doubted | Damaged | Ended | CommonEvent

@@ -8,8 +8,8 @@ That order is known only once every test is recorded, so until then a name holds
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from hashlib import sha256
 
+from storeproof.findings.model import finding_id
 from storeproof.findings.places import Place
 from storeproof.mutation.edits import Edit
 
@@ -19,11 +19,11 @@ MAX_LINES = 50
 
 def group_of(place: Place, edit: Edit) -> str:
     """Leaves the statement out. Accepted files hold such ids, so this must never change."""
-    return _hashed((place.file, place.function, edit.operator, edit.verb, edit.table, edit.key))
+    return finding_id(place.file, place.function, edit.operator, edit.verb, edit.table, edit.key)
 
 
 def working_name(place: Place, edit: Edit, outline: str) -> str:
-    return f"{_hashed((group_of(place, edit), outline))}:{place.line}"
+    return f"{finding_id(group_of(place, edit), outline)}:{place.line}"
 
 
 def final_ids(names: Iterable[str]) -> dict[str, str]:
@@ -48,8 +48,4 @@ def _all_numbered(first: str) -> frozenset[str]:
 
 
 def _numbered(first: str, number: int) -> str:
-    return _hashed((first, number)) if number else first
-
-
-def _hashed(parts: tuple[object, ...]) -> str:
-    return sha256(repr(parts).encode()).hexdigest()[:8]
+    return finding_id(first, number) if number else first

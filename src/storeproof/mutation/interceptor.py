@@ -1,4 +1,4 @@
-"""The mutation stage of the stream: probes every mutant of a statement, or applies one."""
+"""The interceptor of `mutate`: probes every mutant of a statement, or applies one."""
 
 import linecache
 from collections.abc import Callable, Generator, Iterator
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from storeproof.findings.places import Place, Places
+from storeproof.launch.protocol import Event
 from storeproof.mutation import ids, probes
 from storeproof.mutation.edits import ROLLBACK, Edit, reading
-from storeproof.mutation.events import ONLY_THE_COUNT, Event, Job, Read, Sighting
+from storeproof.mutation.events import ONLY_THE_COUNT, Mutations, Read, Sighting
 from storeproof.mutation.model import Mutant
 from storeproof.mutation.safety import Safety
 from storeproof.mutation.tokens import Unreadable
@@ -59,7 +60,11 @@ class TestRun:
 
 class Mutator:
     def __init__(
-        self, job: Job, safety: Safety, confinement: Confinement, post: Callable[[Event], None]
+        self,
+        job: Mutations,
+        safety: Safety,
+        confinement: Confinement,
+        post: Callable[[Event], None],
     ) -> None:
         self._confinement = confinement
         self.run = TestRun(phase="none")
@@ -125,8 +130,8 @@ class Mutator:
             edits, outline, why = found.edits, found.outline, ""
         except Unreadable as error:
             edits, outline, why = [], "", f"{place.file}:{place.line}: {error}"
-        if operation.method in ("_bind", "_bind_exec"):
-            edits, why = [], f"{place.file}:{place.line}: it is sent through a cursor of asyncpg"
+        if fixed := operation.connection.why_sql_is_fixed(operation):
+            edits, why = [], f"{place.file}:{place.line}: {fixed}"
         if self.run.is_recording:
             name = sha256(repr((place, why or outline)).encode()).hexdigest()[:16]
             if name not in self._read:
@@ -189,7 +194,7 @@ class Mutator:
         __tracebackhide__ = True
         run, connection = self.run, operation.connection
         if edit is ROLLBACK:
-            if operation.method in ("execute", "_execute_gen", "_exec_command", "query"):
+            if operation.takes_sql:
                 operation.sql = "ROLLBACK"
             else:
                 yield connection.roll_back
@@ -217,7 +222,10 @@ class Mutator:
 
 
 def _difference(original: probes.Answer, mutated: probes.Answer, edit: Edit) -> str:
-    """Blank if only an order differs that the statement did not ask for."""
+    """Says in words how the results differ.
+
+    It is blank if only an order differs that the statement did not ask for.
+    """
     if mutated.error:
         return f"it raised {mutated.error}"
     if edit.verb != "SELECT" and edit.operator == "drop_assignment":
@@ -227,7 +235,7 @@ def _difference(original: probes.Answer, mutated: probes.Answer, edit: Edit) -> 
     if now > was and original.table and original.table == mutated.table:
         return ONLY_THE_COUNT
     if was != now:
-        return f"it {did} {now} row{'s' * (now != 1)}, not {was}"
+        return f"it {did} {now} row{'' if now == 1 else 's'}, not {was}"
     if sorted(original.rows) != sorted(mutated.rows) or original.table != mutated.table:
         return "it gave another result" if did == "returned" else "it changed other rows"
     return "the rows came in another order" if edit.operator == "reverse_order" else ""

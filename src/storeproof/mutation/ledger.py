@@ -13,7 +13,7 @@ from storeproof.mutation.model import Mutant, Mutants, Status
 
 _OTHER_ROWS = "Assert on the other rows."
 _CURES = {
-    # When a result differed, and when none ever did. In the order of their rank.
+    # When a result differed, and when none ever did.
     "drop_condition": (_OTHER_ROWS, "Add a row that only this condition excludes."),
     "skip_write": (
         "Read the change back from the database.",
@@ -111,7 +111,10 @@ class Ledger:
         )
 
     def _names(self) -> Iterator[str]:
-        """Not what only fixtures reach, nor a column that is set to the value that it has."""
+        """Yields the mutants to report.
+
+        It skips SQL that only fixtures reach, and assignments that change nothing.
+        """
         for name, tests in self._seen.items():
             seen = list(tests.values())
             is_idle = not any(one.difference or one.is_invalid for one in seen)
@@ -131,7 +134,7 @@ class Ledger:
         ]
 
     def _judge(self, name: str) -> Mutant | None:
-        """None while it has no verdict."""
+        """Gives the mutant with its status, or None while it has no verdict."""
         seen, tried = self._seen[name], self._tried[name]
         providers = sorted({one for test in seen for one in self.recorded[test].providers})
         mutant = replace(next(iter(seen.values())).mutant, providers=providers)
@@ -147,7 +150,7 @@ class Ledger:
         if self._untried(name) or not usable or (mattered and not ran):
             return None
         if not ran:
-            count = f"{len(usable)} test{'s' * (len(usable) != 1)}"
+            count = f"{len(usable)} test{'' if len(usable) == 1 else 's'}"
             detail, cure = f"Never mattered in {count}.", _CURES[mutant.operator][1]
             if all(seen[test].is_unsure for test in seen):
                 detail = f"Survived {count}, whose results could not be compared."
@@ -160,7 +163,7 @@ class Ledger:
 
 
 def _cure(mutant: Mutant, difference: str = "") -> str:
-    """For a result that differs."""
+    """Gives the cure for a mutant whose result differed unnoticed."""
     if difference == ONLY_THE_COUNT:
         return "Assert on the count, if the caller needs it."
     if (cure := _CURES[mutant.operator][0]) == _OTHER_ROWS and mutant.change.startswith("SELECT"):
@@ -169,7 +172,4 @@ def _cure(mutant: Mutant, difference: str = "") -> str:
 
 
 def _rank(mutant: Mutant) -> tuple[object, ...]:
-    operator = list(_CURES).index(mutant.operator)
-    is_read = mutant.change.startswith("SELECT")
-    is_quiet = mutant.status != "unnoticed"
-    return not mutant.survived, operator, is_read, is_quiet, mutant.file, mutant.line, mutant.id
+    return not mutant.survived, mutant.as_finding().rank

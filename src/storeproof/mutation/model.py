@@ -5,9 +5,15 @@ from typing import Literal
 
 import msgspec
 
+from storeproof.findings.model import Finding
+
 MUTANTS_FILE = "mutants.json"
 
 Status = Literal["killed", "unnoticed", "never_mattered", "runaway", "invalid"]
+_WORST_FIRST = (
+    *("drop_condition", "skip_write", "rollback", "drop_branch", "drop_assignment"),
+    *("inner_join", "reverse_order", "boundary"),
+)
 
 
 class Mutant(msgspec.Struct):
@@ -33,12 +39,20 @@ class Mutant(msgspec.Struct):
 
     @property
     def ids(self) -> set[str]:
-        """Those that accept or select it."""
+        """The ids that accept or select it."""
         return {self.id, self.group}
 
     @property
     def survived(self) -> bool:
         return self.status in ("unnoticed", "never_mattered")
+
+    def as_finding(self) -> Finding:
+        finding = Finding(self.id, self.operator, self.file, self.line, self.function, self.change)
+        finding.source, finding.detail, finding.cure = self.source, self.detail, self.cure
+        finding.group = self.group
+        is_read, is_quiet = self.change.startswith("SELECT"), self.status != "unnoticed"
+        finding.severity = _WORST_FIRST.index(self.operator), is_read, is_quiet
+        return finding
 
 
 class Mutants(msgspec.Struct):
@@ -65,6 +79,9 @@ class Mutants(msgspec.Struct):
 
 
 def load_mutants(folder: Path) -> Mutants | None:
-    """None if the report folder has no such file. A damaged one raises `msgspec.DecodeError`."""
+    """Reads `mutants.json`, or gives None if there is none.
+
+    A damaged one raises `msgspec.DecodeError`.
+    """
     file = folder / MUTANTS_FILE
     return msgspec.json.decode(file.read_bytes(), type=Mutants) if file.is_file() else None

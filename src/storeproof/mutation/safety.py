@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from storeproof.mutation.events import Event, Lasting
+from storeproof.launch.protocol import Event
+from storeproof.mutation.events import Lasting
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard.access import Access, KnownDatabases
 from storeproof.observe.locations import Location
@@ -76,7 +77,7 @@ class Safety:
             changes.uncommitted.add(connection)
 
     def _of(self, connection: TrackedConnection) -> list[Access]:
-        """Every attached database counts, where the guard needs only the one that matters most."""
+        """Gives the access to each database of the connection, attached ones too."""
         locations, known = connection.locations, self._known.get(connection)
         if known is None or known[0] is not locations:
             known = locations, [self._databases.of(location) for location in locations]
@@ -99,7 +100,8 @@ class Safety:
         location = access.location
         if access.kind != "scratch" or not location.database or location in self._lasting:
             return
-        file, path = location.database * (location.family == "sqlite"), Path(location.database)
+        file = location.database if location.family == "sqlite" else ""
+        path = Path(location.database)
         is_temporary = path.is_relative_to(Path(tempfile.gettempdir()).resolve()) and any(
             re.match(r"tmp\w{8}", part) for part in path.parts[-2:]
         )

@@ -5,45 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
+from storeproof.findings.model import Finding
+from storeproof.findings.text import render_findings
 from storeproof.mutation.events import ONLY_THE_COUNT
 from storeproof.mutation.model import Mutant, Mutants, Status
 from storeproof.problems import abbreviate
 
-MAX_PLACES = 10
-MAX_AT_ONE_PLACE = 3
 _NOT_NULL = re.compile(r"without `[\w.]+ IS NOT NULL`", re.I)
 _NAMES_A_TIME = re.compile(r"`[^`]*(time|date|stamp|expir|until|created|modified|_at\b)", re.I)
 
 
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
-    places: dict[tuple[str, str], list[Mutant]] = {}
-    firsts: dict[str, Mutant] = {}
-    killed: dict[object, set[str]] = defaultdict(set)
-    for mutant in found.mutants:
-        if mutant.status == "killed":
-            killed[_source_edit(mutant)].add(mutant.change)
-    for mutant in found.findings:
-        # A model's default order is in every query of its table.
-        first = firsts.setdefault(mutant.change, mutant)
-        is_repeat = mutant.operator == "reverse_order" and mutant is not first
-        is_killed_elsewhere = mutant.operator != "skip_write" and (
-            killed[_source_edit(mutant)] - {mutant.change}
-        )
-        if is_whole or not (is_repeat or is_killed_elsewhere or _is_seldom_a_gap(mutant)):
-            places.setdefault((mutant.file, mutant.function), []).append(mutant)
-    shown = 0
-    for mutants in list(places.values())[: None if is_whole else MAX_PLACES]:
-        line = 0
-        for mutant in mutants[: None if is_whole else MAX_AT_ONE_PLACE]:
-            if mutant.line != line:
-                yield f"{mutant.file}:{mutant.line} {mutant.function}"
-                yield f"  > {mutant.source}"
-            yield f"  {mutant.id}  {mutant.change}"
-            yield f"            {mutant.detail} {mutant.cure}"
-            shown, line = shown + 1, mutant.line
-        yield ""
-    if more := len(found.findings) - shown:
-        yield f"{more} more survived. --all shows them."
+    yield from render_findings(_findings(found), is_whole, "survived")
     counts = Counter(mutant.status for mutant in found.mutants)
     parts = [f"{counts[status]} {status.replace('_', ' ')}" for status in get_args(Status)]
     accepted = sum(mutant.survived and bool(mutant.accepted) for mutant in found.mutants)
@@ -64,8 +37,27 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
         yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."
 
 
+def _findings(found: Mutants) -> Iterator[Finding]:
+    """Yields the new survivors. Those that are seldom worth a look are marked as advice."""
+    firsts: dict[str, Mutant] = {}
+    killed: dict[object, set[str]] = defaultdict(set)
+    for mutant in found.mutants:
+        if mutant.status == "killed":
+            killed[_source_edit(mutant)].add(mutant.change)
+    for mutant in found.findings:
+        # A model's default order is in every query of its table.
+        first = firsts.setdefault(mutant.change, mutant)
+        is_repeat = mutant.operator == "reverse_order" and mutant is not first
+        is_killed_elsewhere = mutant.operator != "skip_write" and bool(
+            killed[_source_edit(mutant)] - {mutant.change}
+        )
+        finding = mutant.as_finding()
+        finding.advice = is_repeat or is_killed_elsewhere or _is_seldom_a_gap(mutant)
+        yield finding
+
+
 def _source_edit(mutant: Mutant) -> tuple[object, ...]:
-    """The same for each table that one line of shared code is used with."""
+    """Gives a key that is the same for each table that one line of shared code is used with."""
     verb, _, rest = mutant.change.partition(" ")
     return mutant.file, mutant.line, verb, rest.partition(" ")[2]
 

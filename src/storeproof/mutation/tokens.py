@@ -58,7 +58,7 @@ def read(sql: str, family: str) -> list[Token]:
 
 
 def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
-    """The AND of a BETWEEN separates nothing."""
+    """Splits the tokens at a separator. The AND of a BETWEEN separates nothing."""
     parts: list[list[Token]] = [[]]
     in_between = False
     for token in tokens:
@@ -76,7 +76,7 @@ def unquoted(token: Token) -> str:
 
 
 def described(tokens: Sequence[Token], table: str) -> str:
-    """On one line, alike in every dialect and for any values, and with none of them."""
+    """Writes the tokens on one line, with no values, and alike in every dialect."""
     text = " ".join(_words(tokens)).replace(" . ", ".")
     text = re.sub(r" ?:: ?\w+( (WITH(OUT)? TIME ZONE|PRECISION|VARYING))?( \([?, ]+\))?", "", text)
     text = re.sub(r"CAST \(\? AS [\w ]+(\([?, ]+\))?\)", "?", text.replace(" ,", ","))
@@ -99,5 +99,8 @@ def _words(tokens: Sequence[Token]) -> Iterator[str]:
 
 
 def _is_text(token: Token) -> bool:
-    """SQLite and MySQL take double quotes for a string too."""
+    """Says whether a quoted name is really a string.
+
+    SQLite and MySQL take double quotes for a string too.
+    """
     return token.kind == "name" and not re.fullmatch(r"[\w$ ]+", unquoted(token))

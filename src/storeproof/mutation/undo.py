@@ -48,7 +48,10 @@ class Snapshot:
 
     @own_work()
     def restore(self, changes: Changes) -> bool:
-        """False if only a new process is sure to be free of the mutant's work."""
+        """Takes back a mutant's changes.
+
+        It gives False if only a new process is sure to be free of them.
+        """
         is_clean = True
         for connection in changes.uncommitted:
             if connection.has_transaction():
@@ -121,7 +124,7 @@ def _with(database: Any, job: Callable[[sqlite3.Connection], object]) -> None:
 
 def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
     def give_up_if_locked(status: int, *_: int) -> None:
-        """Python would try again for ever."""
+        """Stops the backup of a locked database, which Python would retry for ever."""
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise sqlite3.OperationalError("database is locked")
 

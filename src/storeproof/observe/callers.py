@@ -19,8 +19,15 @@ _BELOW_THE_APPLICATION = {
     *("pymssql", "mssql_python"),
     *("sqlalchemy", "sqlmodel", "flask_sqlalchemy", "alembic", "databases"),
     *("django", "peewee", "playhouse", "tortoise"),
-    *("anyio", "asgiref", "wrapt", "_pytest", "pluggy", "storeproof"),
+    *("anyio", "asgiref", "wrapt", "_pytest", "pluggy"),
 }
+ENGINE = {
+    *("", "__main__", "authoring", "bootstrap", "cli", "commands", "concurrency", "config"),
+    *("coverage_gate", "declarations", "findings", "hazards", "integrations", "launch"),
+    *("mutation", "observe", "plugin", "problems", "providers", "proxies", "pyproject"),
+    *("realtime", "report", "writing"),
+}
+"""The parts of this package that run tests. Any other is a library, as a third party's would be."""
 _SET_UP = {
     "sqlalchemy.pool.base": {"__connect"},
     "sqlalchemy.engine.default": {"_do_ping_w_event"},
@@ -77,7 +84,7 @@ class SourceLine(NamedTuple):
 
 
 class EndsThreadQuietly(BaseException):
-    """Storeproof reports the reason itself, so a thread that dies of this needs no traceback."""
+    """Ends a thread with no traceback, since Storeproof reports the reason itself."""
 
 
 CALLER: ContextVar[Caller] = ContextVar("storeproof_caller", default=Caller())  # noqa: B039
@@ -85,7 +92,11 @@ STARTED_BY: WeakKeyDictionary[threading.Thread, Caller] = WeakKeyDictionary()
 
 
 class _Thread(threading.local):
-    """Not a context variable: asyncio and asgiref run a job in a context copied before `submit`."""
+    """The line that gave this thread its job.
+
+    It is no context variable, since asyncio and asgiref run a job in a context copied before
+    `submit`.
+    """
 
     handed_over_at: SourceLine | None = None
 
@@ -155,7 +166,10 @@ def hides_parameters() -> bool:
 
 
 def frames() -> Iterator[FrameType]:
-    """Innermost first, with those of the greenlet for which SQLAlchemy is awaiting the driver."""
+    """Yields the stack's frames, innermost first.
+
+    It includes those of the greenlet for which SQLAlchemy is awaiting the driver.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame:
         # The module first, since reading `f_code` raises an audit event.
@@ -171,8 +185,11 @@ def frames() -> Iterator[FrameType]:
 
 @cache
 def is_application(module: str) -> bool:
-    is_shipped_store = module.startswith("storeproof.suites.")
-    return is_shipped_store or module.partition(".")[0] not in _BELOW_THE_APPLICATION
+    """Says whether a module is none of Python, a driver, an ORM, pytest and this engine."""
+    package, _, rest = module.partition(".")
+    if package == "storeproof":
+        return rest.partition(".")[0] not in ENGINE
+    return package not in _BELOW_THE_APPLICATION
 
 
 def handed_over(job: Callable[..., Any]) -> Callable[..., Any]:

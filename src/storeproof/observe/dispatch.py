@@ -1,4 +1,4 @@
-"""The stream: passes each operation through the interceptors, and then to its driver."""
+"""Passes each operation through the interceptors, and then to its driver."""
 
 import inspect
 import sys
@@ -27,7 +27,7 @@ _release_at = 0
 """The number of tracked connections at which the dropped ones are next looked for."""
 _OWN_WORK: ContextVar[bool] = ContextVar("storeproof_own_work", default=False)
 _SENDING: ContextVar[list[Any] | None] = ContextVar("storeproof_sending", default=None)
-"""Holds the connection that is inside its driver, whose own further calls are no operations.
+"""The connection that is now inside its driver. Nested calls on it are not intercepted.
 
 The list is emptied afterwards, which also reaches the copies that tasks have made of the context.
 """
@@ -35,7 +35,7 @@ The list is emptied afterwards, which also reaches the copies that tasks have ma
 
 @contextmanager
 def intercepting(stage: Stage | None, interceptor: Interceptor | None = None) -> Iterator[None]:
-    """Until the block ends, it takes the place of any other interceptor of its stage.
+    """Installs an interceptor until the block ends, in place of any other of its stage.
 
     With no stage, connections are only tracked.
     """
@@ -61,7 +61,7 @@ def _rebuild_chain() -> None:
 
 @contextmanager
 def own_work(is_own: bool = True) -> Iterator[None]:
-    """What this thread or task sends meanwhile is Storeproof's, and stays out of the stream."""
+    """Marks what this thread or task sends meanwhile as Storeproof's, which no interceptor sees."""
     token = _OWN_WORK.set(is_own)
     try:
         yield
@@ -74,7 +74,7 @@ def is_own_work() -> bool:
 
 
 def track(kind: type[TrackedConnection], raw: Any) -> TrackedConnection | None:
-    """None if this call on the connection is no operation."""
+    """Gives the tracked connection, or None if this call on it is not to be intercepted."""
     if _chain is None or raw is None or _OWN_WORK.get():
         return None
     connection = _tracked.get(id(raw))
@@ -146,7 +146,10 @@ async def send_async(operation: Operation) -> Any:
 
 
 def send_generator(operation: Operation) -> Generator[Any, Any, Any]:
-    """For a driver whose methods yield while they wait. An async one is also yielded `Until`."""
+    """Sends an operation for a driver whose methods yield while they wait.
+
+    An async one is also yielded `Until`.
+    """
     __tracebackhide__ = True
     calls = (_chain or _to_driver)(operation)
     call = next(calls, None)

@@ -49,7 +49,7 @@ class Location:
 
 
 def _host(location: Location) -> str:
-    """A Unix socket is on this machine too."""
+    """Gives the host, with one name for every spelling of this machine and for a Unix socket."""
     host = location.host.casefold()
     return "localhost" if host in _LOOPBACK or host.startswith("/") else host
 
@@ -75,7 +75,7 @@ def location_in_text(text: str) -> Location | None:
 
 
 def location_of(url: Any) -> Location:
-    """Of a SQLAlchemy URL."""
+    """Gives the location of a SQLAlchemy URL."""
     family, query = family_of(url.get_backend_name()), url.query
     if family == "sqlite":
         path = url.database or ""

@@ -1,4 +1,4 @@
-"""What flows through the stream: an operation, on a tracked connection."""
+"""What the interceptors are given: an operation, on a tracked connection."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ for another thread without blocking an event loop, yield an `Until`.
 """
 
 MAX_ROWS = 4
+MAX_QUERIED_ROWS = 5000
 _COUNTED = ("INSERT", "UPDATE", "DELETE", "MERGE")
 _RELEASE_SESSION_LOCKS = {
     "postgresql": "SELECT pg_advisory_unlock_all()",
@@ -60,6 +61,8 @@ class Operation:
     """Set it to a list, to be given the first rows that the application fetches."""
     method = ""
     """The name of the driver's method."""
+    takes_sql = False
+    """Whether the application gave that method the SQL, unlike `commit()`."""
     arguments: tuple[Any, ...] = ()
     """What that method was given, less the SQL."""
     keywords: Mapping[str, Any] = {}
@@ -96,10 +99,15 @@ class Operation:
         return any(one is not None and one is not False for one in options)
 
 
+def params_of(operation: Operation | None) -> list[Any]:
+    """Gives the arguments that follow the SQL in a call of `execute`: the values, or nothing."""
+    return [] if operation is None or operation.params is None else [operation.params]
+
+
 class TrackedConnection(ABC):
     """A driver's connection, and the state of its transaction. Each driver has a subclass.
 
-    On an async driver, `run` and `roll_back` give something to await.
+    On an async driver, `run`, `query`, `command` and `roll_back` give something to await.
     """
 
     driver: ClassVar[str]
@@ -107,8 +115,8 @@ class TrackedConnection(ABC):
     reports_busy: ClassVar[bool] = False
     """Whether it honours `Operation.no_wait`."""
     is_async = False
-    can_be_probed: ClassVar[bool] = True
-    """Whether a second cursor can run a statement just before the application's own."""
+    repeatable_methods: ClassVar[tuple[str, ...]] = ("execute",)
+    """The methods whose statement `query` can run, just before the application's own call."""
     takes_varargs: ClassVar[bool] = False
     """Whether a statement's values may come as separate arguments."""
 
@@ -153,7 +161,7 @@ class TrackedConnection(ABC):
 
     @abstractmethod
     def locate(self) -> list[Location]:
-        """The current database first, then any that are attached."""
+        """Gives the current database, and then any that are attached."""
 
     @abstractmethod
     def is_closed(self) -> bool: ...
@@ -198,6 +206,32 @@ class TrackedConnection(ABC):
         with closing(self.raw.cursor()) as cursor:
             cursor.execute(sql)
 
+    def query(self, sql: str, values_of: Operation | None = None) -> Any:
+        """Runs a statement on a cursor of its own, with the values of that operation.
+
+        It gives at most `MAX_QUERIED_ROWS` rows, and the count of the rows that it changed.
+        """
+        with closing(self.new_cursor()) as cursor:
+            cursor.execute(sql, *params_of(values_of))
+            rows = list(cursor.fetchmany(MAX_QUERIED_ROWS)) if cursor.description else []
+            return rows, -1 if rows else cursor.rowcount
+
+    def new_cursor(self) -> Any:
+        return self.raw.cursor()
+
+    def undo(self, sql: str) -> Any:
+        """Sends a statement that takes work back, and keeps the id of the last inserted row."""
+        return self.query(sql)
+
+    def can_repeat(self, operation: Operation) -> bool:
+        """Whether `query` can run the operation's statement without disturbing the application."""
+        is_free = not (self.has_failed or self.has_locked_tables)
+        return is_free and operation.method in self.repeatable_methods
+
+    def why_sql_is_fixed(self, operation: Operation) -> str:
+        """Says why the driver would ignore a change to the operation's SQL, if it would."""
+        return ""
+
     def can_hold_commit(self, operation: Operation) -> bool:
         """Whether it is under autocommit, and would do the same between BEGIN and COMMIT."""
         return False
@@ -227,7 +261,7 @@ class TrackedConnection(ABC):
         return "locations" in vars(self)
 
     def move_to(self, database: str | None) -> None:
-        """Is told that the current database has changed, or that one was attached or detached."""
+        """Notes that the current database has changed, or that one was attached or detached."""
         vars(self).pop("locations", None)
         self.access = None
 
@@ -315,7 +349,7 @@ class TrackedConnection(ABC):
             self.has_locked_tables = statement.verb == "LOCK"
 
     def _is_left_open(self, operation: Operation) -> bool:
-        """For a driver that cannot tell."""
+        """Works out whether a transaction is still open, for a driver that cannot tell."""
         statement = operation.statement
         if statement.is_ddl and self.family in ("mysql", "oracle"):
             return self.is_open and "TEMPORARY" in operation.sql.upper()

@@ -1,4 +1,4 @@
-"""Replaces a driver's methods, on its own classes, with ones that go through the stream.
+"""Replaces a driver's methods, on its own classes, with ones that go through the interceptors.
 
 That also reaches connections that are open already, and keeps the identity of every type.
 """
@@ -25,12 +25,12 @@ _fetching: dict[int, list[Any]] = {}
 """By a cursor's id, the list that is to get its first rows. The cursor must stay free to go."""
 
 
-class Tap:
+class Patcher:
     def __init__(self, kind: type[TrackedConnection]) -> None:
         self._kind = kind
 
     def statements(self, owner: type, *names: str, kind: Kind = "statement") -> None:
-        """For methods that take the SQL and then its parameters."""
+        """Patches methods that take the SQL and then its parameters."""
         for name in names:
             self._replace(owner, name, partial(_statement, kind))
 
@@ -40,7 +40,7 @@ class Tap:
         self.calls(owner, "close", kind="close")
 
     def calls(self, owner: type, *names: str, kind: Kind = "statement", sql: str = "") -> None:
-        """For methods that take no SQL. By default their name stands for it, and is a write."""
+        """Patches methods that take no SQL. By default their name stands for it, and is a write."""
         for name in names:
             text = sql or (name if kind == "statement" else kind.upper())
             self.described(owner, name, lambda *_, _text=text, **__: (kind, _text))
@@ -62,18 +62,18 @@ class Tap:
             dispatch = send_async
 
         @wraps(method)
-        def tapped(target: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def patched(target: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             connection = track(kind, kind.raw_of(target))
             operation = connection and build(connection, method, target, args, kwargs)
             return dispatch(operation) if operation else method(target, *args, **kwargs)
 
         @wraps(method)
-        async def tapped_async(target: Any, /, *args: Any, **kwargs: Any) -> Any:
+        async def patched_async(target: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            return await tapped(target, *args, **kwargs)
+            return await patched(target, *args, **kwargs)
 
-        replace_method(owner, name, tapped_async if dispatch is send_async else tapped)
+        replace_method(owner, name, patched_async if dispatch is send_async else patched)
 
 
 def replace_method(owner: type, name: str, method: Callable[..., Any]) -> None:
@@ -141,6 +141,7 @@ def _statement(
 
     operation = Operation(kind, connection, sql, params, target, call)
     operation.method, operation.arguments, operation.keywords = method.__name__, args[1:], kwargs
+    operation.takes_sql = True
     return operation
 
 
@@ -174,7 +175,10 @@ def forget_fetches() -> None:
 
 
 def note_rows(noted: list[Any], rows: list[Any]) -> None:
-    """A None after the last row marks that something was fetched."""
+    """Adds fetched rows to those noted.
+
+    A None after the last row marks that something was fetched.
+    """
     noted[:] = [*[row for row in (*noted, *rows[:MAX_ROWS]) if row is not None][:MAX_ROWS], None]
 
 
@@ -188,11 +192,11 @@ def _noting_rows(fetch: Callable[..., Any], name: str) -> Callable[..., Any]:
         return noted(cursor, await result)
 
     @wraps(fetch)
-    def tapped(cursor: object, /, *args: Any, **kwargs: Any) -> Any:
+    def patched(cursor: object, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         result = fetch(cursor, *args, **kwargs)
         if not _fetching:
             return result
         return (noted_later if inspect.isawaitable(result) else noted)(cursor, result)
 
-    return tapped
+    return patched

@@ -1,9 +1,18 @@
-"""The pytest plugin's entry point.
+"""The pytest plugin, and its entry point.
 
-pytest loads this into every project that has Storeproof installed. It therefore imports almost
-nothing, and `Hooks` loads the rest only once the project turns out to use it.
+pytest loads this into every project that has Storeproof installed, so it imports almost nothing.
+`startup.py` chooses the process's `Mode` once: plain pytest (`mode.py`), or an existing suite on
+one provider (`existing/`). `hooks.py` passes pytest's hooks to the mode's three parts, which are
+made only if the project turns out to use Storeproof:
 
-PYTEST_DONT_REWRITE: `early.py` may import this before pytest does.
+- `collect/` crosses tests with providers, and makes the plan of all that is expected;
+- `execute/` gives each test a clean database, guards and watches it, and reads its outcome;
+- `output/` starts the servers, gathers the results into a record, and reports the gate.
+
+Under xdist the workers have the first two, and the controller has the third. A command such as
+`storeproof mutate` adds a plugin of its own, a `TaskPlugin` (`task.py`).
+
+PYTEST_DONT_REWRITE: `storeproof.bootstrap` may import this before pytest does.
 """
 
 import os
@@ -15,9 +24,11 @@ import pytest
 from storeproof import realtime  # Before a conftest can freeze the clock.
 from storeproof.plugin.exit_code import *  # noqa: F403
 from storeproof.plugin.fixtures import *  # noqa: F403  # noqa: F403
-from storeproof.plugin.hooks import HOOKS, Hooks
+from storeproof.plugin.hooks import Hooks
+from storeproof.plugin.mode import MODE
 from storeproof.plugin.paths import Paths
-from storeproof.plugin.run import APP, AT_START, AtStart, Run
+from storeproof.plugin.run import AT_START, AtStart
+from storeproof.plugin.startup import mode_of, provider_in
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -69,28 +80,24 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from storeproof.observe.drivers import install
 
         install()  # Before the application can bind a driver's method to a name of its own.
-    if options.storeproof_provider and not (options.help or options.version):
-        from storeproof.plugin.existing.app import start_app
+    mode_of(early_config, provider_in(options)).before_conftests(paths)
 
-        if APP not in early_config.stash:
-            early_config.stash[APP] = start_app(early_config, paths, options.storeproof_provider)
-        early_config.stash[APP].configure(early_config, paths)
+
+@pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_load_initial_conftests")
+def pytest_load_initial_conftests_choose_mode(early_config: pytest.Config) -> Generator[None]:
+    """Chooses the mode ahead of other plugins, since a task overrides some of their options."""
+    mode_of(early_config, provider_in(early_config.known_args_namespace))
+    return (yield)
 
 
 @pytest.hookimpl(specname="pytest_load_initial_conftests")
 def pytest_load_initial_conftests_after_others(early_config: pytest.Config) -> None:
-    """A plugin such as pytest-env may have set the same variables since."""
-    if APP in early_config.stash:
-        early_config.stash[APP].set_environment()
+    early_config.stash[MODE].after_other_plugins()
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_configure")
 def pytest_configure_before_others(config: pytest.Config) -> None:
-    """Or the last provider's JUnit file would hide the failures of the others."""
-    app = config.stash.get(APP, None)
-    if app and app.handoff.is_part and config.getoption("xmlpath", None):
-        stem, suffix = os.path.splitext(config.option.xmlpath)
-        config.option.xmlpath = f"{stem}-{app.name}{suffix}"
+    mode_of(config).before_configure()
 
 
 @pytest.hookimpl(trylast=True)
@@ -100,15 +107,20 @@ def pytest_configure(config: pytest.Config) -> None:
         "storeproof(suite, schema, providers, known_failures, unobserved): "
         "settings for tests that ask for provider_db.",
     )
-    config.stash[HOOKS] = Hooks(Run(config))
-    config.pluginmanager.register(config.stash[HOOKS], "storeproof-run")
+    mode = mode_of(config)
+    if config.option.storeproof_provider and not mode.run.is_dry_run and not mode.lent:
+        raise pytest.UsageError(
+            "--storeproof-provider came too late to set the address: a conftest loads "
+            "Storeproof. Let pytest load it, or pass -p storeproof."
+        )
+    config.pluginmanager.register(Hooks(mode), "storeproof-run")
 
 
 @pytest.hookimpl(wrapper=True, specname="pytest_cmdline_main")
 def pytest_cmdline_main_redact(config: pytest.Config) -> Generator[None, int, int]:
-    """Only here has pytest closed every file that it writes."""
+    """Takes passwords out of the files that pytest wrote, all of which are closed only now."""
     try:
         return (yield)
     finally:
-        if HOOKS in config.stash:
-            config.stash[HOOKS].run.redact_files()
+        if MODE in config.stash and config.stash[MODE].has("run"):
+            config.stash[MODE].run.redact_files()

@@ -11,19 +11,26 @@ from msgspec.structs import replace
 from storeproof.coverage_gate.record import Record
 from storeproof.observe.guard.journal import Journal, Refused
 from storeproof.observe.guard.scratch import KeptScratch
+from storeproof.plugin.run import Run
 from storeproof.problems import Problem, StoreproofError
 from storeproof.report.files import read_record, write_report
 
 
 def stack_until_exit() -> ExitStack:
-    """It is closed after every `atexit` function that is registered later, and not in a fork."""
+    """Gives a stack that closes after every later `atexit` function, and never in a fork."""
     stack, process = ExitStack(), os.getpid()
     atexit.register(lambda: stack.close() if os.getpid() == process else None)
     return stack
 
 
+def own_journal_of_run(run: Run) -> None:
+    """Does `own_journal` for plain pytest, whose journal is the run's own folder."""
+    kept = run.at_start.kept or KeptScratch(run.paths.project)
+    own_journal(run.journal, kept, run.paths.out, stack_until_exit())
+
+
 def own_journal(journal: Journal, kept: KeptScratch, out: Path, until_exit: ExitStack) -> None:
-    """For the process that began the run, which must answer for refusals after its verdict."""
+    """Makes this process remove the journal at exit, and fail for refusals after its verdict."""
     late: list[Refused] = []
     until_exit.callback(lambda: _fail_the_run([one.problem for one in late], out))
     until_exit.enter_context(kept.during(journal))

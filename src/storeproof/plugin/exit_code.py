@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import pytest
 
-from storeproof.plugin.hooks import HOOKS
+from storeproof.plugin.mode import MODE
 from storeproof.plugin.paths import Paths
 from storeproof.plugin.run import AT_START
 
@@ -37,8 +37,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if ending.before_session:
         red = _refuses_early_end(Paths(config, config.option))
     else:
-        hooks = config.stash.get(HOOKS, None)
-        red = hooks is not None and hooks.has_gate and not hooks.controller.green
+        mode = config.stash.get(MODE, None)
+        red = mode is not None and mode.has("controller") and not mode.controller.green
     return pytest.ExitCode.TESTS_FAILED if red else code
 
 
@@ -46,7 +46,10 @@ class _Ending:
     before_session = False
 
     def pytest_keyboard_interrupt(self) -> None:
-        """Also called for pytest.exit, even from pytest_configure."""
+        """Notes an early end.
+
+        pytest also calls this for `pytest.exit`, even from `pytest_configure`.
+        """
         self.before_session = True
 
     @pytest.hookimpl(tryfirst=True)

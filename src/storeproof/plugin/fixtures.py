@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from storeproof.plugin.hooks import HOOKS
+from storeproof.plugin.mode import MODE
 
 if TYPE_CHECKING:
     from storeproof.hazards import Crash, Faulty, Interleave, Race
@@ -28,8 +28,11 @@ __all__ = [
 
 @pytest.fixture
 def _storeproof(request: pytest.FixtureRequest) -> Iterator[CaseStorage]:
-    """A test that depends on this, however indirectly, runs once per provider."""
-    case = request.config.stash[HOOKS].execution.begin(request)
+    """The test's storage.
+
+    A test that depends on this, however indirectly, runs once per provider.
+    """
+    case = request.config.stash[MODE].execution.begin(request)
     yield case
     case.close_handles()
 

@@ -5,57 +5,21 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from storeproof.plugin.run import Run
-
-if TYPE_CHECKING:
-    from storeproof.plugin.collect.collection import Collection
-    from storeproof.plugin.execute.execution import Execution
-    from storeproof.plugin.output.controller import Controller
-
-HOOKS: pytest.StashKey[Hooks] = pytest.StashKey()
+from storeproof.plugin.mode import Mode
 
 
 class Hooks:
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, mode: Mode) -> None:
+        self.mode = mode
+        self.run = mode.run
         self._collected = False
 
-    @cached_property
-    def collection(self) -> Collection:
-        from storeproof.plugin.collect.collection import Collection
-
-        return Collection(self.run)
-
-    @cached_property
-    def execution(self) -> Execution:
-        from storeproof.plugin.execute.execution import Execution
-
-        execution = Execution(self.run, lambda: self.controller.entries)
-        self.run.config.pluginmanager.register(execution, "storeproof-execution")
-        return execution
-
-    @cached_property
-    def controller(self) -> Controller:
-        from storeproof.plugin.output.controller import Controller
-
-        controller = Controller(self.run)
-        self.run.config.pluginmanager.register(controller, "storeproof-controller")
-        return controller
-
-    @property
-    def has_gate(self) -> bool:
-        return self._loaded("controller")
-
-    def _loaded(self, part: str) -> bool:
-        return part in vars(self)
-
     def _in_use(self) -> bool:
-        if self.run.paths.asked_for or self._loaded("collection"):
+        if self.run.paths.asked_for or self.mode.has("collection"):
             return True
         suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", {})
         if any(
@@ -66,7 +30,7 @@ class Hooks:
         if self.run.failed_collectors:
             from storeproof.plugin.collect.uncollected import skipped_files
 
-            return any(skipped_files(self.run))
+            return any(skipped_files(self.run, every_test=False))
         return False
 
     @pytest.hookimpl(tryfirst=True)
@@ -75,7 +39,7 @@ class Hooks:
         if not self.run.is_dry_run and not self.run.is_worker:
             self.run.paths.set_aside_old_report()
             if self.run.paths.asked_for:
-                _ = self.controller
+                _ = self.mode.controller
         if self.run.paths.asked_for and not self.run.is_dry_run:
             _ = self.run.resolved
         elif self._may_log_a_password():
@@ -84,13 +48,13 @@ class Hooks:
 
             self.run.redaction.redact.add(resolve(Config(), self.run.environ).entries.values())
 
-        if self.run.app:
-            if not self.run.is_dry_run:
-                _ = self.execution  # Its fixture must be there before collection.
-            self.run.app.build()
+        self.mode.before_collection()
 
     def _may_log_a_password(self) -> bool:
-        """Live logs show while modules are imported, before any test has asked for a database."""
+        """Says whether redaction must start at once.
+
+        Live logs show while modules are imported, before any test has asked for a database.
+        """
         live = self.run.config.pluginmanager.has_plugin("logging-plugin") and (
             self.run.config.option.log_cli_level is not None or self.run.config.getini("log_cli")
         )
@@ -99,7 +63,7 @@ class Hooks:
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         codes = pytest.ExitCode
         reached_the_end = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
-        if reached_the_end and self._collected and not self.has_gate:
+        if reached_the_end and self._collected and not self.mode.has("controller"):
             for paths in self.run.paths, self.run.at_start.paths:
                 paths.restore_old_report()
 
@@ -109,8 +73,8 @@ class Hooks:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         self.run.opened.add(collector)
-        if self.run.app and report.passed:
-            self.collection.adopt(report.result, self.run.app.name)
+        if report.passed and self.mode.has("collection"):
+            self.mode.collection.collected(report.result)
         if not report.passed:
             self.run.failed_collectors.append((collector, report))
         return report
@@ -124,7 +88,7 @@ class Hooks:
             self.run.modules[collector.path] = collector
         if isinstance(made, pytest.Class):
             if any(base.__module__ == "storeproof.declarations.suite" for base in made.obj.__mro__):
-                if not self.collection.admits(made):
+                if not self.mode.collection.admits(made):
                     return []
             self.run.classes.append(made)
         return made
@@ -133,15 +97,15 @@ class Hooks:
     def pytest_pycollect_makeitem_after_others(self) -> Generator[None, Any, Any]:
         """Sees items after other plugins do, since pytest-asyncio replaces those that it runs."""
         made = yield
-        if made and self._loaded("collection"):
-            self.collection.made(made if isinstance(made, list) else [made])
+        if made and self.mode.has("collection"):
+            self.mode.collection.made(made if isinstance(made, list) else [made])
         return made
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None]:
         """Goes ahead of any other parametrisation, so that the provider leads the test's id."""
         if "_storeproof" in metafunc.fixturenames:
-            self.collection.parametrize(metafunc)
+            self.mode.collection.parametrize(metafunc)
         elif "provider_db" in metafunc.fixturenames:
             self.run.shadowed.append(metafunc.definition)
         return (yield)
@@ -149,8 +113,8 @@ class Hooks:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         yield
-        if self._loaded("collection"):
-            self.collection.route(items)
+        if self.mode.has("collection"):
+            self.mode.collection.route(items)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
@@ -158,19 +122,27 @@ class Hooks:
         if not self.run.is_dry_run and (
             self._in_use() or any(map(self._uses_storeproof, session.items + self.run.shadowed))
         ):
-            plan = self.collection.plan(session)
-            _ = self.execution
+            plan = self.mode.collection.plan(session)
+            _ = self.mode.execution
             if self.run.is_worker:
-                from storeproof.plugin.xdist_channel import post
+                from storeproof.launch.protocol import Channel
 
-                post(self.run.channel, getattr(self.run.config, "workerinput")["workerid"], plan)  # noqa: B009
+                worker = vars(self.run.config)["workerinput"]["workerid"]
+                Channel(self.run.folder).put(worker, plan)
             else:
-                self.controller.tally.expect(plan)
+                self.mode.controller.tally.expect(plan)
         return (yield)
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        self.mode.share_job_with_workers()
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        """As bytes, since xdist cannot send text that is not valid UTF-8."""
+        """Sends a worker the run's id and variables.
+
+        They go as bytes, since xdist cannot send text that is not valid UTF-8.
+        """
         tables = self.run.resolved[0].config.provider.values() if self.run.paths.configured else ()
         wanted = {"CI", *(table.variable for table in tables)}
         environ = [
@@ -182,33 +154,39 @@ class Hooks:
             "environ": environ,
             "id": self.run.id,
             "started_at": self.run.started_at,
-            "channel": os.fsencode(self.run.channel),
+            "folder": os.fsencode(self.run.folder),
         }
         node.workerinput["storeproof"] = shared
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        if (self.run.channel / node.gateway.id).is_file():
-            self.controller.join(node.gateway.id)
+        if (self.run.folder / node.gateway.id).is_file():
+            self.mode.controller.join(node.gateway.id)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        """The gate reports from here: any later, a failure would not reach the exit code."""
+        """Starts the servers, and reports the gate after the tests.
+
+        Any later, a failure would not reach the exit code.
+        """
         self._collected = True
-        if self.has_gate and self._loaded("execution"):
-            self.controller.start()
+        if self.mode.has("controller") and self.mode.has("execution"):
+            self.mode.controller.start()
         try:
             result = yield
         except BaseException as error:
-            if self.has_gate:
-                self.controller.finish(session, error)
+            if self.mode.has("controller"):
+                self.mode.controller.finish(session, error)
             raise
-        if self.has_gate:
-            self.controller.finish(session, None)
+        if self.mode.has("controller"):
+            self.mode.controller.finish(session, None)
         return result
 
     def _uses_storeproof(self, item: pytest.Item) -> bool:
-        """In an existing suite, a marker alone is meant for `storeproof run`."""
+        """Says whether the test needs Storeproof.
+
+        In an existing suite, a marker alone is meant for `storeproof run`.
+        """
         if "_storeproof" in getattr(item, "fixturenames", ()):
             return True
         return item.get_closest_marker("storeproof") is not None and not self.run.paths.has_app

@@ -1,7 +1,4 @@
-"""The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them.
-
-PYTEST_DONT_REWRITE: `early.py` imports this before pytest does.
-"""
+"""The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them."""
 
 import os
 import signal
@@ -9,116 +6,69 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from functools import cache
-from pathlib import Path
 
 import msgspec
 import pytest
 
-from storeproof import bootstrap
-from storeproof.config import AppConfig, load_project
+from storeproof.launch.protocol import Stopped
 from storeproof.mutation import events
 from storeproof.mutation.interceptor import Mutator, TestRun
 from storeproof.mutation.model import Status
-from storeproof.mutation.safety import ADVICE, Changes, Safety, unsafe_to_mutate
+from storeproof.mutation.safety import Changes, Safety, unsafe_to_mutate
 from storeproof.mutation.undo import Snapshot
 from storeproof.observe.dispatch import intercepting
-from storeproof.observe.guard.journal import Journal
 from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.outcomes import read_phase
-from storeproof.plugin.process_guard import guard_of
-from storeproof.plugin.run import APP
+from storeproof.plugin.mode import Mode
 from storeproof.plugin.target import target_of
-from storeproof.problems import Problem, problem
+from storeproof.plugin.task import TaskPlugin
+from storeproof.problems import Problem
 
 SPARE_STATEMENTS = 500
 SPARE_SECONDS = 10
 """A mutant gets ten times what its test needs unbroken, and these on top."""
 STOP_SECONDS = 15
 NEEDS_ALLOW = "which a mutant may do only with that address under `allow`"
-_OVERRIDDEN = {"numprocesses": 0, "dist": "no", "tx": [], "maxfail": 0, "usepdb": False}
-_NO_OUTPUT: dict[str, object] = {
-    "cov_source": [],
-    "xmlpath": None,
-    "htmlpath": None,
-    "tbstyle": "line",
-}
-_NARROWING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    start_mutating(early_config)
-    if early_config.pluginmanager.has_plugin("storeproof-mutating"):
-        vars(early_config.known_args_namespace).update(_OVERRIDDEN | _NO_OUTPUT)
-    return (yield)
-
-
-def start_mutating(config: pytest.Config) -> None:
-    """Comes before the application is imported. A pytest that a test starts is left alone."""
-    if folder := os.environ.pop(events.VARIABLE, None):
-        bootstrap.stop_being_a_child()
-        config.pluginmanager.register(Mutating(config, Path(folder)), "storeproof-mutating")
-
-
-class Mutating:
-    def __init__(self, config: pytest.Config, folder: Path) -> None:
-        self._config = config
-        self._channel = events.Channel(folder)
-        self._post = self._channel.post
-        self._job = job = msgspec.json.decode(self._channel.job_file.read_bytes(), type=events.Job)
-        project = load_project(Path(job.root))
-        advice = project.config.app.advice if project.config.app != AppConfig() else ADVICE
-        self._guard = guard_of(config, project, Journal(job.journal), advice)
-        self._guard.confinement.prepare()
-        self._guard.set_level("lenient")
-        self._guard.on_refusal = self._stop_for
+class Mutating(TaskPlugin):
+    def __init__(self, mode: Mode) -> None:
+        super().__init__(mode)
+        self._post = self.channel.post
+        self._job = msgspec.convert(self.details, events.Mutations)
         self._has_refused = False
-        self._safety = Safety(self._guard.databases, folder, self._post)
-        self._mutator = Mutator(job, self._safety, self._guard.confinement, self._post)
+        self._safety = Safety(self.guard.databases, self.channel.folder, self._post)
+        self._mutator = Mutator(self._job, self._safety, self.guard.confinement, self._post)
         self._reports: list[pytest.TestReport] = []
         self._restorer: Callable[[pytest.Function], Callable[[], None]] = cache(
             pytest_private.restorer
         )
         self._seen: set[str] = set()
         self._intercepting = ExitStack()  # It lasts until the process ends.
+
+    def start(self) -> None:
+        super().start()
+        self.guard.confinement.prepare()
+        self.guard.set_level("lenient")
+        self.guard.on_refusal = self._stop_for
+        self._mutator.places.follow_querysets()
         self._intercepting.enter_context(intercepting("mutation", self._mutator))
 
     def _stop_for(self, refusal: Problem) -> None:
         self._has_refused = True
-        is_lent = self._guard.level == "on" or refusal.code != "foreign-database"
-        self._post(events.Stopped(refusal if is_lent else unsafe_to_mutate(refusal)))
+        is_lent = self.guard.level == "on" or refusal.code != "foreign-database"
+        self._post(Stopped(refusal if is_lent else unsafe_to_mutate(refusal)))
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
-        vars(config.option).update(_OVERRIDDEN | _NO_OUTPUT)
-        return (yield)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items = [item for item in session.items if isinstance(item, pytest.Function)]
-        if session.testsfailed and not self._config.option.continue_on_collection_errors:
-            raise session.Interrupted("errors during collection")
-        if self._config.option.collectonly:
-            cause = "--collect-only runs no test, so there is no SQL to mutate."
-            self._post(events.Stopped(problem("bad-config", cause, "Leave it out.")))
-        elif self._job.reruns is None:
-            self._post(events.Collected(len(items), self._narrowed_by()))
+    def run_tests(self, items: list[pytest.Function]) -> None:
+        if self._job.reruns is None:
+            self._post(events.Collected(len(items), self.narrowed_by()))
             self._record(items)
         else:
             self._rerun({item.nodeid: item for item in items}, self._job.reruns)
-        return True
-
-    def _narrowed_by(self) -> list[str]:
-        config = self._config
-        found = [flag for name, flag in _NARROWING.items() if config.getoption(name, None)]
-        whole = [config.rootpath / path for path in (".", "tests", *config.getini("testpaths"))]
-        paths = [config.invocation_params.dir / path for path in config.args]
-        is_whole = config.args_source == config.ArgsSource.TESTPATHS or set(paths) <= set(whole)
-        return found if is_whole else [*found, "only some paths"]
 
     @property
     def _must_stop(self) -> bool:
-        return self._has_refused or self._channel.stop_file.exists()
+        return self._has_refused or self.channel.is_asked_to_stop
 
     def _record(self, items: list[pytest.Function]) -> None:
         for item, following in zip(items, [*items[1:], None], strict=False):
@@ -155,7 +105,7 @@ class Mutating:
                     self._post(events.LeftOut(test, "fails when it is run again, or alone"))
                 return
             is_fresh = False
-            if steps := self._guard.confinement.steps:
+            if steps := self.guard.confinement.steps:
                 self._post(events.LeftOut(test, f"is {steps[0]} even unbroken, {NEEDS_ALLOW}"))
                 continue
             if not self._try_each(item, names, ended):
@@ -164,14 +114,14 @@ class Mutating:
     def _may_not_repeat(self, test: str) -> bool:
         changes = self._safety.changes
         used = [access for connection in changes.committed for access in changes.used[connection]]
-        is_reset = all(one.namespace and APP not in self._config.stash for one in used)
+        is_reset = all(one.namespace and not self.mode.lent for one in used)
         return test in self._job.careful or not is_reset or bool(changes.uncommitted)
 
     def _try_each(self, item: pytest.Function, names: list[str], ended: set[str]) -> bool:
         """Whether the process is still sound."""
         statements, seconds = self._mutator.run.statements, sum(r.duration for r in self._reports)
-        app, is_careful = self._config.stash.get(APP, None), item.nodeid in self._job.careful
-        snapshot = Snapshot(self._safety.changes, app.namespaces if app else [], self._seen)
+        is_careful = item.nodeid in self._job.careful
+        snapshot = Snapshot(self._safety.changes, self.mode.lent, self._seen)
         with snapshot.cleanup:
             for name in names:
                 if self._must_stop:
@@ -184,7 +134,7 @@ class Mutating:
                     self._post(events.Damaged())
                 if status is None:
                     return False
-                stopped = next(iter(self._guard.confinement.steps), "")
+                stopped = next(iter(self.guard.confinement.steps), "")
                 self._post(events.Tried(item.nodeid, name, status, stopped))
                 if status in ("killed", "runaway"):
                     ended.add(name)
@@ -196,7 +146,7 @@ class Mutating:
         return True
 
     def _status(self, item: pytest.Function, run: TestRun, seconds: float) -> Status | None:
-        """None if the user interrupted it."""
+        """Runs the test with a mutant, and gives its status, or None if the user interrupted it."""
         done = threading.Event()
 
         def watch() -> None:
@@ -217,7 +167,7 @@ class Mutating:
                 return None
         finally:
             done.set()
-        if self._guard.confinement.steps:
+        if self.guard.confinement.steps:
             run.ran_away = run.is_cut_short = True
         if run.ran_away or run.is_invalid:
             return "runaway" if run.ran_away else "invalid"
@@ -238,22 +188,22 @@ class Mutating:
         places.test_file, places.test_class = str(item.path), item.cls or object
         if not run.is_recording:
             self._restorer(item)()
-        self._guard.read_reports()
-        self._guard.confinement.steps.clear()
+        self.guard.read_reports()
+        self.guard.confinement.steps.clear()
         try:
             nextitem = item.parent if following is ... else following
             item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
         finally:
             run.phase = "none"
-            self._guard.confinement.set_mode("")
-            self._guard.read_reports()
+            self.guard.confinement.set_mode("")
+            self.guard.read_reports()
         return any(report.failed for report in self._reports)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
         if (phase := read_phase(report)) and phase.refusal:
             self._has_refused = True
-            self._post(events.Stopped(phase.refusal))
+            self._post(Stopped(phase.refusal))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self) -> Generator[None]:
@@ -277,7 +227,7 @@ class Mutating:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[object]
     ) -> Generator[None, object, object]:
-        """What a fixture of a wider scope makes is for other runs too, so it is never mutated."""
+        """Suspends mutation for a fixture of a wider scope, since later runs use what it makes."""
         run, phase = self._mutator.run, self._mutator.run.phase
         if fixturedef.scope != "function":
             run.phase = "none"

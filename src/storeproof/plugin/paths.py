@@ -77,7 +77,10 @@ class Paths:
 
     @cached_property
     def has_app(self) -> bool:
-        """Plain pytest leaves such a project's own tests as they were."""
+        """Whether the project has `[tool.storeproof.app]`.
+
+        Plain pytest leaves such a project's own tests as they were.
+        """
         with suppress(OSError, ValueError, TypeError):
             return bool(self.table and "app" in pyproject.read_tools(self.table)["storeproof"])
         return False
@@ -87,7 +90,7 @@ class Paths:
         return (self.out / "record.json").is_file()
 
     def set_aside_old_report(self) -> None:
-        """So that a crash, however early, cannot leave an older, green record standing."""
+        """Replaces the last report, so that no crash, however early, leaves a green record."""
         if not self.is_dry_run and not self._set_aside and self.has_old_report:
             from storeproof.coverage_gate.record import Record
             from storeproof.plugin.settings import write_or_stop
@@ -98,9 +101,9 @@ class Paths:
             write_or_stop(self.out, Record(verdict="unfinished"))
 
     def restore_old_report(self) -> None:
-        """For a run that turned out to have nothing to do with Storeproof."""
+        """Puts the last report back, after a run that had nothing to do with Storeproof."""
         for file, content in self._set_aside.items():
-            from storeproof.report.files import write
+            from storeproof.writing import write
 
             write(file, content)
 

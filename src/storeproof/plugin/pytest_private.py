@@ -32,7 +32,7 @@ def tear_down(
 
 
 def tear_down_the_rest(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport:
-    """For a search that ends where another iteration was expected."""
+    """Ends the fixtures that are left when a search stops where another iteration was expected."""
     return _report(item, "teardown", lambda: item.session._setupstate.teardown_exact(nextitem))
 
 
@@ -44,7 +44,10 @@ def tear_down_every_fixture(item: pytest.Item) -> None:
 def around_test_method(
     item: pytest.Item, around: Callable[[], AbstractContextManager[None]]
 ) -> Iterator[None]:
-    """For a TestCase, whose set-up, method and clean-up are all in pytest's call phase."""
+    """Wraps only the test method of a TestCase.
+
+    Its set-up, method and clean-up are all in pytest's call phase.
+    """
     __tracebackhide__ = True
     case: Any = getattr(item, "instance", None)
     if not isinstance(case, TestCase):
@@ -104,7 +107,7 @@ Node = pytest.Collector | pytest.Item
 
 
 def fixture_definitions(node: Node, name: str) -> Sequence["pytest.FixtureDef[object]"]:
-    """Those of this name that the node can see, nearest last."""
+    """Gives the fixtures of this name that the node can see, nearest last."""
     return node.session._fixturemanager.getfixturedefs(name, node) or ()
 
 
@@ -113,13 +116,16 @@ def autouse_names(node: Node) -> Iterator[str]:
 
 
 def xfail_reason(item: pytest.Item) -> str | None:
-    """That of the xfail mark whose condition held, if there is one."""
+    """Gives the reason of the xfail mark whose condition held, if there is one."""
     applied = item.stash.get(xfailed_key, None)
     return applied.reason if applied and not item.config.option.runxfail else None
 
 
 def has_empty_parameter_list(item: pytest.Item) -> bool:
-    """pytest then makes one test, with a skip mark of its own."""
+    """Says whether a parameter has no values.
+
+    pytest then makes one test, with a skip mark of its own.
+    """
     values = item.callspec.params.values() if hasattr(item, "callspec") else ()
     return any(value is NOTSET for value in values)
 
@@ -131,7 +137,7 @@ def has_rewritten_asserts(module: ModuleType) -> bool:
 def compile_with_rewritten_asserts(
     module: ModuleType, source: str, file: str, config: pytest.Config
 ) -> CodeType:
-    """Also gives the module the globals that the new code needs."""
+    """Compiles a module's source with pytest's asserts, and gives it the globals for those."""
     tree = ast.parse(source)
     rewrite.rewrite_asserts(tree, source.encode(), file, config)
     vars(module).update({"@py_builtins": builtins, "@pytest_ar": rewrite})
@@ -185,7 +191,7 @@ def _filtered(value: Any, change: Callable[[str], str], seen: set[int]) -> Any:
 
 
 def uncount_collected(config: pytest.Config, count: int) -> None:
-    """For items that are taken out without being called deselected."""
+    """Lowers the count of collected tests, for items that are taken out but not deselected."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and hasattr(reporter, "_numcollected"):
         reporter._numcollected -= count

@@ -12,14 +12,12 @@ import pytest
 
 from storeproof import realtime
 from storeproof.plugin.paths import Paths
-from storeproof.plugin.process_guard import GUARD
 
 if TYPE_CHECKING:
     from storeproof.config import Project
     from storeproof.coverage_gate.record import Mode
     from storeproof.observe.guard.journal import Journal
     from storeproof.observe.guard.scratch import KeptScratch
-    from storeproof.plugin.existing.app import App
     from storeproof.plugin.output.redaction import Redaction
     from storeproof.providers.registry import Registry
 
@@ -35,11 +33,13 @@ class AtStart(NamedTuple):
 
 
 AT_START: pytest.StashKey[AtStart] = pytest.StashKey()
-APP: pytest.StashKey[App] = pytest.StashKey()
 
 
 class Run:
-    def __init__(self, config: pytest.Config) -> None:
+    """The settings, the environment and what pytest collected, alike in each xdist worker."""
+
+    def __init__(self, config: pytest.Config, id: str = "") -> None:
+        """`id` is that of the process's job, if it has one."""
         self.config = config
         self.paths = Paths(config, config.option)
         # A plugin that a conftest names is loaded too late to see the start.
@@ -54,18 +54,8 @@ class Run:
             self.environ = {
                 os.fsdecode(name): os.fsdecode(value) for name, value in given["environ"]
             }
-        self.id: str = given["id"] if given else os.urandom(4).hex()
+        self.id: str = given["id"] if given else id or os.urandom(4).hex()
         self.started_at: float = given["started_at"] if given else self.at_start.time
-        self.app = config.stash.get(APP, None)
-        """Present under --storeproof-provider."""
-        if self.app:
-            self.id = self.app.handoff.id
-        elif config.option.storeproof_provider and not self.paths.is_dry_run:
-            raise pytest.UsageError(
-                "--storeproof-provider came too late to set the address: a conftest loads "
-                "Storeproof. Let pytest load it, or pass -p storeproof."
-            )
-        self.has_own_journal = GUARD not in config.stash
         self.is_dry_run = self.paths.is_dry_run
         self.modules: dict[Path, pytest.Module] = {}
         self.classes: list[pytest.Class] = []
@@ -73,21 +63,16 @@ class Run:
         self.failed_collectors: list[tuple[pytest.Collector, pytest.CollectReport]] = []
         """Collectors that were skipped, or that failed."""
         self.shadowed: list[pytest.Function] = []
-        self._folder = os.urandom(4).hex() if self.app else self.id
-        self._channel = os.fsdecode(given["channel"]) if given else None
+        self._folder = os.fsdecode(given["folder"]) if given else None
         self.session: pytest.Session
 
     @property
-    def mode(self) -> Mode:
+    def gate(self) -> Mode:
+        """How strictly the run is judged: "strict", "local" or "shard"."""
         from storeproof.coverage_gate.rules import default_mode
 
         mode: Mode = self.config.option.storeproof_gate or default_mode(self.environ)
         return mode
-
-    @property
-    def is_part(self) -> bool:
-        """Whether `storeproof run` started this process, and is to judge its record."""
-        return self.app is not None and self.app.handoff.is_part
 
     @property
     def required(self) -> list[str]:
@@ -96,17 +81,18 @@ class Run:
         return [name.strip() for names in given for name in names.split(",")]
 
     @property
-    def channel(self) -> Path:
+    def folder(self) -> Path:
         """The folder through which the xdist controller and its workers exchange messages."""
-        self._channel = self._channel or f"{tempfile.gettempdir()}/storeproof-run-{self._folder}"
-        return Path(self._channel)
+        if self._folder is None:
+            self._folder = f"{tempfile.gettempdir()}/storeproof-run-{os.urandom(4).hex()}"
+        return Path(self._folder)
 
     @cached_property
     def journal(self) -> Journal:
-        """For a run whose guard starts only after collection. Each worker finds the same one."""
+        """The journal of a run whose guard starts after collection. Each worker finds the same."""
         from storeproof.observe.guard.journal import Journal
 
-        os.makedirs(folder := f"{self.channel}-journal", mode=0o700, exist_ok=True)
+        os.makedirs(folder := f"{self.folder}-journal", mode=0o700, exist_ok=True)
         return Journal(folder)
 
     @cached_property
@@ -115,9 +101,9 @@ class Run:
 
         out = None if self.is_dry_run or self.is_worker else self.paths.out
         project, registry = resolve_settings(
-            self.paths.project, self.required, self.environ, self.mode, out
+            self.paths.project, self.required, self.environ, self.gate, out
         )
-        self.redaction.redact.add((self.app or registry).entries.values())
+        self.redaction.redact.add(registry.entries.values())
         return project, registry
 
     @cached_property

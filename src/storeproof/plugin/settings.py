@@ -18,7 +18,10 @@ from storeproof.report.files import write_report
 def resolve_settings(
     folder: Path, required: list[str], environ: dict[str, str], mode: Mode, out: Path | None
 ) -> tuple[Project, Registry]:
-    """Bad settings end the run, and leave a failed record in `out`."""
+    """Reads the project's settings and providers.
+
+    Bad settings end the run, and leave a failed record in `out`.
+    """
     try:
         project = load_project(folder)
         known = [*KINDS, *project.config.provider]

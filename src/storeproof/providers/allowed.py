@@ -13,7 +13,10 @@ from storeproof.problems import StoreproofError
 
 
 def allowed_databases(allow: Mapping[str, str], root: Path) -> dict[Location, str]:
-    """Each with its reason. An address with no port, or no database, covers any."""
+    """Reads the locations of `allow`, each with its reason.
+
+    An address with no port, or no database, covers any.
+    """
     return {_read(address.strip(), root): reason for address, reason in allow.items()}
 
 
@@ -35,7 +38,7 @@ def _read(address: str, root: Path) -> Location:
 
 
 def _bad_address() -> StoreproofError:
-    """It does not repeat the key, which may hold a password."""
+    """Describes a bad key of `allow`. It does not repeat the key, which may hold a password."""
     return StoreproofError(
         "bad-config",
         "A key of `allow` in [tool.storeproof] is not the URL of a database, server or file.",

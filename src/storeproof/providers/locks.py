@@ -24,7 +24,10 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Catalog:
-    """Names are in lower case. A statement that names no plain table conflicts with all others."""
+    """A namespace's tables.
+
+    Names are in lower case. A statement that names no plain table conflicts with all others.
+    """
 
     tables: Mapping[str, Table] = field(default_factory=dict)
     opaque: Collection[str] = ()

@@ -64,7 +64,10 @@ class Redactor:
                 self.learn(entry.settings, address)
 
     def learn(self, settings: Settings, address: Address | None) -> "Redactor":
-        """Without an address, whatever might be a password in the value is taken for one."""
+        """Adds a provider's password to those that are hidden.
+
+        Without an address, whatever might be a password in the value is taken for one.
+        """
         known = address or Address()
         names = (settings.name, known.user, known.database, known.host)
         words = _EVERYDAY | {name.casefold() for name in names if name}
@@ -90,7 +93,10 @@ class Redactor:
         return text
 
     def _mask_fragments(self, text: str) -> str:
-        """pytest cuts the middle out of a long value, and the start off a long difference."""
+        """Hides the part of a password that is next to a cut.
+
+        pytest cuts the middle out of a long value, and the start off a long difference.
+        """
         pieces = re.split(r"(\.\.\.|…)", text)
         for i in range(1, len(pieces), 2):
             pieces[i - 1] = self._mask_head(pieces[i - 1])
@@ -117,7 +123,7 @@ class Redactor:
         return text
 
     def _overlaps(self, text: str, at_end: bool) -> list[tuple[int, bool]]:
-        """Longest first, each size at which the text ends as a form starts, or the reverse."""
+        """Gives the sizes of the overlaps between one end of the text and a form, longest first."""
         found = set()
         for forms in (self._rare, self._everyday):
             for form in forms if text else ():
@@ -132,7 +138,10 @@ class Redactor:
 
 
 def _forms(password: str) -> set[str]:
-    """Encoded up to three times over, as an ODBC string in a URL in a repr is."""
+    """Gives a password's forms, encoded up to three times over.
+
+    An ODBC string in a URL in a repr is encoded that often.
+    """
     forms = {password}
     for _ in range(3 if len(password) < 100 else 1):
         forms |= {encode(form) for form in forms for encode in _ENCODINGS}

@@ -95,6 +95,13 @@ class Registry:
     problems: list[Problem]
     """Those that belong to no one provider."""
 
+    def require_sql(self, name: str) -> None:
+        """Refuses a value of `--storeproof-provider` that names no SQL provider."""
+        sql = [entry.name for entry in self.entries.values() if entry.sql]
+        if name not in sql:
+            cause = f"--storeproof-provider names {name!r}, which is no SQL provider."
+            raise StoreproofError("bad-config", cause, choices(name, sql))
+
     def sql_names(self) -> list[str]:
         return [name for name, entry in self.entries.items() if entry.listed and entry.sql]
 
@@ -182,7 +189,10 @@ def _kind(name: str, table: ProviderConfig) -> str:
 
 
 def _unquoted(value: str) -> str:
-    """Env files and secret stores keep the quotes and line ends that a shell would remove."""
+    """Strips a value's quotes and line ends.
+
+    Env files and secret stores keep the quotes and line ends that a shell would remove.
+    """
     value = value.strip().removeprefix("\ufeff")
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return value[1:-1].strip()

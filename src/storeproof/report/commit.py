@@ -8,7 +8,7 @@ from storeproof.observe.dispatch import own_work
 
 
 def head_of(folder: Path) -> str:
-    """Blank outside git."""
+    """Gives the checkout's commit, or a blank outside git."""
     return (_git(folder, "rev-parse", "--verify", "-q", "HEAD") or b"").decode().strip()
 
 
@@ -28,7 +28,7 @@ def file_on_branch(file: Path, branch: str) -> bytes | None:
 
 @own_work()
 def _git(folder: Path, *arguments: str) -> bytes | None:
-    """None if it fails, or git is not installed."""
+    """Runs git and gives its output, or None if it fails or is not installed."""
     if not shutil.which("git"):
         return None
     done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)

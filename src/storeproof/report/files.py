@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -16,6 +15,7 @@ from storeproof.mutation.model import load_mutants
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.report.markdown import render_markdown
 from storeproof.report.model import Report
+from storeproof.writing import write
 
 T = TypeVar("T")
 DEFAULT_OUT = "storeproof-report"
@@ -89,25 +89,11 @@ def _decode(content: bytes, name: object, kind: _Kind[T]) -> T | Problem:
         return kind.refusal(name, f"is cut short, or is not JSON in UTF-8: {error}")
 
 
-def write(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            os.replace(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        cause = f"{path} cannot be written: {error.strerror}."
-        raise StoreproofError(
-            "cannot-write", cause, "Make room, or name a place that you may write."
-        ) from None
-
-
 def write_report(folder: Path, record: Record) -> Report:
-    """If it cannot, it takes the older report away, which would pass for this one."""
+    """Writes the record and the matrix.
+
+    If it cannot, it takes the older report away, which would pass for this one.
+    """
     files, report = [folder / name for name in REPORT_FILES], Report(record)
     try:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.

@@ -50,7 +50,7 @@ def render_html(report: Report, mutants: Mutants | None = None) -> str:
 
 
 def _tests(row: Row, columns: list[str]) -> list[object]:
-    """As arrays, which page.js names: keys would be most of a large page."""
+    """Gives a row's tests as arrays, which page.js names. Keys would be most of a large page."""
     clauses = {(one.key, id): c for one in row.enrolments for id, c in one.clauses.items()}
     tests: list[object] = []
     for (key, name), results in row.tests.items():

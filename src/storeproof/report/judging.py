@@ -26,7 +26,9 @@ def with_accepted(record: Record, project: Project) -> Record:
 
 
 def judge_in(project: Project, record: Record, environ: Mapping[str, str]) -> Record:
-    """In a pull request, the changes also hold what its author has accepted.
+    """Judges a record with the project's files.
+
+    In a pull request, the changes also hold what its author has accepted.
 
     A green build needs a baseline that matches, so only the base branch's still shows a loss.
     """

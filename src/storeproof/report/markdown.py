@@ -58,7 +58,7 @@ def _escape(text: str) -> str:
 
 
 def _table(table: Table) -> list[str]:
-    """Unpadded: aligning the source would spend most of a comment's room on spaces."""
+    """Writes a table with no padding, which would spend most of a comment's room on spaces."""
     rows = [table.headers, ["---"] * len(table.headers), *table.rows]
     return [f"| {' | '.join(map(_escape, row))} |" for row in rows]
 

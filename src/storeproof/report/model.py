@@ -161,7 +161,7 @@ class Report:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        """The worst first."""
+        """The tests whose outcomes differ between providers, the worst first."""
         found: list[Difference] = []
         for row in self.rows:
             alike: dict[object, Difference] = {}

@@ -50,7 +50,7 @@ def differences(report: Report) -> Table:
 
 
 def grids(report: Report, rows: list[Row], *, brief: bool = False) -> list[Table]:
-    """Of suites, and of plain tests."""
+    """Gives two tables, one of suites and one of plain tests."""
 
     def text(cell: Cell) -> str:
         return f"✓ {cell.text}" if cell.has_tick and not brief else cell.text
@@ -79,7 +79,7 @@ def providers(report: Report) -> Table:
 
 
 def details(report: Report) -> list[Table]:
-    """What a reviewer reads last."""
+    """Gives the tables of limits and other details, which a reviewer reads last."""
     record = report.record
     limited = [
         [row.name, result.label, result.provider, "; ".join(result.limits)]

@@ -23,7 +23,10 @@ def fatal_problems(record: Record) -> list[Problem]:
 
 
 def render_text(report: Report, *, verbose: bool, with_fatal: bool = True) -> list[str]:
-    """All but the verdict's line. A green local run gets no tables unless it is `verbose`."""
+    """Renders all but the verdict's line.
+
+    A green local run gets no tables unless it is `verbose`.
+    """
     record, fatal = report.record, fatal_problems(report.record)
     is_brief = record.green and record.mode == "local" and not verbose
     lines = _brief(report) if is_brief else _tables(report)

@@ -68,8 +68,9 @@ def test_ok_other_drivers_divide_and_keep_their_counts(provider_db, interleave, 
     writer, _ = interleave(act, balances, preemptions=1)
     assert writer.value == (-1 if "asyncpg" in url.drivername else 2, 1), writer
     assert balances(provider_db) == [2, 1]
-    # Two rows, two commits and a write, with nothing between them but the reader.
-    assert writer.ended - writer.began > 5
+    # Two rows, two commits and a write, with nothing between them but the reader. psycopg2's
+    # batch stays whole.
+    assert writer.ended - writer.began > (3 if "psycopg2" in url.drivername else 5)
 
 
 def test_ok_a_block_of_psycopg2_under_autocommit_stays_one_transaction(provider_db, interleave):

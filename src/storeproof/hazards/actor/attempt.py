@@ -89,7 +89,10 @@ def _is_test_failure(error: BaseException) -> bool:
 
 
 def is_wrong_loop(error: BaseException | None) -> bool:
-    """Cleaning up after such an error often raises another."""
+    """Says whether the error, or one that led to it, is about using the wrong event loop.
+
+    Cleaning up after such an error often raises another.
+    """
     signs = ("a different loop", "a different event loop", "Event loop is closed")
     if isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs):
         return True
@@ -117,7 +120,10 @@ def is_unexpected_error(error: BaseException | None, provider: Provider) -> bool
 
 
 def _is_named(error: BaseException | None, *names: str) -> bool:
-    """Every driver has its own classes, under the same names."""
+    """Says whether the error's class has one of these names.
+
+    Every driver has its own classes, under the same names.
+    """
     return any(base.__name__ in names for base in type(error).__mro__)
 
 

@@ -22,7 +22,7 @@ MAX_REFUSALS = 1000
 
 
 class RunningActor:
-    """This one lets every step pass. Subclasses pause or fail them."""
+    """An actor that lets every step pass. Subclasses pause or fail them."""
 
     divides_calls = False
     """Whether a batch, or a write under autocommit, is to be several steps."""
@@ -49,7 +49,7 @@ class RunningActor:
         self._aborted: set[TrackedConnection] = set()
 
     def perform(self, function: Actor, handle: object, run: Run | None = None) -> Attempt:
-        """`run` sees an awaitable result through."""
+        """Calls the actor, and gives its outcome. `run` sees an awaitable result through."""
 
         async def awaited(result: Any) -> Any:
             __tracebackhide__ = True
@@ -95,7 +95,10 @@ class RunningActor:
                     asyncio.run_coroutine_threadsafe(aborting, loop).result(STOP_SECONDS)
 
     def _to_abort(self) -> list[TrackedConnection]:
-        """A driver may not survive that in the middle of a call."""
+        """Lists the connections to abort.
+
+        It leaves out those in the middle of a call, which a driver may not survive.
+        """
         return [c for c in list(self.connections) if not c.in_flight and c not in self._aborted]
 
     def _abort(self, connection: TrackedConnection) -> Sending:
@@ -112,16 +115,16 @@ class RunningActor:
 
     @contextmanager
     def doing_own_work(self) -> Iterator[None]:
-        """For what Storeproof does on the actor's thread."""
+        """Marks a block in which Storeproof itself works on the actor's thread."""
         yield
 
     def take(self, step: Step, send: Callable[[], Sending]) -> Sending:
-        """For a step on a connection."""
+        """Takes a step on a connection."""
         __tracebackhide__ = True
         return self.unseen.take(self, step, send) if self.unseen else self.send(step, send)
 
     def take_marked(self, step: Step) -> None:
-        """For `db.step`, or a call through a proxy."""
+        """Takes a step that `db.step` or a proxy has marked."""
         __tracebackhide__ = True
         if self.unseen:
             self.unseen.mark(self)
@@ -136,7 +139,7 @@ class RunningActor:
             self.refuse()
 
     def refuse(self) -> NoReturn:
-        """What a step comes to once the actor is stopped."""
+        """Raises in place of a step, once the actor is stopped."""
         __tracebackhide__ = True
         self._refusals += 1
         if self._refusals > MAX_REFUSALS:

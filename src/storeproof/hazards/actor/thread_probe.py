@@ -20,7 +20,7 @@ _OWN_WORK = {"Thread.join", "Thread.start"}
 
 @dataclass(frozen=True)
 class ThreadSample:
-    """Equal to an earlier one only if the thread has not moved."""
+    """Where a thread is. It equals an earlier sample only if the thread has not moved."""
 
     doing: Literal["lock", "flock", "signal", "sleep", "work", "other"]
     """`signal` is a wait for an event, a condition or a queue."""

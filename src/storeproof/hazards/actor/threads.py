@@ -50,7 +50,7 @@ class ActorThreads:
             self.by_actor[actor] = start_daemon(run, "actor")
 
     def run_here(self, actor: RunningActor, act: Callable[[], None]) -> None:
-        """On the caller's thread, while another keeps the deadline."""
+        """Runs an actor on the caller's thread, while another thread keeps the deadline."""
         __tracebackhide__ = True
         job = self._jobs[actor] = Future()
         self.by_actor[actor] = threading.current_thread()
@@ -123,7 +123,10 @@ class ActorThreads:
         self.abort_connections()
 
     def abort_connections(self) -> None:
-        """On a thread of its own: this one may be running a loop, and a driver may hang."""
+        """Aborts each actor's connections on a new thread.
+
+        The caller's thread may be running a loop, and a driver may hang.
+        """
         for actor in self._actors:
             if count := len(actor.connections):
                 start_daemon(actor.abort_connections, "abort").join(STOP_SECONDS * count)
@@ -135,7 +138,9 @@ class ActorThreads:
 
 @contextmanager
 def _ending_waits(actor: RunningActor) -> Iterator[Callable[[], None]]:
-    """Only a signal ends a wait for a Python lock, and only on the main thread.
+    """Gives a function that ends this thread's wait for a Python lock.
+
+    Only a signal can, and only on the main thread.
 
     Not SIGINT, which a shell's background job ignores. Almost nothing else uses SIGURG.
     """

@@ -17,7 +17,9 @@ class _Waking(asyncio.Future[Any]):
 
 @contextmanager
 def sharing_locks(on_wait: Callable[[object, asyncio.Future[Any]], bool]) -> Iterator[None]:
-    """Sharing is safe because actors take turns. asyncio has no public way to allow it.
+    """Lets asyncio's locks work across event loops during the block.
+
+    Sharing is safe because actors take turns. asyncio has no public way to allow it.
 
     `on_wait` is told of each wait that is about to begin, and says whether it is an actor's.
     """

@@ -39,12 +39,15 @@ class BlockDetector:
     _samples: dict[RunningActor, list[ThreadSample]] = field(default_factory=dict)
 
     def restart(self) -> None:
-        """Something has moved, so what was seen before says nothing."""
+        """Forgets the samples so far, since something has moved."""
         self._since = realtime.perf_counter()
         self._samples.clear()
 
     def waits(self, running: Mapping[RunningActor, bool]) -> dict[RunningActor, Wait] | None:
-        """None unless all are waiting. `running` says of each whether it was waiting before."""
+        """Says what the running actors wait for, or gives None unless all are waiting.
+
+        `running` says of each whether it was waiting before.
+        """
         asked = {
             actor: [
                 step.connection.session if step.connection else None

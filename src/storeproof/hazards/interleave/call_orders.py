@@ -24,7 +24,10 @@ Store = TypeVar("Store")
 
 
 class CallOrder:
-    """Call it once, as `race` is called. Only calls through `stepping(store)` take turns."""
+    """One order of calls.
+
+    Call it once, as `race` is called. Only calls through `stepping(store)` take turns.
+    """
 
     def __init__(self, race: Race, orders: Orders) -> None:
         self._race = race
@@ -53,7 +56,10 @@ class CallOrder:
 
 
 def each_order_of_calls(race: Race) -> Iterator[CallOrder]:
-    """The database is not reset between orders, so each must work on data of its own."""
+    """Yields each order of the actors' calls.
+
+    The database is not reset between orders, so each must work on data of its own.
+    """
     orders = Orders(preemptions=None)
     while orders.more:
         yield CallOrder(race, orders)

@@ -60,7 +60,7 @@ class Interleave:
         aborted: Errors = (),
         view: Callable[[Any], object] = lambda value: value,
     ) -> None:
-        """The actors' results and a final `read` are those of some serial order.
+        """Asserts that the actors' results, and a final `read`, are those of some serial order.
 
         `reference` makes a new store in the state from which the actors began. An actor that
         raised one of `aborted` must have had no effect. Values are compared through `view`.

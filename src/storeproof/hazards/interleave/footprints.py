@@ -44,7 +44,7 @@ def _meet(one: frozenset[str], other: frozenset[str]) -> bool:
 
 
 class Footprints:
-    """Is given the steps of one order, in that order."""
+    """Works out what each step touches. It must be given the steps of one order, in that order."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.is_reliable = True

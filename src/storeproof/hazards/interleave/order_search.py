@@ -78,7 +78,10 @@ class OrderSearch:
     def run(
         self, environment: Environment, actors: Sequence[Actor], deadline: float
     ) -> list[Interleaved] | None:
-        """None if this run only showed that the search must begin again, in another way."""
+        """Runs the next order.
+
+        It gives None if that only showed that the search must begin again, in another way.
+        """
         __tracebackhide__ = True
         if len(actors) != self._count:
             raise not_deterministic(f"It gave {self._count} actors, and then {len(actors)}.")

@@ -1,8 +1,23 @@
 """The search over orders, those with the fewest preemptions first. It runs nothing itself.
 
+A *turn* is one choice of who takes the next step. A *preemption* is a turn that switches away from
+an actor that could have gone on. The orders form a tree, with a node for each turn, that is learnt
+by running them: `next` gives the path to the cheapest node that no run has reached, and `record`
+adds every choice that was open along the way.
+
+Take A and B, each of which reads a balance and then writes it:
+
+    no preemption     Ar Aw Br Bw    Br Bw Ar Aw
+    one               Ar Br Bw Aw    Br Ar Aw Bw    (both lose an update)
+    two               Ar Br Aw Bw    Br Ar Bw Aw
+
+The first run is `Ar Aw Br Bw`. It shows that B could have gone first, at no cost, and that B could
+have followed `Ar`, at a cost of one. Those two nodes are queued, and are run in that order.
+
 The reduction rests on one fact. If an actor is preempted after a turn that commutes with all that
 the others do before it goes on, then to preempt it before that turn gives the same result, with no
-more preemptions. So an order is only ever skipped for one that is also within the bound.
+more preemptions. In `Ar Br Aw Bw` the two reads commute, so it equals `Br Ar Aw Bw` and is skipped.
+An order is only ever skipped for one that is also within the bound.
 """
 
 import heapq

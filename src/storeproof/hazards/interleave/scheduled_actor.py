@@ -89,7 +89,7 @@ class ScheduledActor(RunningActor):
 
     @contextmanager
     def doing_own_work(self) -> Iterator[None]:
-        """The actor takes no step meanwhile, which must not be taken for a wait."""
+        """Marks Storeproof's own work, so that the lack of steps is not taken for a wait."""
         with self._shared.changed:
             self.is_doing_own_work = True
             self._shared.touch()

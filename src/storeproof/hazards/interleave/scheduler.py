@@ -234,7 +234,10 @@ class Scheduler:
                 return seen, waits
 
     def _wait_until_all_wait(self, seconds: float) -> None:
-        """`Condition.wait_for` would count the seconds on a clock that a test can freeze."""
+        """Waits until every running actor is blocked.
+
+        `Condition.wait_for` would count the seconds on a clock that a test can freeze.
+        """
         end = realtime.perf_counter() + seconds
         while not all(actor.waiting for actor in self._in("running")):
             if not self.shared.changed.wait(max(0, end - realtime.perf_counter())):

@@ -18,7 +18,10 @@ _HOLDABLE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE")
 def divided(
     as_step: AsStep, send: Send, operation: Operation, note_limit: Callable[[str], None]
 ) -> Sending:
-    """A batch goes in parts. A write under autocommit gets a transaction, and so a commit."""
+    """Sends an operation as several steps.
+
+    A batch goes in parts. A write under autocommit gets a transaction, and so a commit.
+    """
     __tracebackhide__ = True
     connection, statement = operation.connection, operation.statement
     writes = statement.effect == "write" or (statement.effect == "lock" and statement.uses_tables)

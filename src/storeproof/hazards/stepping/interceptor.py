@@ -1,4 +1,4 @@
-"""Turns the operations of the stream, and `db.step`, into steps of the actor that sent them."""
+"""Turns a driver's operations, and `db.step`, into steps of the actor that sent them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,7 +42,7 @@ def actor_for_mark() -> RunningActor | None:
 
 
 def mark(label: str) -> None:
-    """What `db.step` does."""
+    """Takes the step of a call of `db.step`."""
     __tracebackhide__ = True
     if actor := actor_for_mark():
         actor.take_marked(Step("mark", str(label), line=source_line()))
@@ -111,7 +111,10 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
 
 
 def _ask_whether_it_wrote(connection: TrackedConnection) -> Sending:
-    """PostgreSQL numbers a transaction at its first write. Elsewhere the doubt stays."""
+    """Asks the server whether the transaction has written.
+
+    PostgreSQL numbers a transaction at its first write. Elsewhere the doubt stays.
+    """
     if connection.family == "postgresql" and connection.can_be_asked() and connection.is_open:
         sql = "SELECT count(txid_current_if_assigned())"
         with suppress(Exception):
@@ -119,7 +122,10 @@ def _ask_whether_it_wrote(connection: TrackedConnection) -> Sending:
 
 
 def _locked_several_rows(operation: Operation) -> bool:
-    """Two such statements can deadlock, and a search switches only between statements."""
+    """Says whether the statement locked several rows in no set order.
+
+    Two such statements can deadlock, and a search switches only between statements.
+    """
     connection = operation.connection
     if not operation.statement.locks_in_no_order or connection.reports_busy:
         return False
@@ -151,7 +157,10 @@ def _step_for(actor: RunningActor, operation: Operation) -> Step:
 
 
 def _has_values(operation: Operation) -> bool:
-    """The repr of an iterator has an address, and no values."""
+    """Says whether the operation's values can be shown.
+
+    The repr of an iterator has an address, and no values.
+    """
     return (isinstance(operation.params, tuple | list | dict) and bool(operation.params)) or (
         isinstance(operation.params, str | bytes | int | float)
     )

@@ -10,7 +10,10 @@ from storeproof.observe.sql.classify import Statement, names_in
 
 @dataclass(eq=False)
 class Step:
-    """It holds no cursor or driver's connection, whose locks would then outlast their user."""
+    """One step of an actor.
+
+    It holds no cursor or driver's connection, whose locks would then outlast their user.
+    """
 
     kind: Literal["statement", "commit", "rollback", "call", "mark"]
     text: str
@@ -44,7 +47,10 @@ class Step:
 
     @property
     def tables(self) -> frozenset[str]:
-        """It may miss some, and hold names that are no table's."""
+        """The names that the statement uses as tables.
+
+        It may miss some, and hold names that are no table's.
+        """
         return names_in(self.text, self.connection.family)[1] if self.connection else frozenset()
 
     @property
@@ -55,7 +61,10 @@ class Step:
 
     @property
     def shape(self) -> str:
-        """Not the whole text, which may hold a name or a value that is new in each iteration."""
+        """What must be alike when an order is repeated.
+
+        It is not the whole text, which may hold a name or a value that is new in each iteration.
+        """
         return self.verb or self.kind
 
     @property

@@ -80,12 +80,15 @@ class UnseenWrites:
             self._open(actor, has_sql=False)
 
     def end(self, actor: CheckedActor) -> None:
-        """For the end of an actor, or of its call through a proxy."""
+        """Checks for unseen writes at the end of an actor, or of its call through a proxy."""
         with self._lock:
             self._close(actor)
 
     def mark(self, actor: CheckedActor) -> None:
-        """With `db.step` or a proxy, the store says itself where its unseen work is divided."""
+        """Notes a marked step.
+
+        With `db.step` or a proxy, the store says itself where its unseen work is divided.
+        """
         with self._lock:
             progress = self._progress[actor]
             progress.marks_its_steps = True
@@ -137,7 +140,7 @@ class UnseenWrites:
             near = f", near `{' '.join(latest.split())[:80]}`" if latest else ""
             raise StoreproofError(
                 "unseen-write",
-                f"{name(actor)} changed the database by something that is no step{near}, so "
+                f"{name(actor)} wrote in a way that Storeproof could not intercept{near}, so "
                 "the search could not have found a fault there.",
                 "Use a driver that Storeproof sees, or call `db.step(label)` before each statement "
                 "on another driver or in a subprocess.",

@@ -1,4 +1,9 @@
-"""A module for each driver. It is loaded, and taps its driver, only once that has been imported."""
+"""A module for each driver, which is loaded only once the project has imported that driver.
+
+Its `install` lists the methods to patch. Its subclass of `TrackedConnection` holds all that differs
+between drivers: where a connection leads, whether a transaction is open, and how to run a statement
+of our own on it. Code outside this package asks those methods, and not the driver's name.
+"""
 
 from functools import cache, partial
 from importlib import import_module
@@ -24,7 +29,10 @@ DRIVERS = {
 
 @cache
 def install() -> None:
-    """For good. With no interceptor, a tap only calls the driver's own method."""
+    """Patches each driver as it is imported, for good.
+
+    With no interceptor, a patched method only calls the driver's own.
+    """
     # Every child imports this module for its table, and most never call this.
     from wrapt import register_post_import_hook
 

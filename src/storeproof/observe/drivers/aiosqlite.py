@@ -18,6 +18,7 @@ _ENDINGS: dict[str, Kind] = {"commit": "commit", "rollback": "rollback", "close"
 class Connection(sync.Connection):
     driver = "aiosqlite"
     is_async = True
+    repeatable_methods = ("execute", "_execute_fetchall")
     queue: Callable[..., Any]
     """aiosqlite's own `_execute`."""
 
@@ -27,6 +28,9 @@ class Connection(sync.Connection):
 
     def execute(self, operation: Operation) -> Any:
         return self.on_worker(partial(super().execute, operation))
+
+    def query(self, sql: str, values_of: Operation | None = None) -> Any:
+        return self.on_worker(partial(super().query, sql, values_of))
 
     def roll_back(self) -> Any:
         return self.on_worker(super().roll_back)
@@ -43,7 +47,7 @@ async def _execute(raw: Any, function: Callable[..., Any], *args: Any, **kwargs:
     )
     connection = track(Connection, raw) if is_known else None
     if not isinstance(connection, Connection) or connection.is_closed():
-        # Whatever it sends, such as a script, the tap of sqlite3 sees on the worker thread.
+        # Whatever it sends, such as a script, the patch of sqlite3 sees on the worker thread.
         job = own_work(is_own_work() or bool(is_known))(handed_over(function))
         return await Connection.queue(raw, job, *args, **kwargs)
     if not connection.is_located:
@@ -55,11 +59,12 @@ async def _execute(raw: Any, function: Callable[..., Any], *args: Any, **kwargs:
         return await send_async(ending)
 
     def call(operation: Operation) -> Any:
-        return function(operation.sql, *[operation.params] * (len(args) > 1), **kwargs)
+        values = [operation.params] if len(args) > 1 else []
+        return function(operation.sql, *values, **kwargs)
 
     params = args[1] if len(args) > 1 else None
     operation = Operation("statement", connection, args[0], params, raw, call)
-    operation.method = name
+    operation.method, operation.takes_sql = name, True
     return await send_async(operation)
 
 

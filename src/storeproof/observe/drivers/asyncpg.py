@@ -3,10 +3,11 @@
 from typing import Any
 
 from storeproof.observe.locations import Location
-from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap, note_rows
+from storeproof.observe.operations import MAX_QUERIED_ROWS, Kind, Operation, TrackedConnection
+from storeproof.observe.patching import Patcher, note_rows
 
 _FETCHES = ("fetch", "fetchrow", "fetchval")
+_OF_CURSORS = ("_bind", "_bind_exec")
 
 
 class Connection(TrackedConnection):
@@ -14,6 +15,7 @@ class Connection(TrackedConnection):
     family = "postgresql"
     is_async = True
     takes_varargs = True
+    repeatable_methods = ("execute", *_FETCHES)
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:
@@ -44,7 +46,10 @@ class Connection(TrackedConnection):
         return _noting_rows(pending, operation.rows) if is_shown else pending
 
     async def _prepared_anew(self, operation: Operation) -> Any:
-        """An interceptor has replaced the SQL of a prepared statement, which may be in a cache."""
+        """Prepares and runs the SQL that an interceptor has put in a prepared statement's place.
+
+        The old statement may be in a cache, so it is left as it is.
+        """
         __tracebackhide__ = True
         statement = await self.raw.prepare(operation.sql)
         result = await getattr(statement, operation.method)(*operation.arguments)
@@ -64,6 +69,18 @@ class Connection(TrackedConnection):
 
     def command(self, sql: str) -> Any:
         return self.raw.execute(sql)
+
+    async def query(self, sql: str, values_of: Operation | None = None) -> Any:
+        if sql.startswith(("BEGIN", "SAVEPOINT", "ROLLBACK", "RELEASE")):
+            await self.raw.execute(sql)
+            return [], -1
+        statement = await self.raw.prepare(sql)
+        rows = await statement.fetch(*(values_of.arguments if values_of else ()))
+        count = statement.get_statusmsg().split()[-1]
+        return rows[:MAX_QUERIED_ROWS], int(count) if count.isdigit() and not rows else -1
+
+    def why_sql_is_fixed(self, operation: Operation) -> str:
+        return "it is sent through a cursor of asyncpg" if operation.method in _OF_CURSORS else ""
 
     def can_hold_commit(self, operation: Operation) -> bool:
         return True
@@ -88,19 +105,21 @@ def _prepared(connection: Connection, statement: Any, *_: Any, **__: Any) -> tup
 
 
 def install(asyncpg: Any) -> None:
-    tap, connection, prepared = (
-        Tap(Connection),
+    patcher, connection, prepared = (
+        Patcher(Connection),
         asyncpg.Connection,
         asyncpg.prepared_stmt.PreparedStatement,
     )
     fetchmany = ["fetchmany"] if hasattr(connection, "fetchmany") else []  # Since 0.30.
-    tap.statements(connection, "execute", "executemany", "copy_from_query", *_FETCHES, *fetchmany)
+    patcher.statements(
+        connection, "execute", "executemany", "copy_from_query", *_FETCHES, *fetchmany
+    )
     # Parsing takes the transaction's snapshot, so it is where the statement's step begins.
-    tap.statements(connection, "prepare", kind="prepare")
-    tap.calls(connection, "copy_to_table", "copy_records_to_table")
-    tap.calls(connection, "copy_from_table", sql="SELECT * FROM a_table -- copy_from_table")
-    tap.calls(connection, "close", "terminate", kind="close")
+    patcher.statements(connection, "prepare", kind="prepare")
+    patcher.calls(connection, "copy_to_table", "copy_records_to_table")
+    patcher.calls(connection, "copy_from_table", sql="SELECT * FROM a_table -- copy_from_table")
+    patcher.calls(connection, "close", "terminate", kind="close")
     for name in ("executemany", *_FETCHES, *fetchmany):
-        tap.described(prepared, name, _prepared)
-    for name in "_bind", "_bind_exec":
-        tap.described(asyncpg.cursor.BaseCursor, name, _prepared)
+        patcher.described(prepared, name, _prepared)
+    for name in _OF_CURSORS:
+        patcher.described(asyncpg.cursor.BaseCursor, name, _prepared)

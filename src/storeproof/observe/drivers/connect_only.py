@@ -17,7 +17,7 @@ from storeproof.observe.locations import DEFAULT_PORTS, Location, location_in_te
 
 
 def _check_first(owner: Any, name: str, locate: Callable[..., Location]) -> None:
-    """`locate` gets the call's own arguments."""
+    """Patches a `connect` to ask the guard first. `locate` gets the call's own arguments."""
     connect = getattr(owner, name)
 
     @wraps(connect)
@@ -31,7 +31,10 @@ def _check_first(owner: Any, name: str, locate: Callable[..., Location]) -> None
 
 
 def _check_apsw(connection: Any) -> None:
-    """The file is open by now, and SQLite has created it if it was missing, but nothing is sent."""
+    """Checks a new apsw connection.
+
+    The file is open by now, and SQLite has created it if it was missing, but nothing is sent.
+    """
     __tracebackhide__ = True
     if (guard := current_guard()) and (path := connection.filename) and not is_other_tool():
         if os.path.isfile(path) and not os.path.getsize(path):

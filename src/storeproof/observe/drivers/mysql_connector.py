@@ -8,7 +8,7 @@ from storeproof.observe.dispatch import tracked
 from storeproof.observe.drivers.pymysql import use_database
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap, replace_method
+from storeproof.observe.patching import Patcher, replace_method
 
 _MODULES = {
     "mysql.connector": {"connection": "cursor", "connection_cext": "cursor_cext"},
@@ -19,11 +19,11 @@ _MODULES = {
 class Connection(TrackedConnection):
     driver = "mysql-connector"
     family = "mysql"
-    can_be_probed = False
+    repeatable_methods = ()
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:
-        """A cursor has only a weak proxy of its connection."""
+        """Gives the real connection, of which a cursor has only a weak proxy."""
         try:
             connection = getattr(target, "_connection", target)
             return None if connection is None else connection.get_self()
@@ -37,22 +37,22 @@ class Connection(TrackedConnection):
         return [Location(self.family, database, "" if raw.unix_socket else raw.server_host, port)]
 
     def move_to(self, database: str | None) -> None:
-        """The driver goes on naming the database that it connected to."""
+        """Remembers the new database, since the driver goes on naming the first one."""
         self.raw.storeproof_database = database
         super().move_to(database)
 
     def is_closed(self) -> bool:
-        """`is_connected` would send a ping."""
+        """Reads the driver's state, since `is_connected` would send a ping."""
         state = vars(self.raw)
         is_unopened = state.get("_cmysql") is None and state.get("_socket") is None
         return is_unopened or bool(state.get("storeproof_closed"))
 
     def reports_transaction(self) -> bool | None:
-        """As with PyMySQL, a clear flag may only be out of date."""
+        """Gives True or None. As with PyMySQL, a clear flag may only be out of date."""
         return True if not self.is_closed() and self.raw.in_transaction else None
 
     def is_autocommit(self) -> bool:
-        """The public property would send a query."""
+        """Reads the private flag, since the public property would send a query."""
         return bool(self.raw._autocommit)
 
     def can_be_asked(self) -> bool:
@@ -65,7 +65,7 @@ class Connection(TrackedConnection):
         return self.raw.cmd_query(sql)
 
     def can_hold_commit(self, operation: Operation) -> bool:
-        """A query's rows are still unread when its COMMIT would be due."""
+        """Says no for a query, whose rows are still unread when its COMMIT would be due."""
         is_plain = operation.method == "execute" and not self.has_locked_tables
         gives_rows = (
             operation.statement.verb == "SELECT" or "RETURNING" in operation.statement.words
@@ -91,12 +91,15 @@ def _change_user(connection: Any, raw: Any, *args: Any, **kwargs: Any) -> tuple[
 
 
 def _disconnect(connection: Connection, raw: Any) -> tuple[Kind, str] | None:
-    """The driver also calls it before it first connects."""
+    """Describes `disconnect`, which the driver also calls before it first connects."""
     return None if connection.is_closed() else ("close", "CLOSE")
 
 
 def _reconnecting(connect: Any) -> Any:
-    """One object may connect again, even to another server."""
+    """Patches `connect` to forget the old address.
+
+    One object may connect again, even to another server.
+    """
 
     @wraps(connect)
     def noted(raw: Any, *args: Any, **kwargs: Any) -> Any:
@@ -108,19 +111,19 @@ def _reconnecting(connect: Any) -> Any:
     return noted
 
 
-def _tap_connection(tap: Tap, connection: Any) -> None:
-    tap.statements(connection, "cmd_query")
-    tap.endings(connection)
-    tap.described(connection, "disconnect", _disconnect)
-    tap.described(connection, "cmd_init_db", use_database)
-    tap.described(connection, "cmd_change_user", _change_user)
+def _tap_connection(patcher: Patcher, connection: Any) -> None:
+    patcher.statements(connection, "cmd_query")
+    patcher.endings(connection)
+    patcher.described(connection, "disconnect", _disconnect)
+    patcher.described(connection, "cmd_init_db", use_database)
+    patcher.described(connection, "cmd_change_user", _change_user)
     replace_method(connection, "connect", _reconnecting(connection.connect))
     if connection.__name__ == "CMySQLConnection":
-        tap.statements(connection, "_execute_query")  # A second name for `cmd_query`.
+        patcher.statements(connection, "_execute_query")  # A second name for `cmd_query`.
         # Its own setter goes straight to the C extension.
         connection.database = connection.database.setter(lambda raw, name: raw.cmd_init_db(name))
     else:
-        tap.described(connection, "cmd_query_iter", _several)
+        patcher.described(connection, "cmd_query_iter", _several)
 
 
 def _several(connection: Connection, raw: Any, statements: Any, **_: Any) -> tuple[Kind, str]:
@@ -128,17 +131,17 @@ def _several(connection: Connection, raw: Any, statements: Any, **_: Any) -> tup
 
 
 def install(package: Any) -> None:
-    tap = Tap(AsyncConnection if package.__name__.endswith(".aio") else Connection)
+    patcher = Patcher(AsyncConnection if package.__name__.endswith(".aio") else Connection)
     for connections, cursors in _MODULES[package.__name__].items():
         if module := sys.modules.get(f"{package.__name__}.{connections}"):
             _tap_connection(
-                tap, getattr(module, "CMySQLConnection", None) or module.MySQLConnection
+                patcher, getattr(module, "CMySQLConnection", None) or module.MySQLConnection
             )
-            _tap_cursors(tap, sys.modules[f"{package.__name__}.{cursors}"])
+            _tap_cursors(patcher, sys.modules[f"{package.__name__}.{cursors}"])
 
 
-def _tap_cursors(tap: Tap, module: Any) -> None:
+def _tap_cursors(patcher: Patcher, module: Any) -> None:
     for cursor in vars(module).values():
         if isinstance(cursor, type) and cursor.__module__ == module.__name__:
-            tap.statements(cursor, *{"execute", "executemany"} & vars(cursor).keys())
-            tap.calls(cursor, *{"callproc"} & vars(cursor).keys())
+            patcher.statements(cursor, *{"execute", "executemany"} & vars(cursor).keys())
+            patcher.calls(cursor, *{"callproc"} & vars(cursor).keys())

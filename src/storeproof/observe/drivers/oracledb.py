@@ -1,11 +1,11 @@
-"""oracledb, sync and async. This tap has never run against an Oracle server."""
+"""oracledb, sync and async. This module has never run against an Oracle server."""
 
 from importlib import import_module
 from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, TrackedConnection
-from storeproof.observe.patching import Tap
+from storeproof.observe.patching import Patcher
 
 _LEAVE_NO_STATE = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "SAVEPOINT", "ROLLBACK")
 
@@ -32,15 +32,18 @@ class Connection(TrackedConnection):
         return not self.is_closed() and bool(self.raw.transaction_in_progress)
 
     def session_from_driver(self) -> int | None:
-        """Thick mode has none."""
+        """Gives the session's number, which thick mode does not know."""
         return getattr(self.raw, "session_id", None) if self.raw.thin else None
 
     def text_of(self, sql: Any, target: Any) -> str:
-        """None runs the statement that the cursor has prepared."""
+        """Gives the SQL. For None, that is the statement that the cursor has prepared."""
         return str((target.statement or "") if sql is None else sql)
 
     def record(self, operation: Operation, failed: bool) -> None:
-        """Oracle has no session reset, and PL/SQL may alter the session or take a lock."""
+        """Also notes when the connection cannot be reused.
+
+        Oracle has no session reset, and PL/SQL may alter the session or take a lock.
+        """
         super().record(operation, failed)
         if operation.kind == "statement":
             is_plain = operation.statement.verb in _LEAVE_NO_STATE
@@ -60,14 +63,14 @@ class AsyncConnection(Connection):
 def install(oracledb: Any) -> None:
     for kind, prefix in (Connection, ""), (AsyncConnection, "Async"):
         connection, cursor = (getattr(oracledb, prefix + name) for name in ("Connection", "Cursor"))
-        tap = Tap(kind)
-        tap.statements(cursor, "execute", "executemany")
-        tap.calls(cursor, "callproc", "callfunc")
-        tap.endings(connection)
-        tap.calls(connection, "tpc_commit", kind="commit")
-        tap.calls(connection, "tpc_rollback", kind="rollback")
+        patcher = Patcher(kind)
+        patcher.statements(cursor, "execute", "executemany")
+        patcher.calls(cursor, "callproc", "callfunc")
+        patcher.endings(connection)
+        patcher.calls(connection, "tpc_commit", kind="commit")
+        patcher.calls(connection, "tpc_rollback", kind="rollback")
         # Each came with a later version than the oldest that is supported.
-        tap.statements(connection, *[n for n in ["fetch_df_all"] if hasattr(connection, n)])
+        patcher.statements(connection, *[n for n in ["fetch_df_all"] if hasattr(connection, n)])
         later = ("direct_path_load", "run_pipeline")
-        tap.calls(connection, *[name for name in later if hasattr(connection, name)])
-        tap.fetches(cursor)
+        patcher.calls(connection, *[name for name in later if hasattr(connection, name)])
+        patcher.fetches(cursor)

@@ -1,4 +1,4 @@
-"""Drivers with no tap of their own, such as asyncmy or pymssql, under SQLAlchemy."""
+"""Drivers with no module of their own, such as asyncmy or pymssql, under SQLAlchemy."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from storeproof.observe.guard.guard import current_guard
 from storeproof.observe.locations import location_of
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
 
-_TAPPED = {
+_PATCHED = {
     *("pysqlite", "pysqlite_numeric", "aiosqlite", "psycopg", "psycopg2", "asyncpg", "pymysql"),
     *("mysqldb", "aiomysql", "pyodbc", "aioodbc", "oracledb", "pg8000", "mysqlconnector"),
 }
@@ -76,19 +76,22 @@ class _Method:
 
 def _tap_dialect(connection: Any) -> None:
     dialect = connection.dialect
-    if dialect.driver not in _TAPPED and not isinstance(dialect.do_execute, _Method):
+    if dialect.driver not in _PATCHED and not isinstance(dialect.do_execute, _Method):
         kind = _tracked_class(connection.engine)
         for name in (*_STATEMENTS, *_ENDINGS):
             setattr(dialect, name, _Method(kind, name, getattr(dialect, name)))
 
 
 def _checking_first(raw_connection: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """What the application sends on the bare connection is not seen, so it is judged as a whole."""
+    """Patches `raw_connection` to ask the guard first.
+
+    What the application sends on the bare connection is not seen, so it is judged as a whole.
+    """
 
     @wraps(raw_connection)
     def checked(engine: Any) -> Any:
         __tracebackhide__ = True
-        if engine.dialect.driver not in _TAPPED and (guard := current_guard()):
+        if engine.dialect.driver not in _PATCHED and (guard := current_guard()):
             if sys._getframe(1).f_globals.get("__name__") != "sqlalchemy.engine.base":
                 guard.check_connection(location_of(engine.url))
         return raw_connection(engine)

@@ -7,7 +7,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap, replace_method
+from storeproof.observe.patching import Patcher, replace_method
 
 _IN_TRANSACTION = (b"T", b"E")
 
@@ -15,15 +15,18 @@ _IN_TRANSACTION = (b"T", b"E")
 class Connection(TrackedConnection):
     driver = "pg8000"
     family = "postgresql"
-    can_be_probed = False
+    repeatable_methods = ()
 
     @classmethod
     def raw_of(cls, target: Any) -> Any:
-        """A cursor's `connection` gives a warning."""
+        """Reads a cursor's private attribute, since its `connection` gives a warning."""
         return vars(target).get("_c", vars(target).get("con", target))
 
     def locate(self) -> list[Location]:
-        """One that was opened before Storeproof loaded is not known to lead anywhere."""
+        """Gives the address that was noted at `connect`.
+
+        One that was opened before Storeproof loaded is not known to lead anywhere.
+        """
         return [getattr(self.raw, "storeproof_location", Location(self.family))]
 
     def is_closed(self) -> bool:
@@ -33,7 +36,7 @@ class Connection(TrackedConnection):
         return not self.is_closed() and self.raw._transaction_status in _IN_TRANSACTION
 
     def is_autocommit(self) -> bool:
-        """The native interface has no other mode."""
+        """Is always true for the native interface, which has no other mode."""
         return bool(getattr(self.raw, "autocommit", True))
 
     def count_rows(self, operation: Operation) -> int:
@@ -56,7 +59,7 @@ class Connection(TrackedConnection):
 
 
 def _noting_address(connect: Any) -> Any:
-    """The driver keeps neither its host nor its database."""
+    """Patches `connect` to note the address. The driver keeps neither its host nor its database."""
     signature = inspect.signature(connect)
 
     @wraps(connect)
@@ -80,15 +83,15 @@ def _named(connection: Connection, raw: Any, *args: Any) -> tuple[Kind, str]:
 
 
 def install(pg8000: Any) -> None:
-    tap, core = Tap(Connection), import_module("pg8000.core").CoreConnection
+    patcher, core = Patcher(Connection), import_module("pg8000.core").CoreConnection
     replace_method(core, "__init__", _noting_address(core.__init__))
     # All three interfaces send through these.
-    tap.statements(core, "execute_simple", "execute_unnamed")
-    tap.described(core, "execute_named", _named)
-    tap.calls(core, "close", kind="close")
+    patcher.statements(core, "execute_simple", "execute_unnamed")
+    patcher.described(core, "execute_named", _named)
+    patcher.calls(core, "close", kind="close")
     for interface in map(import_module, ("pg8000.dbapi", "pg8000.legacy")):
         # At the cursor too, where the SQL is still as the application wrote it.
-        tap.statements(interface.Cursor, "execute", "executemany")
-        tap.calls(interface.Connection, "commit", kind="commit")
-        tap.calls(interface.Connection, "rollback", kind="rollback")
-        tap.fetches(interface.Cursor)
+        patcher.statements(interface.Cursor, "execute", "executemany")
+        patcher.calls(interface.Connection, "commit", kind="commit")
+        patcher.calls(interface.Connection, "rollback", kind="rollback")
+        patcher.fetches(interface.Cursor)

@@ -10,17 +10,27 @@ from typing import Any
 from storeproof.concurrency.condition import Until
 from storeproof.observe.callers import CALLER
 from storeproof.observe.locations import Location
-from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap, replace_method
+from storeproof.observe.operations import (
+    MAX_QUERIED_ROWS,
+    Kind,
+    Operation,
+    TrackedConnection,
+    params_of,
+)
+from storeproof.observe.patching import Patcher, replace_method
 
 _IDLE, _ACTIVE, _UNKNOWN = 0, 1, 4
 
 
 class Connection(TrackedConnection):
-    """Its own calls block, also on an async connection, so they work from any thread or loop."""
+    """A connection of psycopg.
+
+    Its own calls block, also on an async connection, so they work from any thread or loop.
+    """
 
     driver = "psycopg"
     family = "postgresql"
+    repeatable_methods = ("_execute_gen",)
     is_unsynced = False
     """Under autocommit, a pipeline's statements are one transaction until the next Sync."""
 
@@ -68,7 +78,7 @@ class Connection(TrackedConnection):
         return self._flushed(result) if is_queued else result
 
     def _flushed(self, queuing: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """Otherwise a wait for a lock would come outside the step."""
+        """Flushes a pipeline's statement, so that a wait for a lock comes inside the step."""
         __tracebackhide__ = True
         result = yield from queuing
         yield from self.raw._pipeline._communicate_gen()
@@ -84,8 +94,22 @@ class Connection(TrackedConnection):
     def command(self, sql: str) -> Any:
         return self.raw._exec_command(sql)
 
+    def query(self, sql: str, values_of: Operation | None = None) -> Any:
+        # The application's class of cursor decides how placeholders are written.
+        is_plain = values_of is not None and values_of.method == "_execute_gen"
+        kind = type(values_of.target) if values_of and is_plain else self.raw.cursor_factory
+        cursor = kind(self.raw)
+        yield from cursor._execute_gen(sql, *params_of(values_of), prepare=False)
+        result = cursor.pgresult
+        count, columns = min(result.ntuples, MAX_QUERIED_ROWS), range(result.nfields)
+        rows = [[result.get_value(row, at) for at in columns] for row in range(count)]
+        return rows, -1 if rows else cursor.rowcount
+
+    def can_repeat(self, operation: Operation) -> bool:
+        return super().can_repeat(operation) and not self.raw._pipeline
+
     def can_hold_commit(self, operation: Operation) -> bool:
-        """A pipeline has a commit already, at its Sync."""
+        """Says no inside a pipeline, which has a commit already, at its Sync."""
         is_plain = operation.method in ("_execute_gen", "_executemany_gen_no_pipeline")
         return is_plain and self.is_autocommit() and not self.raw._pipeline
 
@@ -127,10 +151,13 @@ def _end_copy(connection: Connection, copy: Any, exc: Any) -> tuple[Kind, str] |
 
 
 def _awaiting_pauses(wait: Any) -> Any:
-    """psycopg's own `wait` awaits nothing but the socket."""
+    """Patches `wait` so that an actor can pause.
+
+    psycopg's own `wait` awaits nothing but the socket.
+    """
 
     @wraps(wait)
-    def tapped(raw: Any, gen: Any, *args: Any, **kwargs: Any) -> Any:
+    def patched(raw: Any, gen: Any, *args: Any, **kwargs: Any) -> Any:
         in_search = CALLER.get().actor is not None
         return (with_pauses if in_search else wait)(raw, gen, *args, **kwargs)
 
@@ -145,7 +172,7 @@ def _awaiting_pauses(wait: Any) -> Any:
                 error = raised
         return result
 
-    return tapped
+    return patched
 
 
 def _to_next_pause(gen: Any, error: BaseException | None) -> Generator[Any, Any, Any]:
@@ -164,17 +191,17 @@ def _defining(cls: type, name: str) -> type:
 
 
 def install(psycopg: Any) -> None:
-    tap = Tap(Connection)
+    patcher = Patcher(Connection)
     cursor = _defining(psycopg.Cursor, "_execute_gen")
-    tap.statements(cursor, "_execute_gen", "_stream_send_gen", "_start_copy_gen")
-    tap.statements(cursor, "_executemany_gen_pipeline", "_executemany_gen_no_pipeline")
-    tap.statements(_defining(psycopg.ServerCursor, "_declare_gen"), "_declare_gen")
-    tap.statements(_defining(psycopg.Connection, "_exec_command"), "_exec_command")
+    patcher.statements(cursor, "_execute_gen", "_stream_send_gen", "_start_copy_gen")
+    patcher.statements(cursor, "_executemany_gen_pipeline", "_executemany_gen_no_pipeline")
+    patcher.statements(_defining(psycopg.ServerCursor, "_declare_gen"), "_declare_gen")
+    patcher.statements(_defining(psycopg.Connection, "_exec_command"), "_exec_command")
     for name in "_sync_gen", "_exit_gen":
-        tap.described(_defining(psycopg.Pipeline, name), name, _sync)
+        patcher.described(_defining(psycopg.Pipeline, name), name, _sync)
     for copy in psycopg.Copy, psycopg.AsyncCopy:
-        tap.described(copy, "finish", _end_copy)
+        patcher.described(copy, "finish", _end_copy)
     for connection in psycopg.Connection, psycopg.AsyncConnection:
-        tap.calls(connection, "close", kind="close")
+        patcher.calls(connection, "close", kind="close")
     replace_method(psycopg.AsyncConnection, "wait", _awaiting_pauses(psycopg.AsyncConnection.wait))
-    tap.fetches(psycopg.Cursor, psycopg.AsyncCursor)
+    patcher.fetches(psycopg.Cursor, psycopg.AsyncCursor)

@@ -1,11 +1,10 @@
-"""psycopg2."""
+"""psycopg2. A batch stays one step, since nothing may set its cursor's `rowcount`."""
 
-import ctypes
 from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Operation, TrackedConnection
-from storeproof.observe.patching import Tap
+from storeproof.observe.patching import Patcher
 
 _IDLE, _UNKNOWN = 0, 4
 _DRIVER_HAS_BEGUN = 2
@@ -34,32 +33,16 @@ class Connection(TrackedConnection):
         )
 
     def is_autocommit(self) -> bool:
-        """Inside `with connection`, the first statement begins a transaction even so."""
+        """Says no inside `with connection`, where the first statement begins a transaction."""
         return bool(self.raw.autocommit) and self.raw.status != _DRIVER_HAS_BEGUN
 
     def can_be_asked(self) -> bool:
         return super().can_be_asked() and not self.raw.async_
 
     def can_hold_commit(self, operation: Operation) -> bool:
-        """Under autocommit, each row of a batch has a commit of its own."""
+        """Says no for a batch, each of whose rows has a commit of its own under autocommit."""
         is_plain = operation.method == "execute" and not operation.target.name
         return is_plain and self.is_autocommit() and not self.raw.async_
-
-    def can_divide(self, operation: Operation) -> bool:
-        return not operation.has_options
-
-    def set_rowcount(self, operation: Operation, count: int) -> None:
-        """The attribute is read-only, so this finds its place from its PyMemberDef."""
-        cursor, pointer = operation.target, ctypes.sizeof(ctypes.c_void_p)
-        member = next(
-            vars(c)["rowcount"] for c in type(cursor).__mro__[::-1] if "rowcount" in vars(c)
-        )
-        definition = ctypes.c_size_t.from_address(id(member) + object.__basicsize__ + 3 * pointer)
-        offset = ctypes.c_ssize_t.from_address(definition.value + 2 * pointer).value
-        assert 0 < offset < type(cursor).__basicsize__
-        field = ctypes.c_long.from_address(id(cursor) + offset)
-        assert field.value == cursor.rowcount
-        field.value = count
 
     def roll_back(self) -> None:
         self.raw.rollback()
@@ -72,16 +55,16 @@ class Connection(TrackedConnection):
 
 
 def install(psycopg2: Any) -> None:
-    tap, connection, cursor = (
-        Tap(Connection),
+    patcher, connection, cursor = (
+        Patcher(Connection),
         psycopg2.extensions.connection,
         psycopg2.extensions.cursor,
     )
-    tap.statements(cursor, "execute", "executemany", "copy_expert")
-    tap.calls(cursor, "callproc", "copy_from")
-    tap.calls(cursor, "copy_to", sql="SELECT * FROM a_table -- copy_to")
-    tap.endings(connection)
-    tap.calls(connection, "lobject")
-    tap.calls(connection, "tpc_commit", kind="commit")
-    tap.calls(connection, "tpc_rollback", "reset", kind="rollback")
-    tap.fetches(cursor)
+    patcher.statements(cursor, "execute", "executemany", "copy_expert")
+    patcher.calls(cursor, "callproc", "copy_from")
+    patcher.calls(cursor, "copy_to", sql="SELECT * FROM a_table -- copy_to")
+    patcher.endings(connection)
+    patcher.calls(connection, "lobject")
+    patcher.calls(connection, "tpc_commit", kind="commit")
+    patcher.calls(connection, "tpc_rollback", "reset", kind="rollback")
+    patcher.fetches(cursor)

@@ -6,7 +6,7 @@ from typing import Any
 
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap
+from storeproof.observe.patching import Patcher
 
 _IN_TRANSACTION = 1
 
@@ -28,7 +28,7 @@ class Connection(TrackedConnection):
         return str(self.raw.host)
 
     def move_to(self, database: str | None) -> None:
-        """The driver goes on naming the database that it connected to."""
+        """Remembers the new database, since the driver goes on naming the first one."""
         self.raw.storeproof_database = database
         super().move_to(database)
 
@@ -47,7 +47,10 @@ class Connection(TrackedConnection):
         return int(self.raw.thread_id())
 
     def can_hold_commit(self, operation: Operation) -> bool:
-        """An unbuffered cursor has yet to read its rows, and BEGIN would undo LOCK TABLES."""
+        """Says no for an unbuffered cursor and for locked tables.
+
+        An unbuffered cursor has yet to read its rows, and BEGIN would undo LOCK TABLES.
+        """
         is_unbuffered = any("SS" in base.__name__ for base in type(operation.target).__mro__)
         is_plain = operation.method == "execute" and not (is_unbuffered or self.has_locked_tables)
         return is_plain and self.is_autocommit()
@@ -56,15 +59,18 @@ class Connection(TrackedConnection):
         with self.keeping_result():
             self.raw.query(sql)
 
+    def undo(self, sql: str) -> Any:
+        return self.command(sql)
+
     @contextmanager
     def keeping_result(self) -> Iterator[None]:
-        """For the connection's `insert_id` and `affected_rows`."""
+        """Puts the last result back after the block, for `insert_id` and `affected_rows`."""
         kept = {k: v for k, v in vars(self.raw).items() if k in ("_result", "_affected_rows")}
         yield
         vars(self.raw).update(kept)
 
     def can_divide(self, operation: Operation) -> bool:
-        """The driver makes one statement of a batch of inserts, which fails as a whole."""
+        """Says no for inserts, of which the driver makes one statement that fails as a whole."""
         return not operation.has_options and operation.statement.verb not in ("INSERT", "REPLACE")
 
     def set_rowcount(self, operation: Operation, count: int) -> None:
@@ -90,16 +96,19 @@ def _autocommit(
     return ("commit", "COMMIT") if commits and not connection.is_autocommit() else None
 
 
-def tap_mysql(tap: Tap, connection: type, cursor: type) -> None:
-    """At the cursor too, where the SQL and its values are still apart."""
-    tap.statements(cursor, "execute", "executemany")
-    tap.statements(connection, "query")
-    tap.endings(connection)
-    tap.calls(connection, "begin", sql="BEGIN")
-    tap.described(connection, "select_db", use_database)
-    tap.described(connection, "autocommit", _autocommit)
-    tap.fetches(cursor)
+def patch_mysql(patcher: Patcher, connection: type, cursor: type) -> None:
+    """Patches a MySQL driver's connection and cursor.
+
+    At the cursor, the SQL and its values are still apart.
+    """
+    patcher.statements(cursor, "execute", "executemany")
+    patcher.statements(connection, "query")
+    patcher.endings(connection)
+    patcher.calls(connection, "begin", sql="BEGIN")
+    patcher.described(connection, "select_db", use_database)
+    patcher.described(connection, "autocommit", _autocommit)
+    patcher.fetches(cursor)
 
 
 def install(pymysql: Any) -> None:
-    tap_mysql(Tap(Connection), pymysql.connections.Connection, pymysql.cursors.Cursor)
+    patch_mysql(Patcher(Connection), pymysql.connections.Connection, pymysql.cursors.Cursor)

@@ -5,7 +5,7 @@ from typing import Any
 from storeproof.observe.dispatch import release_dropped
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection
-from storeproof.observe.patching import Tap, watch_fetches
+from storeproof.observe.patching import Patcher, watch_fetches
 
 _SERVER_NAME, _DATABASE_NAME, _DBMS_NAME, _USER_NAME = 13, 16, 17, 47
 _FAMILIES = {
@@ -54,7 +54,10 @@ class Connection(TrackedConnection):
 
 
 def _exit(connection: Connection, target: Any, error: Any, *_: Any) -> tuple[Kind, str] | None:
-    """After an error, a connection rolls back and a cursor does nothing."""
+    """Describes the end of a `with` block.
+
+    After an error, a connection rolls back and a cursor does nothing.
+    """
     if connection.is_closed() or connection.is_autocommit():
         return None
     if error:
@@ -63,12 +66,12 @@ def _exit(connection: Connection, target: Any, error: Any, *_: Any) -> tuple[Kin
 
 
 def install(pyodbc: Any) -> None:
-    tap = Tap(Connection)
-    tap.statements(pyodbc.Connection, "execute")
-    tap.statements(pyodbc.Cursor, "execute", "executemany")
-    tap.endings(pyodbc.Connection)
-    tap.calls(pyodbc.Cursor, "commit", kind="commit")
-    tap.calls(pyodbc.Cursor, "rollback", kind="rollback")
+    patcher = Patcher(Connection)
+    patcher.statements(pyodbc.Connection, "execute")
+    patcher.statements(pyodbc.Cursor, "execute", "executemany")
+    patcher.endings(pyodbc.Connection)
+    patcher.calls(pyodbc.Cursor, "commit", kind="commit")
+    patcher.calls(pyodbc.Cursor, "rollback", kind="rollback")
     for owner in pyodbc.Connection, pyodbc.Cursor:
-        tap.described(owner, "__exit__", _exit)
-    tap.fetches(pyodbc.Cursor)
+        patcher.described(owner, "__exit__", _exit)
+    patcher.fetches(pyodbc.Cursor)

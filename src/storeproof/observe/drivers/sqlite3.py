@@ -12,7 +12,7 @@ from weakref import WeakSet, ref
 from storeproof.observe.dispatch import send, track
 from storeproof.observe.locations import Location
 from storeproof.observe.operations import Kind, Operation, TrackedConnection, WouldWait
-from storeproof.observe.patching import Tap, replace_method, watch_fetches
+from storeproof.observe.patching import Patcher, replace_method, watch_fetches
 from storeproof.observe.sql.tokens import scan, statements
 
 _BEFORE_TRIGGER = ("EXPLAIN", "QUERY", "PLAN", "TEMP", "TEMPORARY")
@@ -29,7 +29,10 @@ class Connection(TrackedConnection):
         """With rows unread, one keeps its lock through a rollback."""
 
     def weak_reference(self, raw: Any) -> Callable[[], Any]:
-        """A plain connection allows none, but its cache of statements does, and wraps it."""
+        """Refers to the connection through its cache of statements.
+
+        A plain connection allows no weak reference, but that cache does, and wraps it.
+        """
         for part in gc.get_referents(raw) if type(raw) is sqlite3.Connection else ():
             if type(part).__module__ == "functools" and getattr(part, "__wrapped__", None) is raw:
                 cache = ref(part)
@@ -39,6 +42,11 @@ class Connection(TrackedConnection):
     @property
     def sqlite(self) -> Any:
         return self.raw
+
+    def new_cursor(self) -> Any:
+        cursor = self.sqlite.cursor()
+        cursor.row_factory = None  # The application's own rows may show only their address.
+        return cursor
 
     def locate(self) -> list[Location]:
         files = [os.fsdecode(row[2] or "") for row in _query(self.sqlite, "PRAGMA database_list")]
@@ -104,7 +112,7 @@ class Connection(TrackedConnection):
 
 
 def _query(connection: sqlite3.Connection, sql: str) -> list[Any]:
-    """On a plain cursor, whatever the application's factories are."""
+    """Runs a query on a plain cursor, whatever the application's factories are."""
     with closing(sqlite3.Cursor(connection)) as cursor:
         return cursor.execute(sql).fetchall()
 
@@ -124,10 +132,13 @@ def statements_in(script: str) -> Iterator[str]:
 
 
 def _one_by_one(executescript: Callable[..., Any]) -> Callable[..., Any]:
-    """Each statement of a script may commit, or attach a database, so each is an operation."""
+    """Patches `executescript` to send each statement as an operation.
+
+    Any of them may commit, or attach a database.
+    """
 
     @wraps(executescript)
-    def tapped(target: Any, script: Any, /) -> Any:
+    def patched(target: Any, script: Any, /) -> Any:
         __tracebackhide__ = True
         raw = Connection.raw_of(target)
         if not isinstance(script, str) or not track(Connection, raw):
@@ -146,12 +157,12 @@ def _one_by_one(executescript: Callable[..., Any]) -> Callable[..., Any]:
                 raw.isolation_level = level
         return cursor
 
-    return tapped
+    return patched
 
 
 def _into_target(backup: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(backup)
-    def tapped(source: Any, /, target: Any, **options: Any) -> Any:
+    def patched(source: Any, /, target: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         call = partial(backup, source, target, **options)
         if isinstance(target, sqlite3.Connection) and (connection := track(Connection, target)):
@@ -160,7 +171,7 @@ def _into_target(backup: Callable[..., Any]) -> Callable[..., Any]:
             )
         return call()
 
-    return tapped
+    return patched
 
 
 def _exit(connection: TrackedConnection, raw: Any, error: Any, *_: Any) -> tuple[Kind, str]:
@@ -168,13 +179,13 @@ def _exit(connection: TrackedConnection, raw: Any, error: Any, *_: Any) -> tuple
 
 
 def install(module: Any) -> None:
-    tap = Tap(Connection)
+    patcher = Patcher(Connection)
     for owner in sqlite3.Connection, sqlite3.Cursor:
-        tap.statements(owner, "execute", "executemany")
+        patcher.statements(owner, "execute", "executemany")
         replace_method(owner, "executescript", _one_by_one(owner.executescript))
-    tap.endings(sqlite3.Connection)
-    tap.described(sqlite3.Connection, "__exit__", _exit)
-    tap.calls(sqlite3.Connection, "blobopen")
-    tap.calls(sqlite3.Connection, "backup", sql="SELECT * FROM every_table -- backup")
+    patcher.endings(sqlite3.Connection)
+    patcher.described(sqlite3.Connection, "__exit__", _exit)
+    patcher.calls(sqlite3.Connection, "blobopen")
+    patcher.calls(sqlite3.Connection, "backup", sql="SELECT * FROM every_table -- backup")
     replace_method(sqlite3.Connection, "backup", _into_target(sqlite3.Connection.backup))
-    tap.fetches(sqlite3.Cursor)
+    patcher.fetches(sqlite3.Cursor)

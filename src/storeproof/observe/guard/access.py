@@ -47,7 +47,10 @@ class KnownDatabases:
         self.journal.append(Lent(self.parent, namespace.name, server))
 
     def of_connection(self, connection: TrackedConnection) -> Access:
-        """With attached databases, the one that matters most."""
+        """Says whose database a connection reaches.
+
+        Of several attached ones, it gives the one that matters most.
+        """
         if connection.access is None:
             order = ("foreign", "handed out", "allowed", "scratch")
             with own_work():
@@ -108,7 +111,10 @@ class KnownDatabases:
 
 
 def _covers(allowed: Location, location: Location) -> bool:
-    """What `allowed` leaves out may be anything. A folder covers the files below it."""
+    """Says whether an entry of `allow` covers the location.
+
+    What `allowed` leaves out may be anything. A folder covers the files below it.
+    """
     if "sqlite" in (allowed.family, location.family):
         if allowed.family != location.family or not (allowed.database and location.database):
             return allowed == location
@@ -119,7 +125,7 @@ def _covers(allowed: Location, location: Location) -> bool:
 
 @cache
 def _journal_of_this_process() -> Journal:
-    """For a guard outside any run, as in `storeproof providers --verify`."""
+    """Makes a journal for a guard outside any run, as in `storeproof providers --verify`."""
     journal, process = Journal.new(), os.getpid()
     atexit.register(lambda: journal.remove() if os.getpid() == process else None)
     return journal

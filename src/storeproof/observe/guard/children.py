@@ -95,7 +95,11 @@ class Children:
             self._check(call)
 
     def _call_of(self, command: Command) -> ClientCall | None:
-        """None also for a script that the project has put in a client's place."""
+        """Reads a client's call.
+
+        It gives None for any other program, and for a script that the project has put in a client's
+        place.
+        """
         if command.name not in clients.READERS or not (program := find_program(command)):
             return None
         real = os.path.realpath(program)
@@ -126,7 +130,7 @@ class Children:
 
     @own_work()
     def _is_foreign(self, location: Location | None) -> bool:
-        """Also true for a lent database's name on some other server."""
+        """Says whether it is foreign, which a lent database's name on another server is too."""
         if location is None:
             return False
         access = self._databases.of(location)
@@ -136,7 +140,10 @@ class Children:
 
     @cached_property
     def _stand_ins(self) -> str:
-        """The folder, which is made once in a run. Blank if this machine has no client."""
+        """The folder of stand-ins, which is made once in a run.
+
+        Blank if this machine has no client.
+        """
         folder = Path(self._databases.journal.folder, STAND_INS)
         with suppress(OSError):  # Another process was first, or the run has ended.
             if not folder.exists():
@@ -153,7 +160,10 @@ class Children:
     def start(
         self, child: "subprocess.Popen[Any]", command: Command, start: Callable[[], None]
     ) -> None:
-        """Until a program that is not watched has ended, any new file may be the run's."""
+        """Starts the child.
+
+        Until a program that is not watched has ended, any new file may be the run's.
+        """
         __tracebackhide__ = True
         is_watched = VARIABLE in command.environ and _is_our_python(command)
         note_end: Callable[[], None] = (
@@ -168,7 +178,10 @@ class Children:
         self.after_start(child)
 
     def run_in_shell(self, command: Command, variable: str, system: Callable[[], int]) -> int:
-        """`os.system` takes no environment, so the process's own is changed meanwhile."""
+        """Runs `os.system` with the child's environment.
+
+        That function takes none, so the process's own is changed meanwhile.
+        """
         __tracebackhide__ = True
         earlier, environ = dict(os.environ), self.prepare(command, variable)
         _set_environment(environ)
@@ -180,7 +193,7 @@ class Children:
 
 
 def find_program(command: Command) -> str | None:
-    """Its path, which is never that of a stand-in."""
+    """Gives the program's path, which is never that of a stand-in."""
     program = command.program
     if os.path.basename(os.path.dirname(program)) == STAND_INS:
         program = os.path.basename(program)
@@ -190,7 +203,10 @@ def find_program(command: Command) -> str | None:
 
 
 def _only_prints_its_environment(command: Command) -> bool:
-    """A test may compare its output with the variables that it gave."""
+    """Says whether it is `env` or `printenv`, which are left alone.
+
+    A test may compare its output with the variables that it gave.
+    """
     is_printer = command.name == "printenv" or (command.name == "env" and not command.arguments)
     return is_printer and VARIABLE not in command.environ
 
@@ -202,7 +218,7 @@ def _is_our_python(command: Command) -> bool:
 
 
 def check_client() -> None:
-    """What a stand-in runs. It prints the real client's path, unless the call is refused."""
+    """Checks a stand-in's arguments, and prints the real client's path unless they are refused."""
     from importlib import import_module
 
     command = Command(sys.argv[1], sys.argv[2:], os.environ, os.getcwd(), stdin=0)
@@ -226,7 +242,10 @@ def _set_environment(environ: Mapping[str, str]) -> None:
 
 
 def _command_of(given: Mapping[str, Any]) -> Command | None:
-    """From the arguments of `Popen`. None if they are wrong, which `Popen` will say itself."""
+    """Reads the arguments of `Popen`.
+
+    It gives None if they are wrong, which `Popen` will say itself.
+    """
     try:
         args = given["args"]
         words = [os.fsdecode(args)] if isinstance(args, str | bytes | os.PathLike) else args
@@ -246,7 +265,10 @@ def _command_of(given: Mapping[str, Any]) -> Command | None:
 
 
 def patch(current: Callable[[], tuple[Children, str] | None]) -> None:
-    """For good. `current` gives the children of the guard in charge, and its variable."""
+    """Patches `Popen` and `os.system`, for good.
+
+    `current` gives the children of the guard in charge, and its variable.
+    """
     popen: Any = subprocess.Popen
     start, system = popen.__init__, os.system
     names = list(inspect.signature(start).parameters)[1:]

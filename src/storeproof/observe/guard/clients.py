@@ -74,7 +74,7 @@ class Command:
         return os.path.basename(self.program).lower().removesuffix(".exe")
 
     def script(self, files: Sequence[str] = ()) -> str:
-        """The start of each of those files, or else of standard input if that is a file."""
+        """Reads the start of each of those files, or else of standard input if that is a file."""
         parts = []
         for name in files:
             with suppress(OSError), open(os.path.join(self.folder, name), "rb") as file:
@@ -116,7 +116,10 @@ class ClientCall:
 
 
 def call_of(command: Command) -> ClientCall | None:
-    """None if it is no client, or will not connect."""
+    """Reads where a client connects and what it sends.
+
+    It gives None for a program that is no client, or that will not connect.
+    """
     reader = READERS.get(command.name)
     if reader is None or not _ONLY_PRINTS.isdisjoint(command.arguments):
         return None
@@ -176,7 +179,7 @@ def postgres_location(environ: Mapping[str, str], given: Mapping[str, str]) -> L
 
 
 def _libpq_keywords(dbname: str) -> dict[str, str]:
-    """A database's name may also be a URI, or a list of `key=value`."""
+    """Reads libpq's keywords from a database's name, which may be a URI or `key=value` pairs."""
     if uri := re.match(
         r"postgres(?:ql)?://(?:([^/?:]*)(?::[^/]*)?@)?([^/?]*)/?([^?]*)\??(.*)", dbname
     ):

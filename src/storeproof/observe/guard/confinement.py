@@ -39,18 +39,24 @@ class Confinement:
         self._mode_file = Path(f"{reports.prefix}.confined")
 
     def prepare(self) -> None:
-        """Must come before the application opens a socket or starts a child."""
+        """Patches sockets for confinement.
+
+        It must come before the application opens a socket or starts a child.
+        """
         self.is_prepared = True
         _patch_sockets(self)
 
     def set_mode(self, mode: Mode) -> None:
-        """`noting` lets each step through, and so shows what a test does when it is unbroken."""
+        """Switches confinement for this process and its children.
+
+        `noting` lets each step through, and so shows what a test does when it is unbroken.
+        """
         if mode != self._mode:
             self._mode = mode
             self._mode_file.write_text(mode, encoding="ascii")
 
     def check_file(self, verb: str, path: str) -> None:
-        """For a path that the run did not create. Adding to a log loses nothing."""
+        """Checks a step on a path that the run did not create. Adding to a log loses nothing."""
         __tracebackhide__ = True
         if verb != file_steps.APPEND and (mode := self._current_mode()):
             if verb != file_steps.OVERWRITE or os.path.getsize(path):
@@ -85,7 +91,10 @@ class Confinement:
             journal.made.add(os.path.realpath(address))
 
     def _may_reach(self, host: str, port: int | None) -> bool:
-        """A SQL server needs no limit here, since the guard reads what is sent to it."""
+        """Says whether the application may send to this address.
+
+        A SQL server needs no limit here, since the guard reads what is sent to it.
+        """
         journal, addresses = self._databases.journal, _addresses(host)
         if "localhost" in addresses and port and Listening(port) in journal.read(Listening):
             return True
@@ -127,7 +136,10 @@ def _addresses(host: str) -> frozenset[str]:
 
 
 def _patch_sockets(confinement: Confinement) -> None:
-    """For good. Python has an audit event for a new connection, but none for one in a pool."""
+    """Patches the sending methods of sockets, for good.
+
+    Python has an audit event for a new connection, but none for one in a pool.
+    """
 
     def checked(send: Callable[..., Any], has_address: bool) -> Callable[..., Any]:
         @wraps(send)

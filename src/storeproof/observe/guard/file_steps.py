@@ -71,7 +71,10 @@ _watchers: list[Watcher] = []
 
 
 def watch(watcher: Watcher) -> None:
-    """The newest watcher decides. All of them are told what is created."""
+    """Adds a watcher of steps on files.
+
+    The newest watcher decides. All of them are told what is created.
+    """
     _install()
     _watchers.append(watcher)
 
@@ -133,7 +136,10 @@ def _mode(path: str) -> int | None:
 
 
 def _resolved(path: Any, folder: int | None, follows_link: bool) -> str | None:
-    """None for a descriptor or a bad path, and for the compiled modules that imports write."""
+    """Gives a step's real path.
+
+    It gives None for a descriptor or a bad path, and for the compiled modules that imports write.
+    """
     try:
         name = fsdecode(path)
         if "__pycache__" in name or not name:
@@ -165,7 +171,7 @@ def _rename(source: Any, target: Any, source_folder: int, target_folder: int) ->
 
 
 def _link(source: Any, target: Any, source_folder: int, target_folder: int) -> None:
-    """A write through the new name would change the old file."""
+    """Checks a new hard link, since a write through the new name would change the old file."""
     __tracebackhide__ = True
     step(LINK, source, source_folder)
     step("", target, target_folder, creates=True)
@@ -194,7 +200,7 @@ _HANDLERS: dict[str, Callable[..., None]] = {
 
 @cache
 def _install() -> None:
-    """For good, since Python cannot remove an audit hook."""
+    """Adds the audit hook, for good, since Python cannot remove one."""
     handlers = _HANDLERS
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

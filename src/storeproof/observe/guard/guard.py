@@ -61,7 +61,10 @@ class Guard:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """Until the block ends, this guard learns what is created, and decides if it is on."""
+        """Installs the guard until the block ends.
+
+        It learns what is created, and refuses only while it is on.
+        """
         if _installed[-1:] == [self]:
             yield
             return
@@ -77,7 +80,7 @@ class Guard:
             file_steps.unwatch(watcher)
 
     def set_level(self, level: Level) -> None:
-        """Also for the children that start from now on."""
+        """Switches the guard, also for the children that start from now on."""
         if level != self.level:
             self.level = level
             if value := self.variable or self._inherited:
@@ -142,18 +145,26 @@ class Guard:
                 self._uses.append(report)
 
     def take_uses(self) -> list[Used]:
-        """What children have sent since the last call. They then report each statement anew."""
+        """Gives what children have sent since the last call.
+
+        They then report each statement anew.
+        """
         self.read_reports()
         uses, self._uses = self._uses, []
         self.reports.ask_again()
         return uses
 
     def take_refusals(self) -> list[Problem]:
-        """Those that came outside any `guarding` block, and so have failed nothing yet."""
+        """Gives the refusals that came outside any `guarding` block, and have failed nothing."""
         self.read_reports()
         found = [error.problem for error in self._refusals]
         self._refusals.clear()
         return list(dict.fromkeys(found))
+
+    def pass_on_refusals(self) -> None:
+        """Leaves the refusals that came after the last test to the process that began the run."""
+        for problem in self.take_refusals():
+            self.databases.journal.append(Refused(problem))
 
     def refuse(self, error: StoreproofError) -> NoReturn:
         __tracebackhide__ = True
@@ -181,7 +192,10 @@ class Guard:
         return self._send_checked(send, operation)
 
     def _send_checked(self, send: Send, operation: Operation, late_for: str = "") -> Sending:
-        """`late_for` is the test that started this thread, if that has ended."""
+        """Sends the operation unless it must be refused.
+
+        `late_for` is the test that started this thread, if that has ended.
+        """
         __tracebackhide__ = True
         connection, statement = operation.connection, operation.statement
         refusal, review, new = None, None, []
@@ -237,7 +251,7 @@ class Guard:
         return writes and self.databases.of_connection(connection).namespace is not None
 
     def check_connection(self, location: Location, what: str = "A connection") -> None:
-        """For a driver whose statements are not seen."""
+        """Refuses a connection to a foreign database, on a driver that is not intercepted."""
         __tracebackhide__ = True
         with own_work():
             access = self.databases.of(location)
@@ -245,7 +259,7 @@ class Guard:
             self.refuse(self._foreign(location, what))
 
     def check_schemas_connection(self, location: Location) -> None:
-        """A schema has no reason to connect even to a scratch database."""
+        """Refuses a schema's connection to any other database, even a scratch one."""
         __tracebackhide__ = True
         with own_work():
             access = self.databases.of(location)
@@ -278,7 +292,7 @@ class Guard:
             review.note_success(statement, answered(review.new_objects(statement)))
 
     def check_file(self, verb: str, path: str) -> None:
-        """For a step on a path that exists, and that the run was not seen to create."""
+        """Checks a step on a path that exists, and that the run was not seen to create."""
         __tracebackhide__ = True
         if self.level == "off" or is_own_work() or self.databases.may_change_file(path):
             return
@@ -300,7 +314,10 @@ class Guard:
 
 
 def is_background_thread() -> bool:
-    """A plugin may run several tests in one task of the main thread, and so in one context."""
+    """Says whether this is not the main thread.
+
+    A plugin may run several tests in one task of the main thread, and so in one context.
+    """
     return threading.current_thread() is not threading.main_thread()
 
 

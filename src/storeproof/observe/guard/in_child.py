@@ -12,7 +12,7 @@ from storeproof.observe.guard.shared_files import Parent
 
 
 def start(parent: Parent) -> tuple[Guard, ExitStack]:
-    """The guard lasts until the process ends, or until the stack is closed."""
+    """Installs a child's guard, which lasts until the process ends or the stack is closed."""
     journal = Journal(parent.folder)
     settings = next(
         (one for one in journal.read(Configured) if one.parent == parent.name),

@@ -91,7 +91,7 @@ class Listening(_Entry, frozen=True):
 
 
 class Refused(_Entry, frozen=True):
-    """In a run's journal, one that no test could be failed for. Otherwise a child's."""
+    """A refusal: a child's, or in a run's journal one that no test could be failed for."""
 
     problem: Problem
 

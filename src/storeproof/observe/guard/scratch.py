@@ -41,7 +41,7 @@ def is_made(journal: Journal, path: str) -> bool:
 
 
 def begin_unwatched(journal: Journal) -> Callable[[], None]:
-    """For work that may create files with no audit event. Call the result when it has ended."""
+    """Notes the start of work that may create files unseen. Call the result when it has ended."""
     start = realtime.timestamp()
     journal.append(Unwatched(start))
     return lambda: journal.append(Unwatched(start, realtime.timestamp()))
@@ -71,7 +71,7 @@ class KeptScratch:
 
     @contextmanager
     def during(self, journal: Journal) -> Iterator[Journal]:
-        """For the whole of a run, whose journal is removed at the end."""
+        """Counts the unchanged files as the run's during the block, then removes the journal."""
         try:
             for path in self._unchanged:
                 journal.made.add(path)
@@ -123,7 +123,10 @@ def _state(path: str) -> list[int]:
 
 @own_work()
 def _checkpoint(path: str) -> None:
-    """Otherwise a connection that closes as Python exits would still change the file."""
+    """Empties the write-ahead log.
+
+    Otherwise a connection that closes as Python exits would still change the file.
+    """
     import sqlite3
 
     if os.path.exists(f"{path}-wal"):
@@ -132,7 +135,10 @@ def _checkpoint(path: str) -> None:
 
 
 def _birth_time(path: str) -> float | None:
-    """None if the file system keeps none. On Linux, `os.stat` does not give it."""
+    """Gives the time at which a file was created, or None if the file system keeps none.
+
+    On Linux, `os.stat` does not give it.
+    """
     if sys.platform != "linux":
         found = os.stat(path)
         return getattr(found, "st_birthtime", found.st_ctime if os.name == "nt" else None)

@@ -84,7 +84,7 @@ class Review:
         return None
 
     def new_objects(self, statement: Statement) -> Asking[list[ServerObject]]:
-        """Those that will be the run's own if the statement succeeds."""
+        """Gives the objects that will be the run's own if the statement succeeds."""
         fails_if_it_exists = statement.verb == "CREATE" and not (
             statement.is_several or {"IF", "REPLACE"} & statement.words
         )
@@ -114,7 +114,7 @@ class Review:
         return self._databases.was_created(location, one)
 
     def _exists(self, one: ServerObject) -> Asking[bool | None]:
-        """None if that cannot be told."""
+        """Says whether the object exists, or gives None if that cannot be told."""
         if one not in self._answers:
             self._answers[one] = yield from self._find_out(one)
         return self._answers[one]

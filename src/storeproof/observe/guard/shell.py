@@ -48,7 +48,10 @@ def _unwrapped(words: list[str], outer: Command) -> Iterator[Command]:
 
 
 def _simple_commands(line: str) -> Iterator[list[str]]:
-    """Each redirection of output comes as a command of its own, such as `[">", "out.db"]`."""
+    """Splits a shell's line into commands.
+
+    Each redirection of output comes as a command of its own, such as `[">", "out.db"]`.
+    """
     lexer = shlex.shlex(line.partition("<<")[0], posix=True, punctuation_chars="();<>|&\n")
     lexer.whitespace, lexer.whitespace_split = " \t", True
     words: list[str] = []

@@ -140,7 +140,10 @@ def _without_nocount(tokens: list[Token]) -> list[Token]:
 
 
 def _begins_transaction(tokens: list[Token]) -> bool:
-    """A BEGIN that anything else follows opens a block of PL/SQL or T-SQL."""
+    """Says whether it begins a transaction.
+
+    A BEGIN that anything else follows opens a block of PL/SQL or T-SQL.
+    """
     verb, second = at(tokens, 0).word, at(tokens, 1)
     if verb == "BEGIN":
         return not second.text or second.word in (
@@ -176,7 +179,10 @@ def _effect_of_command(tokens: list[Token], begins: bool) -> Effect:
 def _effect_of_query(
     tokens: list[Token], words: frozenset[str], family: str, has_calls: bool, runs_procedure: bool
 ) -> Effect:
-    """A query of no table that calls a function of its own is how a procedure is run."""
+    """Says whether a query reads, locks or writes.
+
+    A query of no table that calls a function of its own is how a procedure is run.
+    """
     if runs_procedure or (not words.isdisjoint(_WRITES) and _writes(tokens, _WRITES)):
         return "write"
     if family == "sqlite":
@@ -186,7 +192,10 @@ def _effect_of_query(
 
 
 def _writes(tokens: list[Token], verbs: set[str]) -> bool:
-    """`FOR UPDATE` writes nothing, and `REPLACE(` and `INSERT(` are functions of strings."""
+    """Says whether one of these verbs is used to write.
+
+    `FOR UPDATE` writes nothing, and `REPLACE(` and `INSERT(` are functions of strings.
+    """
     return any(
         token.word in verbs
         and at(tokens, index - 1).word != "AS"
@@ -299,7 +308,7 @@ def _outlasts_reset(tokens: list[Token]) -> bool:
 
 @lru_cache(2048)
 def names_in(sql: str, family: str) -> tuple[frozenset[str], frozenset[str]]:
-    """In lower case: every word or quoted name, and those that seem to be its tables."""
+    """Gives, in lower case, every word or quoted name, and those that seem to be its tables."""
     tokens = list(scan(sql, family))
     tables = _tables_read(tokens)
     for index, token in enumerate(tokens):

@@ -48,7 +48,7 @@ def sql_in_strings(tokens: list[Token], family: str) -> Iterator[str]:
 
 
 def _body(statement: list[Token]) -> Token | None:
-    """Of PostgreSQL's `DO 'body'` and `CREATE FUNCTION ... AS 'body'`."""
+    """Gives the body of PostgreSQL's `DO 'body'` or `CREATE FUNCTION ... AS 'body'`."""
     opening = [token.word for token in statement[:4]]
     is_routine = opening[0] == "CREATE" and ("FUNCTION" in opening or "PROCEDURE" in opening)
     for index, token in enumerate(statement if is_routine or opening[0] == "DO" else ()):
@@ -73,7 +73,8 @@ def _expressions(statement: list[Token], family: str) -> Iterator[list[Token]]:
         elif following.word == "IMMEDIATE":
             index += 1
         elif word == "SP_EXECUTESQL":
-            index += 2 * (at(statement, index + 1).word == "=")
+            if at(statement, index + 1).word == "=":
+                index += 2
         elif (family != "postgresql" and following.word != "(") or following.word in (
             "FUNCTION",
             "PROCEDURE",
@@ -99,7 +100,7 @@ def _end_of_expression(statement: list[Token], index: int, family: str) -> int:
 
 
 def _text_of(expression: list[Token]) -> str:
-    """Its strings, joined. Blank if it does not begin with one."""
+    """Joins an expression's strings, or gives a blank if it does not begin with one."""
     parts = [token for token in expression if token.word not in _JOINS_TEXT]
     if at(parts, 0).word == "FORMAT" and at(parts, 1).kind == "string":
         text = parts[1].unquoted

@@ -206,7 +206,7 @@ class _Command:
         return parts
 
     def _name(self) -> str:
-        """Of MySQL's `user@host`, only the user."""
+        """Reads the next name. Of MySQL's `user@host`, it gives only the user."""
         token = self._next
         self._index += 1
         after = self._next
@@ -273,7 +273,8 @@ class _Command:
             if procedure == "sp_configure" and self._skip_to(","):
                 self._reach.changes.append(_SETTING)
             elif procedure in ("sp_renamedb", "sp_detach_db"):
-                self._index += 2 * (at(self._tokens, self._index + 1).word == "=")
+                if at(self._tokens, self._index + 1).word == "=":
+                    self._index += 2
                 self._take("N")
                 self._reach.changes.append((ServerObject("database", self._name().casefold()),))
 

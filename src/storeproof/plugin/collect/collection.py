@@ -30,19 +30,21 @@ from storeproof.plugin.collect.rewriting import rewrite_asserts
 from storeproof.plugin.collect.uncollected import skipped_files, unselected_files
 from storeproof.plugin.pytest_private import uncount_collected
 from storeproof.plugin.run import Run
-from storeproof.plugin.target import EXPECTED, TARGET, Target, parameters, target_of
+from storeproof.plugin.target import EXPECTED, Target, parameters, target_of
 from storeproof.problems import Problem, problem
 
 OTHER_PROCESS = "pytest did not run on this provider"
 
 
 class Collection:
+    takes_every_test = False
+    """Whether a test is expected to run even if it asks for none of Storeproof's fixtures."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._project, self._registry = run.resolved
         self._enrolled: dict[SuiteClass, EnrolmentSpec] = {}
         self._plain: list[EnrolmentSpec] = []
-        self._existing: dict[tuple[Path, str], EnrolmentSpec] = {}
         self._items: list[pytest.Item] = []
         self._errors: list[Problem] = []
         self._markers = Markers(self._project, self._registry)
@@ -67,17 +69,30 @@ class Collection:
             if name not in spec.tests:
                 spec.add_test(name, metafunc.function, metafunc.cls)
             self._errors += validation.shadowed_hazards(metafunc, suite_of(metafunc.cls))
-        elif self._run.app:
-            return
+        elif plain := self._declare_plain(definition):
+            spec, name = plain, name_of(definition)
         else:
-            name = name_of(definition)
-            spec = self._markers.declare(definition, self._relative(definition.path))
-            self._plain.append(spec)
+            return
         targets = [Target(spec, name, self._registry.entries[p]) for p in spec.providers]
         variants = {} if spec.plain else variants_of(metafunc.cls)
         axes = {name: axis for name, axis in variants.items() if name in metafunc.fixturenames}
         cases = [case for target in targets for case in parameters(target, [*axes.values()])]
         metafunc.parametrize(["_storeproof", *axes], cases, indirect=["_storeproof"])
+
+    def _declare_plain(self, definition: pytest.Function) -> EnrolmentSpec | None:
+        self._plain.append(self._markers.declare(definition, self._relative(definition.path)))
+        return self._plain[-1]
+
+    def _runs_suites_on(self, provider: str) -> bool:
+        """Says whether this process is the one that runs enrolments on the provider."""
+        return True
+
+    def _why_not_collected(self, provider: str) -> str:
+        return "pytest did not collect it"
+
+    def _end(self, session: pytest.Session) -> Iterable[Problem]:
+        """Gives the problems that show only when collection is over."""
+        return validation.unparametrised(session.items, self._run.shadowed, self._run.paths.has_app)
 
     def made(self, items: list[pytest.Item]) -> None:
         """Sees every item, before a node id, --lf or any hook can take one away."""
@@ -92,27 +107,15 @@ class Collection:
                 if not target.spec.plain:
                     self._errors += validation.parametrised_away(item)
 
-    def adopt(self, items: Iterable[object], provider: str) -> None:
-        """Makes tests of ours of an existing suite's, with their ids unchanged."""
-        for item in items:
-            if isinstance(item, pytest.Function) and not target_of(item):
-                at = item.path, name_of(item)
-                if at not in self._existing:
-                    module = self._relative(item.path)
-                    self._existing[at] = self._markers.declare(item, module, existing=True)
-                    self._plain.append(self._existing[at])
-                target = Target(self._existing[at], at[1], self._registry.entries[provider])
-                item.stash[TARGET] = target
-                case = item.callspec.id if hasattr(item, "callspec") else ""
-                item.stash[EXPECTED] = target.expected(item.nodeid, case)
-                self._items.append(item)
+    def collected(self, nodes: Iterable[object]) -> None:
+        """Sees what a collector has found. Only an existing suite has a use for that."""
 
     def route(self, selected: list[pytest.Item]) -> None:
         """Takes out the tests that are for other providers, once every hook has marked them."""
         self._collect_skipped_classes()
         self.made(selected)
         wanted: dict[int, set[str]] = defaultdict(set)
-        dropped, app = set(), self._run.app
+        dropped = set()
         for item in self._items:
             target = target_of(item)
             assert target is not None
@@ -122,7 +125,7 @@ class Collection:
                 wanted[id(target.spec)].update(providers)
                 if target.entry.name not in providers:
                     dropped.add(item)
-            elif app and target.entry.name not in (app.name, *app.handoff.also):
+            elif not self._runs_suites_on(target.entry.name):
                 item.stash[EXPECTED].absence = OTHER_PROCESS
         for spec in self._plain:
             spec.providers = [p for p in spec.providers if p in wanted.get(id(spec), [p])]
@@ -137,7 +140,10 @@ class Collection:
             selected[:] = kept
 
     def _is_for_unset_provider(self, item: pytest.Item) -> bool:
-        """It stays in the plan, so the record has it as unavailable."""
+        """Says whether the test's provider is unset.
+
+        Such a test stays in the plan, so the record has it as unavailable.
+        """
         target, required = target_of(item), (*self._project.config.require, *self._run.required)
         return bool(target and target.entry.status == "unset" and target.entry.name not in required)
 
@@ -149,13 +155,7 @@ class Collection:
         plan.implementations, plan.omissions = scan(config.scan, config.exempt, self._contracts)
         plan.omissions += self._out_of_scope.problems()
         self._errors += self._uncollected_classes()
-        if self._run.app:
-            self._run.app.end_collection()
-            self._errors += self._run.app.guard.take_refusals()
-        else:
-            self._errors += validation.unparametrised(
-                session.items, self._run.shadowed, self._run.paths.has_app
-            )
+        self._errors += self._end(session)
         self._errors += validation.asserts_disabled()
         for item in self._items:
             item.stash[EXPECTED].out_of_scope = self._out_of_scope.reason(
@@ -169,7 +169,7 @@ class Collection:
             collector.path for collector, _ in self._run.failed_collectors
         }
         plan.collected = sorted(map(self._relative, ours | whole))
-        skipped = dict(skipped_files(self._run))
+        skipped = dict(skipped_files(self._run, self.takes_every_test))
         plan.uncollected = self._uncollected_files(session, skipped)
         self._errors += validation.ignored_tables(ours | skipped.keys(), self._run.paths)
         everyone = [*self._enrolled.values(), *self._plain]
@@ -190,7 +190,10 @@ class Collection:
         self._enrolled[cls] = spec
 
     def _collect_skipped_classes(self) -> None:
-        """A node id makes pytest pass over a module's other classes, whose tests are still due."""
+        """Collects the classes that pytest passed over.
+
+        A node id makes pytest pass over a module's other classes, whose tests are still due.
+        """
         for collector in self._run.classes:
             if collector not in self._run.opened:
                 collector.ihook.pytest_make_collect_report(collector=collector)
@@ -235,7 +238,7 @@ class Collection:
                     whole.contract,
                     whole.plain,
                     "" if whole.plain else whole.unobserved,
-                    existing=whole.plain and self._run.app is not None,
+                    existing=whole.existing,
                 )
             )
         return enrolments
@@ -247,7 +250,7 @@ class Collection:
         expected = [item.stash[EXPECTED] for item in self._items]
         made = {(one.key, one.function, one.provider) for one in expected}
         elsewhere: dict[tuple[Key, str], list[Expected]] = defaultdict(list)
-        for one in expected if self._run.app else ():
+        for one in expected if self.takes_every_test else ():
             elsewhere[one.key, one.function].append(one)
         for spec in [*self._enrolled.values(), *self._plain]:
             for name in spec.tests:
@@ -258,21 +261,24 @@ class Collection:
         return sorted({one.id: one for one in expected}.values(), key=lambda one: one.id)
 
     def _uncollected(self, target: Target, on_this_provider: list[Expected]) -> list[Expected]:
-        """An existing suite is expected to have the same tests in each provider's process."""
-        key, app = target.spec.key, self._run.app
+        """Gives what is expected of a test that was not collected.
+
+        An existing suite is expected to have the same tests in each provider's process.
+        """
+        key = target.spec.key
         names = [key.module, *([] if target.spec.plain else [key.enrolment]), target.name]
         whole = target.expected("::".join([names[0], *(n.replace(".", "::") for n in names[1:])]))
         whole.out_of_scope = self._out_of_scope.reason(key.module)
         like = on_this_provider if target.spec.plain and on_this_provider else [whole]
-        is_elsewhere = app is not None and target.entry.name != app.name
-        absence = OTHER_PROCESS if is_elsewhere else "pytest did not collect it"
+        absence = self._why_not_collected(target.entry.name)
         changes = {"provider": whole.provider, "gap": whole.gap, "absence": absence}
         return [structs.replace(one, is_collected=False, **changes) for one in like]
 
     def _uncollected_files(
         self, session: pytest.Session, skipped: dict[Path, pytest.CollectReport]
     ) -> dict[str, str]:
-        files = dict.fromkeys(unselected_files(self._run, session), NOT_SELECTED)
+        unselected = unselected_files(self._run, session, self.takes_every_test)
+        files = dict.fromkeys(unselected, NOT_SELECTED)
         for file, report in skipped.items():
             files[file] = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an error"
             if report.failed:
@@ -285,7 +291,10 @@ class Collection:
         }
 
     def _shown(self, file: str) -> str:
-        """An installed file is named from its package, since the rest differs between machines."""
+        """Gives a file's name for the record.
+
+        An installed file is named from its package, since the rest differs between machines.
+        """
         shown = self._relative(Path(file)).rpartition("site-packages/")[2]
         return "/".join(Path(shown).parts[-3:]) if Path(shown).is_absolute() else shown
 

@@ -30,10 +30,13 @@ class Markers:
         self._read: dict[int, dict[str, Any]] = {}
 
     def declare(self, test: pytest.Function, module: str, existing: bool = False) -> EnrolmentSpec:
-        """A test of an `existing` suite has the application's database, with its schema."""
+        """Reads a plain test's marker.
+
+        A test of an `existing` suite has the application's database, with its schema.
+        """
         given = _arguments(test)
         suite = str(given.get("suite") or test.path.stem)
-        spec = EnrolmentSpec(Key(suite, test.path.name, module), plain=True)
+        spec = EnrolmentSpec(Key(suite, test.path.name, module), plain=True, existing=existing)
         self._read[id(spec)] = given
         for name in sorted(given.keys() - DEFAULTS.keys()):
             cause = f"has a storeproof marker with an unknown argument, {name}."
@@ -95,12 +98,15 @@ def configured_schema(project: Project) -> object:
 
 
 def name_of(test: pytest.Function) -> str:
-    """With its classes, and without its parameters."""
+    """Gives a test's name, with its classes and without its parameters."""
     classes = [node.name for node in test.listchain() if isinstance(node, pytest.Class)]
     return ".".join([*classes, test.originalname])
 
 
 def _arguments(node: pytest.Item) -> dict[str, Any]:
-    """Of every marker on the test, its class and its module. The nearest wins."""
+    """Merges the arguments of every marker on the test, its class and its module.
+
+    The nearest wins.
+    """
     marks = reversed(list(node.iter_markers("storeproof")))
     return {name: value for mark in marks for name, value in mark.kwargs.items()}

@@ -29,7 +29,7 @@ class OutOfScope:
                 self._unknown.append(key)
 
     def reason(self, file: Path | str, marks: Iterable[pytest.Mark] = ()) -> str:
-        """Blank for a file or a test that is in scope."""
+        """Gives the project's reason, or a blank for a file or a test that is in scope."""
         for mark in marks if self._marks else ():
             if mark.name in self._marks:
                 return self._marks[mark.name]

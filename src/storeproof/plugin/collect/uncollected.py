@@ -2,9 +2,9 @@
 
 import ast
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,19 +14,18 @@ from storeproof import pyproject
 from storeproof.plugin.pytest_private import autouse_names, fixture_definitions
 from storeproof.plugin.run import Run
 
-_SHIPPED_ENROLMENTS = re.compile(r"storeproof\.suites\.\w+\.enrolments")
 
-
-def skipped_files(run: Run) -> Iterator[tuple[Path, pytest.CollectReport]]:
+def skipped_files(run: Run, every_test: bool) -> Iterator[tuple[Path, pytest.CollectReport]]:
+    """Yields the files that failed or were skipped whole. With `every_test`, any test is ours."""
     for collector, report in run.failed_collectors:
         path = collector.path
         for file in _test_files(path, run.config) if path.is_dir() else [path]:
-            if run.app or _has_our_tests(file, collector, run):
+            if every_test or _has_our_tests(file, collector, run):
                 yield file, report
 
 
-def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
-    """Those that the paths or options of this run leave out."""
+def unselected_files(run: Run, session: pytest.Session, every_test: bool) -> Iterator[Path]:
+    """Yields the test files that the paths or options of this run leave out."""
     config = run.config
     narrowed = ("lf", "ignore", "ignore_glob")
     if not any(config.getoption(option, None) for option in narrowed):
@@ -47,7 +46,7 @@ def unselected_files(run: Run, session: pytest.Session) -> Iterator[Path]:
         for file in _test_files(root, config) if root.is_dir() else [root]:
             nearest = next((folders[f] for f in file.parents if f in folders), session)
             if file.resolve() not in collected and (
-                _has_tests(file) if run.app else _has_our_tests(file, nearest, run)
+                _has_tests(file) if every_test else _has_our_tests(file, nearest, run)
             ):
                 yield file
 
@@ -90,7 +89,7 @@ def _has_our_tests(file: Path, scope: pytest.Collector, run: Run) -> bool:
                 return True
             case ast.FunctionDef() | ast.AsyncFunctionDef() if _is_test_or_fixture(node):
                 asked.update(_arguments(node))
-            case ast.ImportFrom(module=str(module)) if _SHIPPED_ENROLMENTS.fullmatch(module):
+            case ast.ImportFrom(level=0) if _imports_enrolment(node):
                 return True
             case ast.Call(func=ast.Attribute(attr="usefixtures"), args=names):
                 asked.update(str(name.value) for name in names if isinstance(name, ast.Constant))
@@ -112,6 +111,25 @@ def _arguments(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
 
 def _is_test_or_fixture(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return node.name.startswith("test") or "fixture" in ast.dump(ast.Tuple(node.decorator_list))
+
+
+def _imports_enrolment(node: ast.ImportFrom) -> bool:
+    """Says whether it takes an enrolment from another module, whose file is read and not run."""
+    names = {alias.name for alias in node.names if alias.name.startswith(("*", "Test"))}
+    package, *parts = (node.module or "").split(".")
+    try:
+        spec = find_spec(package) if names else None
+    except (ImportError, ValueError):
+        return False
+    if spec is None:
+        return False
+    homes = [Path(folder, *parts) for folder in spec.submodule_search_locations or ()]
+    files = [file for home in homes for file in (home.with_suffix(".py"), home / "__init__.py")]
+    return any(
+        isinstance(found, ast.ClassDef) and names & {"*", found.name} and _looks_enrolled(found)
+        for file in files or [Path(spec.origin or "")]
+        for found in _nodes(file)
+    )
 
 
 def _looks_enrolled(node: ast.ClassDef) -> bool:

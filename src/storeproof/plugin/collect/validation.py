@@ -73,7 +73,7 @@ def shadowed_hazards(metafunc: pytest.Metafunc, suite: SuiteClass) -> Iterator[P
 
 
 def parametrised_away(item: pytest.Item) -> Iterator[Problem]:
-    """A parameter takes the place of any fixture of its name, also of a suite's."""
+    """Reports a parameter that hides one of a suite's fixtures by having its name."""
     given = getattr(item, "callspec").params  # noqa: B009
     for name in ("store", "open_store", "fresh_store"):
         if name in given:
@@ -103,13 +103,19 @@ def unparametrised(
 
 
 def _has_own_marker(item: pytest.Item) -> bool:
-    """A module's marker is for its tests that ask for provider_db, not for all of them."""
+    """Says whether the test or its class is marked.
+
+    A module's marker is for its tests that ask for provider_db, not for all of them.
+    """
     marked = item.iter_markers_with_node("storeproof")
     return any(not isinstance(node, pytest.Module) for node, _ in marked)
 
 
 def ignored_tables(files: Iterable[Path], paths: Paths) -> Iterator[Problem]:
-    """A run has one configuration, so tests that have their own would run without its demands."""
+    """Reports each `[tool.storeproof]` that this run does not use.
+
+    A run has one configuration, so tests that have their own would run without its demands.
+    """
     folders = {file.parent for file in files}
     tables = (pyproject.nearest_table_below(paths.project, folder) for folder in folders)
     for table in sorted(set(filter(None, tables))):
@@ -134,7 +140,10 @@ def asserts_disabled() -> Iterator[Problem]:
 def stray_known_failures(
     everyone: list[EnrolmentSpec], plain: list[EnrolmentSpec], expected: list[Expected]
 ) -> Iterator[Problem]:
-    """A plain test's marker may be the module's, and so name any test of the module."""
+    """Reports known failures that name no test or no case.
+
+    A plain test's marker may be the module's, and so name any test of the module.
+    """
     clauses: dict[str, set[str]] = defaultdict(set)
     for spec in plain:
         clauses[spec.key.module].update(test.clause for test in spec.tests.values())

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pytest
 
@@ -19,21 +19,33 @@ from storeproof.concurrency.threads import Worker
 from storeproof.coverage_gate.agreement import canonical
 from storeproof.declarations.handles import Handles
 from storeproof.plugin.pytest_private import fixture_definitions
-from storeproof.plugin.run import APP
 from storeproof.problems import LeakWarning
 from storeproof.providers.api.database import Database
 
 if TYPE_CHECKING:
     from storeproof.observe.evidence import Watch
-    from storeproof.plugin.existing.storage import AppTests
     from storeproof.plugin.target import Target
-    from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
+    from storeproof.providers.api.base import Provider
+    from storeproof.providers.api.namespace import Namespace
+
+
+class Namespaces(Protocol):
+    """Where a test's database comes from: a `NamespaceCache`, or an existing suite's own."""
+
+    provider: Provider
+
+    def take(self, schema: object) -> Namespace: ...
+
+    def release(self, schema: object) -> list[str]: ...
+
+    def reset(self, schema: object) -> list[str]: ...
 
 
 class CaseStorage:
-    def __init__(
-        self, request: pytest.FixtureRequest, target: Target, cache: NamespaceCache | AppTests
-    ) -> None:
+    has_django_database = False
+    """Whether Django's test database is known to be within reach, as a lent one is."""
+
+    def __init__(self, request: pytest.FixtureRequest, target: Target, cache: Namespaces) -> None:
         self.target = target
         self.watch: Watch | None = None
         self.agreed: list[str] = []
@@ -94,7 +106,7 @@ class CaseStorage:
         return self._actors[:count]
 
     def _open_for_actor(self, options: dict[str, Any]) -> Any:
-        """On a thread that will also run the actor and close the handle, as sqlite3 demands."""
+        """Opens a handle on a thread that also runs the actor and closes it, as sqlite3 needs."""
         if self._cache.provider.in_process:
             return self.open_store(**options)
         worker, handles = Worker(), self._new_handles()
@@ -103,18 +115,21 @@ class CaseStorage:
         return opening.result()
 
     def worker_of(self, handle: object) -> Worker | None:
-        """None if `create` gave several actors one object: they cannot share a thread."""
+        """Gives the thread that opened a handle.
+
+        It gives None if `create` gave several actors one object, since they cannot share a thread.
+        """
         workers = [worker for worker, _, opened in self._workers if opened is handle]
         return workers[0] if len(workers) == 1 else None
 
     def enable_django(self, request: pytest.FixtureRequest) -> None:
-        """Not for a suite that alone asks for `db`: Django's test database may be out of reach."""
+        """Enables pytest-django's database if it is lent, or a fixture outside the suite asks."""
         conf = sys.modules.get("django.conf")
         node = request.node
         if conf and conf.settings.configured and fixture_definitions(node, "_django_db_helper"):
             used = (d for name in node.fixturenames for d in fixture_definitions(node, name)[-1:])
             askers = [one.argname for one in used if "db" in one.argnames]
-            if APP in request.config.stash or not all(hasattr(node.cls, name) for name in askers):
+            if self.has_django_database or not all(hasattr(node.cls, name) for name in askers):
                 request.getfixturevalue("_django_db_helper")
 
     def agree(self, value: object) -> None:
@@ -129,7 +144,10 @@ class CaseStorage:
             self._workers.clear()
 
     def close(self) -> None:
-        """A rebuild is left to the next test, whose fixtures the schema may rely on."""
+        """Resets the database after the test.
+
+        A rebuild is left to the next test, whose fixtures the schema may rely on.
+        """
         for leak in self._clean(self._cache.release):
             message = f"{self._request.node.nodeid} left a transaction open, now ended: {leak}"
             warnings.warn(message, LeakWarning, stacklevel=1)
@@ -152,7 +170,10 @@ class CaseStorage:
 
 
 def _close_on(worker: Worker, handles: Handles) -> None:
-    """An actor that outlasted its deadline may still hold the thread."""
+    """Closes handles on their own thread.
+
+    An actor that outlasted its deadline may still hold the thread.
+    """
     is_free = wait([worker.submit(lambda: None)], STOP_SECONDS).done
     closed = worker.submit(handles.close)
     worker.close()
@@ -162,7 +183,7 @@ def _close_on(worker: Worker, handles: Handles) -> None:
 
 
 def _schema(target: Target, instance: object) -> object:
-    """An enrolment's `schema` may be a function of `db`, or a method."""
+    """Gives the test's schema, which in an enrolment may be a function of `db` or a method."""
     schema = target.spec.schema
     if not target.spec.plain and inspect.isfunction(schema):
         if next(iter(inspect.signature(schema).parameters), None) == "self":
@@ -172,7 +193,10 @@ def _schema(target: Target, instance: object) -> object:
 
 @dataclass(frozen=True)
 class _Method:
-    """Equal from test to test, as a method bound to each test's instance would not be."""
+    """A `schema` that is a method.
+
+    It is equal from test to test, as a method bound to each test's instance would not be.
+    """
 
     owner: type
     function: Callable[[Any, Database], object]

@@ -2,34 +2,33 @@
 
 import re
 import secrets
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 
 import msgspec
 import pytest
 
 from storeproof.coverage_gate.agreement import agreed
-from storeproof.coverage_gate.record import NO_SCHEMA, Key
+from storeproof.coverage_gate.record import NO_SCHEMA
 from storeproof.coverage_gate.tally import PhaseResult
-from storeproof.declarations.source import function_of
-from storeproof.observe.dispatch import intercepting
+from storeproof.launch.protocol import PROVIDERS, Channel
 from storeproof.observe.evidence import Watch
-from storeproof.plugin.execute import outcomes, skips
+from storeproof.observe.guard.guard import Guard
+from storeproof.plugin.execute import outcomes
 from storeproof.plugin.execute.case import CaseStorage
-from storeproof.plugin.execute.guarding import GUARD_REFUSAL, Guarding, guard_after_collection
+from storeproof.plugin.execute.evidence import Watching, add_evidence
+from storeproof.plugin.execute.guarding import GUARD_REFUSAL, Guarding
 from storeproof.plugin.execute.schema_failure import schema_failure
 from storeproof.plugin.execute.statement_errors import StatementErrors
 from storeproof.plugin.execute.thread_failures import raising_assertions
-from storeproof.plugin.existing.storage import AppTests
 from storeproof.plugin.output.terminal import warn_left_behind
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
-from storeproof.plugin.xdist_channel import PROVIDERS, fetch
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
 from storeproof.providers.api.base import PREFIX
 from storeproof.providers.api.namespace import Namespace
-from storeproof.providers.lifecycle.handoff import ProviderUpdate, updated
+from storeproof.providers.lifecycle.handoff import Entries, ProviderUpdate, updated
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from storeproof.providers.lifecycle.startup import check_alive
 from storeproof.providers.redact import Redactor
@@ -46,33 +45,30 @@ BODY: pytest.StashKey[BaseException | None] = pytest.StashKey()
 
 
 class Execution:
-    def __init__(self, run: Run, started: Callable[[], dict[str, ConfiguredProvider]]) -> None:
+    def __init__(self, run: Run, guard: Guard, started: Callable[[], Entries]) -> None:
+        """`started` gives the providers as this process's own controller found them."""
+        self.guard = guard
         self._run = run
         self._started = started
         self._caches: dict[str, NamespaceCache] = {}
-        self.guard = guard_after_collection(run)
-        run.config.pluginmanager.register(Guarding(run.config, self.guard), "storeproof-guarding")
-        self._app_tests = run.app and AppTests(run.app, self.begin, self._body)
-        if self._app_tests:
-            run.config.pluginmanager.register(self._app_tests, "storeproof-app-tests")
-        self._skips = skips.Skips()
         self._errors = StatementErrors(run, self.redact)
-        run.config.pluginmanager.register(self._errors, "storeproof-statement-errors")
-        self._watching = ExitStack()
+        self._watching = Watching(guard, self._expect_changes)
         self._in_body: pytest.Item | None = None
-        self._clean: dict[tuple[Namespace, object], object | None] = {}
-        self._cells_with_statements: set[tuple[Key, str]] = set()
-        """Cells that have been seen to send statements."""
         self._bad_schemas: dict[tuple[str, object], tuple[Problem, str]] = {}
+
+    def register(self) -> None:
+        """Starts to receive pytest's hooks."""
+        config = self._run.config
+        config.pluginmanager.register(Guarding(config, self.guard), "storeproof-guarding")
+        self._errors.register(config)
+        config.pluginmanager.register(self, "storeproof-execution")
 
     @cached_property
     def entries(self) -> dict[str, ConfiguredProvider]:
-        """As the controller found them. Not known until the first test starts."""
-        if self._run.app:
-            return dict(self._run.app.entries)
+        """The providers as the controller found them, which is not known until a test starts."""
         if not self._run.is_worker:
             return dict(self._started())
-        updates = fetch(self._run.channel, PROVIDERS, dict[str, ProviderUpdate])
+        updates = Channel(self._run.folder).get(PROVIDERS, dict[str, ProviderUpdate])
         entries = updated(self._run.resolved[1], updates)
         # A worker learns the password of a server that this run started only here.
         self.redact.add(entries.values())
@@ -86,25 +82,17 @@ class Execution:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
-        """Any fixture may write as it is torn down. The first finalizer to be added runs last."""
+        """Adds the reset as the test's first finalizer, so that it follows all teardown."""
         __tracebackhide__ = True
         item = request.node
         if CLOSING not in item.stash and target_of(item):
             item.stash[CLOSING] = True
             item.addfinalizer(lambda: _close(item))
-        try:
-            result = yield
-        except skips.ENDINGS as ending:
-            self._skips.note_fixture(ending)
-            raise
-        if self._app_tests and fixturedef.scope != "function":
-            self._app_tests.after_wider_fixture(fixturedef.argname)
-        return result
+        return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None]:
         __tracebackhide__ = True
-        self._skips.begin_test()
         try:
             return (yield)
         except pytest.fail.Exception as error:
@@ -120,12 +108,13 @@ class Execution:
         pytest.fail(f"{problem('wider-scope', cause, cure)}\n\n{mismatch}", pytrace=False)
 
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
-        """A fixture of a wider scope is torn down after the reset."""
+        """Expects changes after a fixture of a wider scope, whose teardown follows the reset."""
         if fixturedef.scope != "function":
-            for cache in self._caches.values():
-                cache.expect_changes()
-            if self._app_tests:
-                self._app_tests.after_wider_fixture()
+            self._expect_changes()
+
+    def _expect_changes(self) -> None:
+        for cache in self._caches.values():
+            cache.expect_changes()
 
     def begin(self, request: pytest.FixtureRequest) -> CaseStorage:
         __tracebackhide__ = True
@@ -141,11 +130,12 @@ class Execution:
         name = target.entry.name
         if self.entries[name].status != "ready":
             pytest.skip(f"{name}: {self.entries[name].reason}")
-        if self._app_tests and self._app_tests.lends_to(request.node, target):
-            self._app_tests.begin(request.node)
-            storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._app_tests)
-            self.guard.children.lent_address = storage.namespace.client_variables
-            return storage
+        return self._storage_for(request, target)
+
+    def _storage_for(self, request: pytest.FixtureRequest, target: Target) -> CaseStorage:
+        """Gives the test a clean namespace with its schema, and starts to watch it."""
+        __tracebackhide__ = True
+        name = target.entry.name
         self._skip_if_schema_failed(request.node, target)
         try:
             storage = request.node.stash[STORAGE] = CaseStorage(request, target, self._cache(name))
@@ -160,35 +150,15 @@ class Execution:
             raise
         self.guard.children.lent_address = storage.namespace.client_variables
         if storage.namespace.provider.has_storage:
-            if (storage.namespace, target.spec.schema) not in self._clean:
-                self._clean[storage.namespace, target.spec.schema] = storage.namespace.digest()
-            self._watch(storage, request.function)
+            self._watching.start_for_set_up(storage, request.function)
         return storage
 
     def _skip_if_schema_failed(self, item: pytest.Item, target: Target) -> None:
-        """The gate fails for it once, in every mode."""
+        """Skips the test if its schema could not be built. The gate fails for that, once."""
         __tracebackhide__ = True
         if failure := self._bad_schemas.get((target.entry.name, target.spec.schema)):
             item.stash[BAD_SCHEMA] = failure
             pytest.skip(f"{NO_SCHEMA} on {target.entry.name}")
-
-    def _watch(self, storage: CaseStorage, test: object) -> Watch:
-        self._stop_watching()
-        function = function_of(test)
-        databases, namespace = self.guard.databases, storage.namespace
-        watch = Watch(databases, namespace, namespace.digest, function and function.__code__)
-        self._watching.callback(self._check_other_namespaces, watch)
-        self._watching.enter_context(intercepting("evidence", watch))
-        storage.watch = watch
-        return watch
-
-    def _stop_watching(self) -> None:
-        self._watching.close()
-
-    def _check_other_namespaces(self, watch: Watch) -> None:
-        """An engine that is left from another test may have written to that test's database."""
-        for cache in self._caches.values() if watch.other_namespaces else ():
-            cache.expect_changes()
 
     def _cache(self, name: str) -> NamespaceCache:
         if name not in self._caches:
@@ -200,7 +170,7 @@ class Execution:
                 lambda: prefix + secrets.token_hex(4),
                 self.guard,
                 entry.before_run,
-                self._run.channel if self._run.is_worker else None,
+                self._run.folder if self._run.is_worker else None,
             )
         return self._caches[name]
 
@@ -226,16 +196,7 @@ class Execution:
         if storage is None or item is self._in_body:
             yield
             return
-        watch, cell = storage.watch, (storage.target.spec.key, storage.target.entry.name)
-        if watch:
-            # Only what the body does counts, so set-up that may have written needs a new look.
-            touched = watch.drivers or watch.changed or cell not in self._cells_with_statements
-            clean = self._clean[storage.namespace, storage.target.spec.schema]
-            watch = self._watch(storage, item.function)
-            watch.before = watch.digest() if touched else clean
-        elif self._app_tests and self._app_tests.lends_to(item, storage.target):
-            watch = self._watch(storage, item.function)
-            self._app_tests.begin_body(watch)
+        watch = self._watch_body(item, storage)
         item.stash[BODY], self._in_body = None, item
         self.guard.take_uses()
         self._errors.rejections.is_in_body = True
@@ -247,15 +208,15 @@ class Execution:
             raise
         finally:
             self._in_body, self._errors.rejections.is_in_body = None, False
-            if watch:
-                watch.note_children(self.guard.take_uses())
-            self._stop_watching()
-            if self._app_tests:
-                self._app_tests.end_body()
-            if watch and watch.drivers:
-                self._cells_with_statements.add(cell)
-            if watch and self.entries[cell[1]].status == "ready":
+            self._end_body(storage, watch)
+            if watch and self.entries[storage.target.entry.name].status == "ready":
                 watch.check()
+
+    def _end_body(self, storage: CaseStorage, watch: Watch | None) -> None:
+        self._watching.end_body(storage, watch)
+
+    def _watch_body(self, item: pytest.Function, storage: CaseStorage) -> Watch | None:
+        return self._watching.start_for_body(storage, item.function)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -266,18 +227,8 @@ class Execution:
         target = target_of(item)
         if target and EXPECTED in item.stash:
             phase = self._phase_result(item, target, call, report)
-            is_skip = phase.outcome == "unsupported" or (
-                phase.outcome == "known_failure" and call.when == "setup"
-            )
-            is_ready = self.entries[target.entry.name].status == "ready"
-            if (
-                self._run.app
-                and is_skip
-                and is_ready
-                and not phase.skip
-                and call.when != "teardown"
-            ):
-                phase.skip = self._skips.kind(item, call.when, ending, BODY in item.stash)
+            if self.entries[target.entry.name].status == "ready":
+                self._explain_skip(phase, item, call.when, ending)
             phase.reason = self.redact(phase.reason)[: outcomes.MAX_REASON]
             if phase.outcome == "failed" and call.when == "call" and target.test.note:
                 phase.reason += f" ({target.test.note})"
@@ -298,18 +249,11 @@ class Execution:
         error = call.excinfo.value if call.excinfo else None
         if call.when == "call":
             error = error or item.stash.get(BODY, None)
-        if self._run.app and target.spec.plain and outcomes.read_own_outcome(phase, report):
-            pass
-        elif call.when == "call" and error is None and BODY not in item.stash:
-            phase.outcome, phase.reason = "not_run", "a plugin or hook kept its body from running"
-        elif error is not None or call.when == "call":
-            outcomes.decide(phase, item, report, error, lambda e: self._is_harness_fault(name, e))
-            if self._run.app and target.spec.plain and not target.known_failures(expected.case):
-                phase.known_failures = []  # pytest's own `strict` says whether an xfail may pass.
+        self._read_outcome(phase, item, target, report, error)
         if call.when == "call" and STORAGE in item.stash:
             self._add_findings(phase, item.stash[STORAGE])
         if call.when == "teardown":
-            self._stop_watching()
+            self._watching.stop()
             if STORAGE in item.stash:
                 del item.stash[STORAGE]
             if BODY in item.stash:
@@ -329,6 +273,26 @@ class Execution:
             phase.skip = ""  # That skip is Storeproof's own, and cannot be accepted.
         return phase
 
+    def _read_outcome(
+        self,
+        phase: PhaseResult,
+        item: pytest.Item,
+        target: Target,
+        report: pytest.TestReport,
+        error: BaseException | None,
+    ) -> None:
+        """Sets the phase's outcome from the test's own exception, which no hook can change."""
+        if report.when == "call" and error is None and BODY not in item.stash:
+            phase.outcome, phase.reason = "not_run", "a plugin or hook kept its body from running"
+        elif error is not None or report.when == "call":
+            is_harness_fault = partial(self._is_harness_fault, target.entry.name)
+            outcomes.decide(phase, item, report, error, is_harness_fault)
+
+    def _explain_skip(
+        self, phase: PhaseResult, item: pytest.Item, when: str, ending: BaseException | None
+    ) -> None:
+        """Says who skipped the test, for an existing suite, where `_read_outcome` cannot."""
+
     def _is_harness_fault(self, name: str, error: BaseException) -> bool:
         """Whether a failure comes from Storeproof or the connection, and not from the store."""
         chain = list(outcomes.causes(error))
@@ -343,31 +307,19 @@ class Execution:
         if storage.agreed:
             phase.agreed = agreed(storage.agreed)
             phase.agreed.shown = self.redact(phase.agreed.shown)
-        watch = storage.watch
-        # A provider of the user's own is asked for evidence only if it can give some.
-        if watch and (storage.namespace.provider.sql or watch.before is not None):
-            phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
-            phase.drivers, phase.used_tables = sorted(watch.drivers), watch.used_tables
-            app = self._run.app
-            lent = app.namespaces if app and app.name == storage.target.entry.name else []
-            for other in watch.other_namespaces:
-                if other in lent:
-                    phase.evidence, phase.used_tables = "statement", True
-                elif isinstance(other, Namespace) and (
-                    other.provider.settings.name != storage.target.entry.name
-                ):
-                    phase.evidence = "none"
-                    phase.elsewhere = f"the database of provider {other.provider.settings.name}"
-            if phase.evidence != "none":
-                phase.elsewhere = ""
+        add_evidence(phase, storage, self._also_counts(storage.target))
+
+    def _also_counts(self, target: Target) -> Sequence[Namespace]:
+        """Gives the other namespaces in which a statement is evidence for this test."""
+        return ()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None]:
-        """A wrapper, so that the databases go even if another plugin's hook raises."""
+        """Removes the databases. It is a wrapper, so that they go even if another hook raises."""
         try:
             return (yield)
         finally:
-            self._stop_watching()
+            self._watching.stop()
             for name, cache in self._caches.items():
                 try:
                     cache.close()

@@ -6,28 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from storeproof import realtime
 from storeproof.observe.callers import Caller, calling
 from storeproof.observe.guard.guard import Guard
-from storeproof.observe.guard.journal import Unwatched
-from storeproof.observe.guard.refusals import USE_THE_TESTS
-from storeproof.plugin.process_guard import GUARD, guard_of, pass_on_refusals
-from storeproof.plugin.run import Run
 from storeproof.plugin.target import target_of
 from storeproof.problems import LeakWarning, Problem, StoreproofError
 
 GUARD_REFUSAL: pytest.StashKey[Problem] = pytest.StashKey()
-
-
-def guard_after_collection(run: Run) -> Guard:
-    """For a run that only now turns out to need one. It is there until pytest ends."""
-    if GUARD not in run.config.stash:
-        session = ExitStack()
-        run.config.add_cleanup(session.close)
-        run.journal.append(Unwatched(run.started_at, realtime.timestamp()))
-        guard = guard_of(run.config, run.resolved[0], run.journal, USE_THE_TESTS, session)
-        session.callback(pass_on_refusals, guard)
-    return run.config.stash[GUARD]
 
 
 class Guarding:
@@ -62,7 +46,10 @@ class Guarding:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[object]
     ) -> Generator[None, object, object]:
-        """A fixture of a wider scope is no one test's, and may be torn down after any test."""
+        """Runs a wider fixture for no test, and tears it down at the guard level of its set-up.
+
+        It may be torn down after any test.
+        """
         __tracebackhide__ = True
         if fixturedef.scope == "function":
             return (yield)

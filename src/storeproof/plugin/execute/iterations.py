@@ -24,7 +24,7 @@ from storeproof.integrations.django import as_request
 from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.case import CaseStorage
 from storeproof.plugin.execute.outcomes import attach_phase, read_phase
-from storeproof.plugin.hooks import HOOKS
+from storeproof.plugin.mode import MODE
 from storeproof.problems import StoreproofError
 
 _DISCOVERY_RUN = "this run only found the points of the search"
@@ -96,7 +96,10 @@ def _end_early() -> NoReturn:
 
 
 class _OwnLoops:
-    """On `memory`, async handles are one object, whose loop a paused actor would stop."""
+    """Gives each actor an event loop of its own.
+
+    On `memory`, async handles are one object, whose loop a paused actor would stop.
+    """
 
     def __init__(self, storage: CaseStorage) -> None:
         self.cleanup = ExitStack()
@@ -142,7 +145,7 @@ def _show_progress(item: pytest.Item, test: _Test, seconds: float) -> None:
     what = "orders" if test.state.kind == "interleave" else "points"
     tried = test.state.search.tried if test.state.search else 0
     line = f"storeproof: {tried} {what} of {item.name} tried in {seconds:.0f} s, and going on"
-    line = item.config.stash[HOOKS].execution.redact(line)
+    line = item.config.stash[MODE].execution.redact(line)
     if hasattr(item.config, "workerinput"):
         print(f"\n{line}", file=sys.stderr, flush=True)  # An xdist worker has no terminal.
     elif terminal := item.config.pluginmanager.get_plugin("terminalreporter"):
@@ -151,8 +154,8 @@ def _show_progress(item: pytest.Item, test: _Test, seconds: float) -> None:
 
 
 def _redactor(config: pytest.Config) -> Redact:
-    """Also makes paths relative: to the project, or to where a package is installed."""
-    redact = config.stash[HOOKS].execution.redact
+    """Gives a function that redacts text, and shortens the paths of the project and of packages."""
+    redact = config.stash[MODE].execution.redact
     root = re.escape(os.path.join(config.rootpath, ""))
     start = re.compile(rf"""(?<![^\s"'])(?:[^\s"']*[/\\](?:site|dist)-packages[/\\]|{root})""")
     return lambda text: start.sub("", redact(text))
@@ -247,8 +250,7 @@ class _IterationHooks:
                 path = os.path.relpath(item.path, item.config.invocation_params.dir)
                 node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
                 replay = f"pytest {node} --storeproof-replay={search.token}"
-                if app := item.config.stash[HOOKS].run.app:
-                    replay += f" --storeproof-provider={app.name}"
+                replay += item.config.stash[MODE].replay_options
             events = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
             names = list(NAMES[: account.actors])
             test.timeline = Timeline(account.title, names, events, redact(replay))
@@ -263,7 +265,7 @@ class _IterationHooks:
 
 
 def _check_iteration(test: _Test) -> None:
-    """For a body that has passed."""
+    """Raises if a body that passed did not use its search rightly, and merges what it agreed on."""
     __tracebackhide__ = True
     if test.iteration is None or test.storage is None:
         return

@@ -64,7 +64,10 @@ def decide(
 
 
 def read_own_outcome(phase: PhaseResult, report: pytest.TestReport) -> bool:
-    """An existing suite's skips and xfails are gaps, however it declares them."""
+    """Takes pytest's outcome for a skip, an xfail or a plugin's failure, and says if it did.
+
+    An existing suite's skips and xfails are gaps, however it declares them.
+    """
     if report.skipped and hasattr(report, "wasxfail"):
         reason = report.wasxfail.removeprefix("reason: ")
         phase.outcome, phase.reason = "known_failure", reason or "expected to fail"
@@ -88,7 +91,10 @@ def _fail(report: pytest.TestReport, item: pytest.Item, target: Target) -> None:
 def _declared_xfail(
     item: pytest.Item, report: pytest.TestReport, error: BaseException | None
 ) -> str | None:
-    """None unless an xfail mark applies; blank if it gives no reason."""
+    """Gives the reason of the xfail mark that applies.
+
+    That is blank if the mark has none, and None if no mark applies.
+    """
     said = xfail_reason(item) if error is None else getattr(report, "wasxfail", None)
     reasons = [mark.kwargs.get("reason") for mark in item.iter_markers("xfail")]
     return said if said is None or said in reasons else ""
@@ -116,7 +122,7 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def attach_phase(report: pytest.TestReport, phase: PhaseResult) -> None:
-    """As plain data, which xdist sends to the controller with the report."""
+    """Puts the result on the report as plain data, which xdist sends to the controller."""
     vars(report)["storeproof"] = msgspec.to_builtins(encodable(phase))
 
 

@@ -10,7 +10,10 @@ _PACKAGE = str(Path(__file__).parents[2])
 
 
 def schema_failure(schema: object, provider: str, error: BaseException) -> Problem:
-    """The cause is the same on every provider, so that the gate reports it once."""
+    """Describes the failure.
+
+    The cause is the same on every provider, so that the gate reports it once.
+    """
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

@@ -30,9 +30,13 @@ class StatementErrors:
         self._redact = redact
         self._provider = ""
         self._reported: dict[str, set[Line]] = defaultdict(set)
+
+    def register(self, config: pytest.Config) -> None:
+        """Starts to intercept statements and to receive hooks, until pytest ends."""
         session = ExitStack()
         session.enter_context(intercepting("rejections", self.rejections))
-        run.config.add_cleanup(session.close)
+        config.add_cleanup(session.close)
+        config.pluginmanager.register(self, "storeproof-statement-errors")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -42,7 +46,10 @@ class StatementErrors:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """Not when the report is made: a search makes many, and logs only its last."""
+        """Adds the test's rejections to its last report.
+
+        That cannot be done when a report is made, since a search makes many and logs only its last.
+        """
         if report.when != "teardown":
             return
         worked, rejected = self.rejections.take()

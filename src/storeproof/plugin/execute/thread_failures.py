@@ -11,7 +11,10 @@ from storeproof.observe.callers import EndsThreadQuietly
 
 @contextmanager
 def raising_assertions() -> Iterator[None]:
-    """Other errors stay warnings: a thread may be meant to lose a race."""
+    """Raises the first assertion that failed in another thread during the block.
+
+    Other errors stay warnings: a thread may be meant to lose a race.
+    """
     __tracebackhide__ = True
     failures: list[BaseException] = []
     usual = threading.excepthook

@@ -1,123 +1,85 @@
-"""`--storeproof-provider`: lends the application its databases before anything imports it."""
+"""Lends the application its databases, before anything imports it."""
 
 from __future__ import annotations
 
 import os
 import secrets
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn
 
-import msgspec
 import pytest
 from sqlalchemy import make_url
 
-from storeproof import bootstrap
+from storeproof.config import Project
 from storeproof.integrations.django_databases import DjangoDatabases, manage_py_folders
 from storeproof.observe.callers import is_connection_set_up
 from storeproof.observe.dispatch import Send, intercepting, own_work
-from storeproof.observe.guard.journal import Journal
-from storeproof.observe.guard.scratch import KeptScratch
+from storeproof.observe.guard.guard import Guard
 from storeproof.observe.locations import DEFAULT_PORTS
 from storeproof.observe.operations import Operation, Sending
-from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.collect.markers import configured_schema
 from storeproof.plugin.execute.schema_failure import schema_failure
-from storeproof.plugin.paths import Paths
-from storeproof.plugin.process_guard import guard_of, pass_on_refusals
-from storeproof.plugin.settings import resolve_settings
-from storeproof.problems import Problem, StoreproofError, choices, problem, summarize
+from storeproof.problems import Problem, StoreproofError, problem, summarize
 from storeproof.providers.api.base import PREFIX
 from storeproof.providers.api.database import Database
 from storeproof.providers.api.namespace import Namespace
-from storeproof.providers.lifecycle import handoff
+from storeproof.providers.lifecycle.handoff import Entries
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from storeproof.providers.lifecycle.schema import apply_schema
 from storeproof.providers.lifecycle.startup import (
     explain,
-    interrupt_on_termination,
-    start_providers,
 )
 from storeproof.providers.redact import Redactor
 from storeproof.providers.sql.namespace import SqlNamespace
-from storeproof.report.files import write
 
 
 class App:
     """The databases of one process. Their addresses stay the same until it ends."""
 
-    def __init__(self, config: pytest.Config, paths: Paths, name: str) -> None:
-        self._out = paths.out
+    namespace: Namespace
+    django: DjangoDatabases
+    on_schema_failure: Callable[[Problem], NoReturn]
+
+    def __init__(
+        self,
+        project: Project,
+        entries: Entries,
+        name: str,
+        run_id: str,
+        guard: Guard,
+        cleanup: ExitStack,
+    ) -> None:
+        """`name` is the provider. Closing `cleanup` removes the databases."""
+        self.project = project
+        self.entries = entries
         self.name = name
+        self.entry = entries[name]
+        self.guard = guard
         self.namespaces: list[Namespace] = []
         self.is_built = False
+        self._run_id = run_id
+        self._cleanup = cleanup
         self._has_called_hook = False
-        # An `atexit` function may use the database too, so it lasts as long as the process.
-        self._cleanup = stack_until_exit()
-        bootstrap.stop_being_a_child()
-        self.project, registry = resolve_settings(
-            paths.project, [], dict(os.environ), "local", None
-        )
-        sql = [entry.name for entry in registry.entries.values() if entry.sql]
-        if name not in sql:
-            cause = f"--storeproof-provider names {name!r}, which is no SQL provider."
-            raise StoreproofError("bad-config", cause, choices(name, sql))
-        if given := os.environ.get(handoff.VARIABLE):
-            self.handoff = msgspec.json.decode(given, type=handoff.Handoff)
-        else:
-            journal = Journal.new()
-            own_journal(journal, KeptScratch(self.project.root), self._out, self._cleanup)
-            found = start_providers([registry.entries[name]], self._cleanup, print)
-            updates = handoff.updates_for(found, registry)
-            self.handoff = handoff.Handoff(secrets.token_hex(4), journal.folder, "", updates)
-            os.environ.update(self.handoff.environ())
-        interrupt_on_termination(self._cleanup)
-        self.entries = handoff.updated(registry, self.handoff.providers)
-        self.entry = self.entries[name]
-        if self.entry.status != "ready":
-            cause = f"{self.name} cannot be used: {self.entry.reason}."
-            why = self.entry.problem or problem("provider-not-covered", cause, "Choose another.")
-            raise pytest.UsageError(str(why))
-        journal, advice = Journal(self.handoff.journal), self.project.config.app.advice
-        self.guard = guard_of(config, self.project, journal, advice)
-        self.guard.set_level("on")
-        self._cleanup.callback(pass_on_refusals, self.guard)
+        self._importing = ExitStack()
+
+    def start(self) -> None:
+        """Lends the first database, and points the variables and Django at it."""
         self.namespace = self.lend()
         self.guard.children.lent_address = self.namespace.client_variables
         self.django = DjangoDatabases(self.namespace, self.lend)
+        self.django.install()
         self.set_environment()
-        self._importing = ExitStack()
         self._importing.enter_context(intercepting("evidence", self._build_on_first_use))
 
-    def configure(self, config: pytest.Config, paths: Paths) -> None:
-        """Does what has to wait until pytest has loaded its plugins and read their options."""
-        with _as_usage_error():
-            self._check(config, paths)
-        if config.getini("python_files") == ["test_*.py", "*_test.py"]:
-            # Django and unittest run these, and pytest would leave them out without a word.
-            for pattern in "tests.py", "tests_*.py":
-                config.addinivalue_line("python_files", pattern)
-        self.set_environment()
-        self.call_hook()
-
-    def _check(self, config: pytest.Config, paths: Paths) -> None:
-        for root in filter(None, [self.handoff.root, str(self.project.root)]):
-            if paths.table and not paths.project.samefile(root):
-                cause = f"These tests are configured by {paths.table}, which is not this folder's."
-                raise StoreproofError("bad-config", cause, f"Run it in {paths.project}.")
-        if self.entry.settings.disposable and vars(config.known_args_namespace).get("numprocesses"):
-            cause = f"{self.name} is disposable, so it has no database for a second process."
-            raise StoreproofError("in-use", cause, "Run without -n.")
-        if self.project.config.app.django and not config.pluginmanager.has_plugin("django"):
-            if "pytest_django.plugin" not in sys.modules:
-                cause = "`django` is set in [tool.storeproof.app], but pytest-django is not loaded."
-                raise StoreproofError("missing-driver", cause, "pip install pytest-django")
-
     def lend(self) -> Namespace:
-        """Django may ask from inside another plugin, where only a UsageError has no traceback."""
+        """Creates one more database for the application.
+
+        It raises a UsageError, which has no traceback even if Django asks from another plugin.
+        """
         entry = self.entry
         if self.namespaces and entry.settings.disposable:
             cause = f"{self.name} is disposable, so it has one database, and the tests need more."
@@ -125,7 +87,7 @@ class App:
             raise pytest.UsageError(str(problem("in-use", cause, cure)))
         cache = NamespaceCache(
             entry.provider_class()(entry.settings),
-            lambda: f"{PREFIX}{self.handoff.id}_{secrets.token_hex(4)}",
+            lambda: f"{PREFIX}{self._run_id}_{secrets.token_hex(4)}",
             self.guard,
             entry.before_run,
         )
@@ -156,27 +118,22 @@ class App:
             self._run(lambda: resolve_name(name)(Database(self.namespace)), f"`hook` {name}")
 
     def build(self) -> None:
-        """Comes after the first conftests, which may set what the application needs to import."""
+        """Builds `schema`, once. It waits for the first conftests, which its imports may need."""
         was_built, self.is_built = self.is_built, True
         if not was_built and self.project.config.schema:
             schema = self._run(lambda: configured_schema(self.project), "`schema`")
             try:
                 apply_schema(schema, self.namespace, self.guard)
             except (Exception, pytest.fail.Exception) as error:
-                self._stop_for_schema(schema_failure(schema, self.name, error))
-
-    def _stop_for_schema(self, found: Problem) -> NoReturn:
-        found = Problem(found.code, Redactor(self.entries.values())(found.message))
-        if self.handoff.is_part:
-            # `storeproof run` shows the traceback, once for all providers.
-            write(self._out / found.code, found.message.encode())
-        raise pytest.UsageError(found.cause if self.handoff.is_part else str(found)) from None
+                found = schema_failure(schema, self.name, error)
+                redact = Redactor(self.entries.values())
+                self.on_schema_failure(Problem(found.code, redact(found.message)))
 
     def _apply_schema(self) -> None:
         apply_schema(configured_schema(self.project), self.namespace, self.guard)
 
     def _build_on_first_use(self, send: Send, operation: Operation) -> Sending:
-        """For an application that queries as a conftest imports it."""
+        """Builds the schema early for an application that queries while a conftest imports it."""
         if not self.is_built and operation.kind == "statement":
             if operation.statement.uses_tables and not is_connection_set_up():
                 if self.guard.databases.of_connection(operation.connection).namespace:
@@ -184,7 +141,7 @@ class App:
         return send(operation)
 
     def rebuild(self) -> None:
-        """After a test whose work the reset could not undo."""
+        """Builds every database again, after a test whose work the reset could not undo."""
         for namespace in self.namespaces:
             with own_work():
                 namespace.build(self._apply_schema if namespace is self.namespace else lambda: None)
@@ -224,16 +181,3 @@ class _Address(dict[str, str]):
 
     def __missing__(self, name: str) -> str:
         return str(getattr(self._namespace, name))
-
-
-def start_app(config: pytest.Config, paths: Paths, name: str) -> App:
-    with _as_usage_error():
-        return App(config, paths, name)
-
-
-@contextmanager
-def _as_usage_error() -> Iterator[None]:
-    try:
-        yield
-    except StoreproofError as error:
-        raise pytest.UsageError(str(error)) from None

@@ -1,7 +1,7 @@
-"""The side of a run that starts servers, receives every test's results, and reports the gate."""
+"""The part of a run that starts servers, receives every test's results, and makes the record."""
 
 import shutil
-import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -9,54 +9,56 @@ import msgspec
 import pytest
 
 from storeproof.coverage_gate.record import ProviderState, Record, Result, encodable
-from storeproof.coverage_gate.rules import FAILED, judge, uncovered
 from storeproof.coverage_gate.tally import Plan, Tally
-from storeproof.observe.guard.scratch import KeptScratch
-from storeproof.plugin.at_exit import own_journal, stack_until_exit
+from storeproof.launch.protocol import PROVIDERS, Channel
+from storeproof.observe.guard.guard import Guard
 from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.output import terminal
 from storeproof.plugin.output.redaction import Redact
-from storeproof.plugin.process_guard import GUARD
 from storeproof.plugin.run import Run
 from storeproof.plugin.settings import write_or_stop
-from storeproof.plugin.xdist_channel import PROVIDERS, fetch, post
 from storeproof.problems import Problem, problem
 from storeproof.providers.allowed import allowed_databases
-from storeproof.providers.lifecycle.handoff import sweep, updates_for
+from storeproof.providers.lifecycle.handoff import Entries, sweep, updates_for
 from storeproof.providers.lifecycle.startup import start_providers
 from storeproof.report.commit import head_of
-from storeproof.report.files import publish, write
-from storeproof.report.judging import judge_in, with_accepted
 from storeproof.report.model import Report
-from storeproof.report.text import fatal_problems
-
-GATE = "storeproof::coverage_gate"
 
 
 class Controller:
-    def __init__(self, run: Run) -> None:
-        write_or_stop(run.paths.out, Record(verdict="unfinished", mode=run.mode))
+    """Gathers a run's record. A subclass decides what becomes of it."""
+
+    def __init__(
+        self, run: Run, guard: Callable[[], Guard | None], started: Entries | None = None
+    ) -> None:
+        """`started` is given for an existing suite, whose servers were needed before pytest was."""
         self._run = run
-        self._project, self._registry = run.resolved
-        self.entries = dict(self._registry.entries)
+        self._guard = guard
+        self._already_started = started
+        self.entries: Entries = {}
         self.tally = Tally()
         self._errors: list[Problem] = []
         self._report: Report | None = None
         self._started = False
-        self._collected: int | None = None
         self._cleanup = ExitStack()
+
+    def register(self) -> None:
+        """Marks the run as unfinished until it ends, and starts to receive pytest's reports."""
+        run = self._run
+        write_or_stop(run.paths.out, Record(verdict="unfinished", mode=run.gate))
+        self._project, self._registry = run.resolved
+        self.entries = dict(self._registry.entries)
         run.config.add_cleanup(self._cleanup.close)
-        self._cleanup.callback(shutil.rmtree, run.channel, ignore_errors=True)
-        if run.has_own_journal:
-            kept = run.at_start.kept or KeptScratch(run.paths.project)
-            own_journal(run.journal, kept, run.paths.out, stack_until_exit())
+        self._cleanup.callback(shutil.rmtree, run.folder, ignore_errors=True)
+        run.config.pluginmanager.register(self, "storeproof-controller")
 
     def start(self) -> None:
+        """Starts and identifies the servers, the first time that it is called."""
         if self._started:
             return
         self._started = True
-        if self._run.app:
-            found = list(self._run.app.entries.values())
+        if self._already_started:
+            found = list(self._already_started.values())
         else:
             say = terminal.printer(self._run.config)
             found = start_providers(self.entries.values(), self._cleanup, say)
@@ -66,15 +68,11 @@ class Controller:
         self._cleanup.callback(self._drop_shared_templates)
 
     def join(self, worker: str) -> None:
-        self.tally.expect(fetch(self._run.channel, worker, Plan))
+        """Takes the plan of an xdist worker that has collected, and tells it of the servers."""
+        channel = Channel(self._run.folder)
+        self.tally.expect(channel.get(worker, Plan))
         self.start()
-        post(self._run.channel, PROVIDERS, updates_for(self.entries.values(), self._registry))
-
-    def pytest_runtest_logstart(self) -> None:
-        """Counts the gate in the progress figure."""
-        if self._collected is None:
-            self._collected = self._run.session.testscollected
-        self._run.session.testscollected = self._collected + (not self._run.is_part)
+        channel.put(PROVIDERS, updates_for(self.entries.values(), self._registry))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if refusal := getattr(report, "storeproof_refusal", None):
@@ -97,7 +95,6 @@ class Controller:
             )
 
     def finish(self, session: pytest.Session, error: BaseException | None) -> None:
-        began = time.time()
         # Stopping at the first failure, or for an error in collection, is an orderly end.
         orderly = error is None or (
             isinstance(error, session.Failed | KeyboardInterrupt)
@@ -109,27 +106,24 @@ class Controller:
         else:
             cause = f"The run was ended early, by {type(error).__name__}."
             self._errors.append(problem("unfinished", cause, "Let it run to its end."))
-        record = self._judge()
-        if not orderly:
-            record.verdict = "unfinished"
-        summary = None if self._run.is_part else self._run.environ.get("GITHUB_STEP_SUMMARY")
-        self._report = publish(self._run.paths.out, record, summary)
-        if self._run.is_part:
-            if 0 < (self._run.config.option.maxfail or 0) <= session.testsfailed:
-                write(self._run.paths.out / "stopped", b"")
-        elif type(error) is not KeyboardInterrupt:
-            self._report_gate(session, self._report.record, began)
+        self._conclude(session, self._record(), None if orderly else error)
 
-    def _judge(self) -> Record:
+    def _conclude(
+        self, session: pytest.Session, record: Record, error: BaseException | None
+    ) -> None:
+        """Gives the record its verdict and publishes it. `error` is what cut the run short."""
+        raise NotImplementedError
+
+    def _record(self) -> Record:
         plan, results = self.tally.close()
-        if guard := self._run.config.stash.get(GUARD, None):
+        if guard := self._guard():
             self._errors += guard.take_refusals()
         config = self._project.config
         named = {name for enrolment in plan.enrolments for name in enrolment.providers}
         shown = [
             entry
             for name, entry in self.entries.items()
-            if (entry.listed and (entry.sql or not self._run.app))
+            if (entry.listed and (entry.sql or not self._already_started))
             or entry.is_set
             or name in named
             or name in config.require
@@ -142,7 +136,7 @@ class Controller:
             _redact_case_names(result, redact)
         record = Record(
             verdict="unfinished",
-            mode=self._run.mode,
+            mode=self._run.gate,
             commit=head_of(self._project.root) or self._run.environ.get("GITHUB_SHA", ""),
             providers=[
                 ProviderState(
@@ -174,63 +168,22 @@ class Controller:
             ],
             omissions=[Problem(p.code, redact(p.message)) for p in plan.omissions],
         )
-        record = encodable(record)
-        if self._run.is_part:
-            # Evidence is weighed once, when every provider's results are in.
-            judged = judge(msgspec.structs.replace(record, mode="shard"))
-            return msgspec.structs.replace(record, verdict=judged.verdict)
-        # What the command line requires is required of this very run, in any mode.
-        record = with_accepted(record, self._project)
-        if self._run.required:
-            record.errors += uncovered(judge(record), self._run.required)
-        return judge_in(self._project, record, self._run.environ)
-
-    def _report_gate(self, session: pytest.Session, record: Record, began: float) -> None:
-        """Sends the gate through pytest as one more test."""
-        fatal = fatal_problems(record)
-        # Tests that pytest has shown as failed need no second failure to say so.
-        if session.testsfailed and all(one.code == FAILED for one in fatal):
-            fatal = []
-        hook, location = session.config.hook, ("storeproof", None, "coverage_gate")
-        hook.pytest_runtest_logstart(nodeid=GATE, location=location)
-        for when in "setup", "call", "teardown":
-            failed = bool(fatal) and when == "call"
-            report = pytest.TestReport(
-                GATE,
-                location,
-                keywords={},
-                outcome="failed" if failed else "passed",
-                longrepr="\n".join(map(str, fatal)) if failed else None,
-                when=when,
-                start=began,
-                stop=began,
-            )
-            hook.pytest_runtest_logreport(report=report)
-        hook.pytest_runtest_logfinish(nodeid=GATE, location=location)
-        if not self._collected:
-            # Counting the gate would hide "no tests collected" from the exit code.
-            session.testscollected = 0
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._run.is_part:
-            return
-        report = self._report or Report(Record(verdict="unfinished", mode=self._run.mode))
-        terminal.show(terminalreporter, report, self._run.paths.out)
+        return encodable(record)
 
     @property
     def green(self) -> bool:
         return self._report is not None and self._report.record.green
 
     def _drop_shared_templates(self) -> None:
-        """The worker that made one leaves it, since another may still need it."""
-        if not self._run.channel.is_dir():
+        """Drops the copies of schemas that workers left on servers for each other."""
+        if not self._run.folder.is_dir():
             return
         from storeproof.providers.lifecycle.copy_store import shared_templates
         from storeproof.providers.sql.provider import SqlProvider
 
         for entry in self.entries.values():
             try:
-                for template in shared_templates(self._run.channel, entry.name):
+                for template in shared_templates(self._run.folder, entry.name):
                     provider = entry.provider_class()(entry.settings)
                     if isinstance(provider, SqlProvider):
                         provider.drop_template(template)
@@ -245,7 +198,7 @@ class Controller:
 
 
 def _redact_case_names(result: Result, redact: Redact) -> None:
-    """A test may be parametrised with a connection string."""
+    """Takes passwords out of a result's names, since a parameter may be a connection string."""
     if result.case:
         result.test, result.case = redact(result.test), redact(result.case)
     result.agreed = result.agreed and {redact(case): v for case, v in result.agreed.items()}

@@ -29,7 +29,10 @@ class Redaction:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
-        """Not when the report is made: a subtest's gets its captured output afterwards."""
+        """Redacts a report as it is logged.
+
+        A subtest's gets its captured output only after it is made.
+        """
         filter_report(report, self._clean)
         return (yield)
 
@@ -46,7 +49,7 @@ class Redaction:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        """pytest now stores the tests' ids in its cache, and an id may hold a connection string."""
+        """Redacts pytest's cache, since a test's id may hold a connection string."""
         if cache := getattr(session.config, "cache", None):
             store = cache.set
 
@@ -58,7 +61,10 @@ class Redaction:
         return (yield)
 
     def redact_files(self) -> None:
-        """For test ids, a suite's properties, and lines logged before the passwords were known."""
+        """Redacts the finished logs and XML.
+
+        They hold test ids, a suite's properties, and lines logged before the passwords were known.
+        """
         for log in filter(Path.is_file, self._logs):
             text = log.read_bytes().decode(errors="surrogateescape")
             if (redacted := self.redact(text)) != text:
@@ -68,7 +74,7 @@ class Redaction:
                 _redact_xml(self._xml, self.redact)
 
     def _clean(self, text: str) -> str:
-        """xdist cannot send a surrogate."""
+        """Redacts text, and escapes surrogates, which xdist cannot send."""
         return escape_surrogates(self.redact(text))
 
 

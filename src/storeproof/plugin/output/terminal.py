@@ -16,7 +16,10 @@ def printer(config: pytest.Config) -> Callable[[str], None]:
 
 
 def warn_left_behind(provider: str) -> None:
-    """On stderr, which is all that a worker shares with the terminal."""
+    """Warns of databases that are left.
+
+    It uses stderr, which is all that a worker shares with the terminal.
+    """
     cure = "Remove them with `storeproof clean --yes`."
     print(f"\nstoreproof: this run's databases are still on {provider}. {cure}", file=sys.stderr)
 

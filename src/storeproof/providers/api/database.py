@@ -38,12 +38,12 @@ class Database:
 
     @property
     def url(self) -> str:
-        """For `sqlalchemy.create_engine`."""
+        """The address for `sqlalchemy.create_engine`."""
         return self._namespace.url
 
     @property
     def async_url(self) -> str:
-        """For `sqlalchemy.ext.asyncio.create_async_engine`."""
+        """The address for `sqlalchemy.ext.asyncio.create_async_engine`."""
         return self._namespace.async_url
 
     @property

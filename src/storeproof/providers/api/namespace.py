@@ -66,7 +66,10 @@ class Namespace:
         return []
 
     def digest(self) -> object | None:
-        """Equal for equal content. None when that cannot be told now; it never waits long."""
+        """Gives a value that is equal for equal content.
+
+        It gives None when that cannot be told now, and never waits long.
+        """
         with own_work():
             return self.provider.digest(self.name)
 

@@ -14,7 +14,7 @@ class Memory(Provider):
         return f"Python {platform.python_version()}"
 
     def create(self, namespace: str) -> None:
-        """Nothing outlives a test here, so there is nothing to make, wipe or drop."""
+        """Does nothing, since nothing outlives a test here."""
 
     wipe = drop = create
 

@@ -25,7 +25,10 @@ POOLING = re.compile(
 
 
 def split(text: str) -> list[tuple[str, str]]:
-    """A value may be in quotes or braces, inside which the closing character is doubled."""
+    """Splits `key=value;` pairs.
+
+    A value may be in quotes or braces, inside which the closing character is doubled.
+    """
     text = text.lstrip("; \t\r\n")
     pairs, position = [], 0
     while position < len(text):

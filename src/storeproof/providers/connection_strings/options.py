@@ -17,7 +17,10 @@ _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 
 
 class BadConnectionString(Exception):
-    """`cause` finishes a sentence that starts with the variable's name."""
+    """A value that cannot be read.
+
+    `cause` finishes a sentence that starts with the variable's name.
+    """
 
     def __init__(self, cause: str, cure: str) -> None:
         super().__init__(cause, cure)
@@ -42,7 +45,10 @@ class Option(NamedTuple):
         return self.choice(_FLAGS)
 
     def choice(self, meanings: Mapping[str, T]) -> T:
-        """`meanings` has each value as its own product spells it, which a refusal repeats."""
+        """Gives what the option's value means.
+
+        `meanings` has each value as its own product spells it, which a refusal repeats.
+        """
         for spelling, meaning in meanings.items():
             if fold(spelling) == fold(self.value):
                 return meaning
@@ -69,7 +75,10 @@ class Option(NamedTuple):
 
 
 def fold(name: str) -> str:
-    """Every family of strings spells the same key with its own case, spaces and underscores."""
+    """Gives a key's plain form.
+
+    Every family of strings spells the same key with its own case, spaces and underscores.
+    """
     return re.sub(r"[\s_-]", "", name).casefold()
 
 

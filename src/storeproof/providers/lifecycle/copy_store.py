@@ -54,7 +54,7 @@ class Copies:
     def _build_first(
         self, schema: object, namespace: SqlNamespace, populate: Callable[[], None]
     ) -> bool:
-        """False if another worker has run the schema already."""
+        """Builds the schema for all workers, or gives False if another has run it already."""
         key = self._folder and shared_key(schema, self._provider.url(namespace.name))
         if not self._folder or not key:
             self._build_and_save(schema, namespace, populate)
@@ -94,7 +94,7 @@ class Copies:
 
 
 def shared_templates(folder: Path, provider_name: str) -> list[str]:
-    """What the controller drops once every worker has ended."""
+    """Lists the copies that workers left on a server, which the controller drops at the end."""
     copies = map(_read, folder.glob(f"{_prefix(provider_name)}*.copy"))
     return [copy.template for copy in copies if copy and copy.template]
 

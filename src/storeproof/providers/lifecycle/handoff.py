@@ -10,7 +10,6 @@ from storeproof.problems import Problem
 from storeproof.providers.api.base import PREFIX
 from storeproof.providers.registry import ConfiguredProvider, Registry
 
-VARIABLE = "_STOREPROOF_HANDOFF"
 Entries = dict[str, ConfiguredProvider]
 
 
@@ -20,23 +19,6 @@ class ProviderUpdate(msgspec.Struct):
     """Only for a server that we started, so that an operator's password is never written down."""
     before_run: ServerObjects | None = None
     server: str = ""
-
-
-class Handoff(msgspec.Struct):
-    """For a process that runs on one provider. It needs this before any conftest is imported."""
-
-    id: str
-    journal: str
-    """The folder of the run's `Journal`."""
-    root: str
-    providers: dict[str, ProviderUpdate]
-    also: list[str] = []
-    """Providers with no process of their own, whose suites run in this one."""
-    is_part: bool = False
-    """Whether `storeproof run` judges its record."""
-
-    def environ(self) -> dict[str, str]:
-        return {VARIABLE: msgspec.json.encode(self).decode()}
 
 
 def updates_for(

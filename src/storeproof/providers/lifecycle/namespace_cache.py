@@ -89,7 +89,7 @@ class NamespaceCache:
             raise
 
     def expect_changes(self) -> None:
-        """Code has run outside any test, so each namespace is reset again before its next one."""
+        """Has each namespace reset again before its next test, since code ran outside any test."""
         self._unchecked = {schema for schema, one in self._built.items() if not one.needs_build}
 
     @own_work()

@@ -75,7 +75,7 @@ def _write(namespace: Namespace) -> object:
 
 
 def _read(provider: Provider, name: str) -> object:
-    """On a new connection, and for SQL without the provider's own account of the content."""
+    """Reads the content on a new connection, and for SQL without the provider's own digest."""
     if not isinstance(provider, SqlProvider):
         return provider.digest(name)
     with provider.connector(name).unpooled_engine().connect() as connection:
@@ -97,7 +97,7 @@ def _die(entry: ConfiguredProvider, name: str) -> None:
 
 
 class Checks:
-    """Each gives a few words on what it saw, or raises."""
+    """The checks of one provider. Each gives a few words on what it saw, or raises."""
 
     def __init__(self, entry: ConfiguredProvider) -> None:
         self._entry = entry

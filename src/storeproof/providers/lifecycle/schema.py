@@ -35,7 +35,7 @@ class SharedSchema(ABC):
     @property
     @abstractmethod
     def key(self) -> str:
-        """The same in every worker."""
+        """Names the schema alike in every worker."""
 
 
 def is_schema(value: object) -> bool:
@@ -43,7 +43,7 @@ def is_schema(value: object) -> bool:
 
 
 def hashable(schema: Any) -> object:
-    """A schema is the key under which its built database is kept."""
+    """Makes a schema fit to be the key under which its built database is kept."""
     if isinstance(schema, MetaData) and schema not in _declared:
         _declared[schema] = next(_numbers)
     try:

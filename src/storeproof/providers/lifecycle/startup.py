@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
@@ -169,6 +170,7 @@ def _stop(launches: list[_Launch]) -> None:
 
 
 def interrupt_on_termination(cleanup: ExitStack) -> None:
+    """Makes SIGTERM and SIGHUP act as Ctrl-C does, until `cleanup` is closed."""
     process = os.getpid()
 
     def interrupt(number: int, _: object) -> None:
@@ -176,7 +178,8 @@ def interrupt_on_termination(cleanup: ExitStack) -> None:
             # A process that a test forked inherits this, and should die as it otherwise would.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-        raise KeyboardInterrupt
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # It would cut the clean-up short.
+            raise KeyboardInterrupt
 
     if threading.current_thread() is threading.main_thread():
         for name in ("SIGTERM", "SIGHUP"):

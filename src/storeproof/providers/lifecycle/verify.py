@@ -21,7 +21,10 @@ class Finding(NamedTuple):
 
 
 def verify(entry: ConfiguredProvider) -> Iterator[Finding]:
-    """Each check has namespaces of its own, and writes nowhere else."""
+    """Runs the checks, and yields their outcomes.
+
+    Each check has namespaces of its own, and writes nowhere else.
+    """
     redact, has_failed = Redactor([entry]), False
     checks = Checks(entry)
     for promise, check in checks.by_promise().items():

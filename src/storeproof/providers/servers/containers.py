@@ -21,7 +21,10 @@ _reaper_lock = threading.Lock()
 
 @dataclass(frozen=True)
 class Image:
-    """`{password}`, `{host}` and `{port}` are filled in."""
+    """A server's container image.
+
+    In its texts, `{password}`, `{host}` and `{port}` are filled in.
+    """
 
     name: str
     port: int

@@ -16,7 +16,7 @@ class Abandoned(Exception):
 
 
 def new_password() -> str:
-    """Complex enough for SQL Server, and short and plain enough for Oracle."""
+    """Makes a password that is complex enough for SQL Server, and plain enough for Oracle."""
     return f"Sp9_{secrets.token_hex(12)}"
 
 

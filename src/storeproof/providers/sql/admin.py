@@ -12,7 +12,7 @@ from storeproof.observe.dispatch import own_work
 class AdminConnection:
     """Uses the bare driver in autocommit mode.
 
-    SQLAlchemy is kept out because its dialects fail on some look-alike products before we can say
+    SQLAlchemy is kept out because its dialects fail on some compatible servers before we can say
     which one answered.
     """
 
@@ -58,7 +58,7 @@ class Connector:
     arguments: dict[str, Any]
 
     def admin(self, **overrides: Any) -> AdminConnection:
-        """For a driver that takes `autocommit`, and all else, as keywords."""
+        """Connects through a driver that takes `autocommit`, and all else, as keywords."""
         dialect = self.url.get_dialect()
         dbapi, options = dialect.import_dbapi(), dict(dialect().create_connect_args(self.url)[1])
         connection = dbapi.connect(**options | self.arguments | overrides, autocommit=True)

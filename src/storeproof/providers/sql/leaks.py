@@ -7,7 +7,10 @@ from storeproof.providers.api.namespace import Namespace
 
 
 def end_leaks_on_drivers(namespace: Namespace) -> list[str]:
-    """The server ends the rest: those of an event loop, or of a thread that is still running."""
+    """Ends and names the transactions that a test left open.
+
+    The server ends the rest: those of an event loop, or of a thread that is still running.
+    """
     leaks = []
     for connection in connections():
         thread = connection.began_on if connection.has_transaction() else None

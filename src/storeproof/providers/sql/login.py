@@ -83,7 +83,7 @@ class ServerLogin(SqlProvider):
 
     @abstractmethod
     def _is_lost(self, error: BaseException) -> bool:
-        """For the errors of this product's drivers."""
+        """Says whether an error of this product's drivers means that the connection is lost."""
 
     def _admin_url(self) -> URL:
         return self.base
@@ -108,7 +108,7 @@ class ServerLogin(SqlProvider):
 
     @property
     def engine_driver(self) -> str:
-        """SQLAlchemy's name for it."""
+        """SQLAlchemy's name for the driver."""
         return self._chosen_driver(self.settings) or self.driver.module
 
     @classmethod

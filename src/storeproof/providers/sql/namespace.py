@@ -1,4 +1,17 @@
-"""The reset, step by step. What differs between products is in their restorers."""
+"""The reset, step by step. What differs between products is in their restorers.
+
+After the schema is built, the restorer remembers that state. Say that it has the table `roles`,
+with two seeded rows, and an empty table `users`. A test commits three users, renames a role, and
+leaves a transaction open. `reset` then:
+
+1. takes back the connections of the test's engines, and keeps those that can be made as new;
+2. ends the open transaction, whose locks would block the next step, and names it as a leak;
+3. has the restorer find what differs and undo only that: it empties `users`, restores the role,
+   and sets the id counter back.
+
+If the restorer cannot vouch for the result, as when the test altered a table, it raises. The
+namespace then `needs_build`, and is built again before its next test.
+"""
 
 from __future__ import annotations
 
@@ -45,8 +58,8 @@ class SqlNamespace(Namespace):
 
     def __init__(self, provider: SqlProvider, name: str) -> None:
         super().__init__(provider, name)
-        is_look_alike = bool(provider.settings.product)
-        self._fast_restorer = provider.look_alike_restorer if is_look_alike else provider.restorer
+        is_compatible = bool(provider.settings.product)
+        self._fast_restorer = provider.compatible_restorer if is_compatible else provider.restorer
         self._restorer = self._new_restorer(self._fast_restorer)
         self._slots = PoolSlots(name, self.owns_url)
         self._tracking = ExitStack()
@@ -86,7 +99,7 @@ class SqlNamespace(Namespace):
 
     def save_copy(self) -> Copy:
         if self.provider.settings.product:
-            raise NoCopy("a look-alike may not copy as the product does")
+            raise NoCopy("a compatible server may not copy as the product does")
         self.close_idle()
         release_dropped()
         return self.provider.save_copy(self.name)
@@ -101,7 +114,8 @@ class SqlNamespace(Namespace):
     def _disconnect(self) -> None:
         self.close_idle()
         self._engines.forget()
-        self._generation += self._is_used
+        if self._is_used:
+            self._generation += 1
 
     def _remember(self) -> None:
         # Discard the engines used for the build: their connections keep its session settings, and
@@ -148,7 +162,10 @@ class SqlNamespace(Namespace):
             return None
 
     def release_dropped_engines(self) -> None:
-        """For tests with no reset between them, whose dropped engines would fill the server."""
+        """Lets dropped engines close their connections.
+
+        Tests with no reset between them would otherwise fill the server.
+        """
         self._slots.keeps_alive = False
 
     def client_variables(self) -> dict[str, str]:

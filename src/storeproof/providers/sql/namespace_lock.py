@@ -62,7 +62,10 @@ class NamespaceLock:
 
 
 def state_of_run(namespace: str) -> Literal["alive", "dead", "unknown"]:
-    """By its file lock. `unknown` for a run on another machine."""
+    """Says by its file lock whether a namespace's run is alive.
+
+    It gives `unknown` for a run on another machine.
+    """
     lock = _file_lock(namespace)
     if not Path(lock.lock_file).exists():
         return "unknown"

@@ -15,8 +15,8 @@ class SqlProvider(Provider):
     sql = True
     restorer: ClassVar[type[Restorer]] = Restorer
     """Its fast reset, if it has one."""
-    look_alike_restorer: type[Restorer] = Restorer
-    """One that does not rely on the product's internals, which a look-alike does not share."""
+    compatible_restorer: type[Restorer] = Restorer
+    """One that does not rely on the product's internals, which a compatible server lacks."""
 
     @abstractmethod
     def url(self, namespace: str) -> URL:
@@ -34,7 +34,10 @@ class SqlProvider(Provider):
         return location_of(url)
 
     def owns(self, namespace: str, location: Location) -> bool:
-        """A namespace's own name is random, so only a disposable database needs its server."""
+        """Says whether the location is the namespace's.
+
+        A namespace's own name is random, so only a disposable database needs its server.
+        """
         ours = self.locate(self.url(namespace))
         is_same = (location.family, location.database.casefold()) == (
             ours.family,

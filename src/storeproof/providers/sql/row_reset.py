@@ -37,7 +37,10 @@ class _Table:
 
 
 class RowRestorer(ServerRestorer):
-    """Its queries give names as SQL takes them: quoted, and with their schema if they need it."""
+    """Resets by deleting rows and inserting the seeds again.
+
+    Its queries give names as SQL takes them: quoted, and with their schema if they need it.
+    """
 
     provider: ServerProvider
     short_waits: ClassVar[str]
@@ -167,7 +170,11 @@ class RowRestorer(ServerRestorer):
         }
 
     def _refill(self, changed: set[str], filled: set[str]) -> None:
-        """With every table that refers to them, whose rows would block the DELETE or go with it."""
+        """Empties and refills the changed tables.
+
+        It includes every table that refers to them, whose rows would block the DELETE or go with
+        it.
+        """
         used = filled | changed
         children: dict[str, set[str]] = {}
         waiting = set(changed)

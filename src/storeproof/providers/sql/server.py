@@ -162,7 +162,10 @@ class ServerProvider(ServerLogin):
             return Leftover([mark], kept=objects)
 
     def _drop_leftover(self, namespace: str, run_has_ended: bool) -> bool:
-        """What appears in a disposable database is a run's only for as long as the run lasts."""
+        """Removes a dead run's namespace.
+
+        In a disposable database, it drops the objects only if they are unchanged since the build.
+        """
         _check_name(namespace)
         strategy = self._strategy
         with self._admin("cleanup-failed", f"remove {namespace}") as admin:
@@ -289,11 +292,14 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 
 
 def _owner(namespace: str) -> str:
-    """A copy has no lock of its own, which would cost a connection: its namespace's covers it."""
+    """Gives the namespace whose lock covers this one.
+
+    A copy has no lock of its own, which would cost a connection.
+    """
     return re.sub(rf"{COPY_SUFFIX}\d+$", "", namespace)
 
 
 def _check_name(namespace: str) -> None:
-    """Such a name is safe in SQL as it stands."""
+    """Refuses a name that would not be safe in SQL as it stands."""
     if not _NAME.fullmatch(namespace):
         raise ValueError(f"{namespace!r} is not lower-case letters, digits and underscores")

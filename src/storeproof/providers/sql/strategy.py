@@ -95,7 +95,10 @@ class NamespaceStrategy(ABC):
 
     @contextmanager
     def _removed_on_failure(self, admin: AdminConnection, namespace: str) -> Iterator[None]:
-        """For what follows CREATE: without its mark, `clean` would never remove it."""
+        """Removes the namespace if the steps after CREATE fail.
+
+        Without its mark, `clean` would never remove it.
+        """
         try:
             yield
         except BaseException:

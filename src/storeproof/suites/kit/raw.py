@@ -8,6 +8,9 @@ from sqlalchemy import Column, Engine, Select, inspect, literal_column, select, 
 
 from storeproof.suites.kit.transactions import changed
 
+__tracebackhide__ = True
+"""This module helps tests, so its SQL gets no mutants."""
+
 
 def dump_tables(engine: Engine) -> list[bytes]:
     """Every value of every table in the database, undecoded by any column type."""

@@ -108,7 +108,7 @@ def _translate(given: list[Option]) -> dict[str, str]:
 
 
 def _tls(mode: str, found: dict[str, str]) -> dict[str, str]:
-    """The only spellings that survive a URL.
+    """Gives the TLS options in the only spellings that survive a URL.
 
     PyMySQL gets the others as text, so ssl_disabled=false would turn TLS off, and
     ssl_verify_cert=true would discard ssl_ca.
@@ -137,7 +137,10 @@ def _tls(mode: str, found: dict[str, str]) -> dict[str, str]:
 
 
 def for_mysqlclient(url: URL, password: str | None) -> URL:
-    """mysqlclient sends a password as UTF-8, and has one option for how much TLS is demanded."""
+    """Rewrites a URL for mysqlclient.
+
+    That driver sends a password as UTF-8, and has one option for how much TLS is demanded.
+    """
     query = {name: text for name, text in url.query.items() if name not in _PYMYSQL_ONLY}
     if "ssl_disabled" in url.query:
         query["ssl_mode"] = "DISABLED"

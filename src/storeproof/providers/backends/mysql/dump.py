@@ -59,13 +59,19 @@ def dump(session: AdminConnection, database: str) -> list[str]:
 
 
 def _without_inherited_collations(ddl: str) -> str:
-    """MySQL prints the table's collation on each column, and would take that for its own."""
+    """Takes the table's collation off its columns.
+
+    MySQL prints the table's collation on each column, and would take that for its own.
+    """
     table = re.search(r"(?m)^\) ENGINE=.*? COLLATE=(\w+)", ddl)
     return re.sub(rf"(?m)^({_COLUMN}) COLLATE {table[1]}\b", r"\1", ddl) if table else ddl
 
 
 def _in_context(session: AdminConnection, ddl: str | None, *context: str) -> list[str]:
-    """A stored program keeps the settings under which it was created."""
+    """Gives the statements that create a stored program with its settings.
+
+    A stored program keeps the settings under which it was created.
+    """
     if not ddl:
         raise NoCopy("the login may not read a routine")
     settings = "SET sql_mode = {}, character_set_client = {}, collation_connection = {}"

@@ -32,12 +32,18 @@ class MySqlLocks(ServerLocks):
         return {session: None for session, waits in rows if waits}
 
     def may_be_waiting(self, session: int) -> bool:
-        """A wait for GET_LOCK or a table shows only as a state, which outlasts the wait."""
+        """Looks at the session's state.
+
+        A wait for GET_LOCK or a table shows only as a state, which outlasts the wait.
+        """
         rows = self.query(f"SELECT state FROM information_schema.processlist WHERE id = {session}")
         return any(re.fullmatch(r"User lock|Waiting for .* lock", row[0] or "") for row in rows)
 
     def catalog(self) -> Catalog:
-        """A read may lock or see uncommitted rows, so only reads commute, with each other."""
+        """Lists the tables.
+
+        A read may lock or see uncommitted rows, so only reads commute, with each other.
+        """
         with self._enter() as inside:
             names = inside.run(
                 "SELECT LOWER(table_name), table_type = 'BASE TABLE' FROM information_schema.tables"

@@ -14,7 +14,7 @@ from storeproof.providers.backends.mysql.connection_string import for_mysqlclien
 from storeproof.providers.backends.mysql.dump import dump
 from storeproof.providers.backends.mysql.locks import MySqlLocks
 from storeproof.providers.backends.mysql.namespaces import DisposableDatabase, OwnDatabase
-from storeproof.providers.backends.mysql.reset.compatible import LookAlikeRestorer
+from storeproof.providers.backends.mysql.reset.compatible import CompatibleRestorer
 from storeproof.providers.backends.mysql.reset.restorer import MySqlRestorer
 from storeproof.providers.backends.mysql.reset.state import connect
 from storeproof.providers.connection_strings.options import BadConnectionString
@@ -24,7 +24,7 @@ from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEM
 from storeproof.providers.sql.reset import Copy, NoCopy
 from storeproof.providers.sql.server import ServerProvider
 
-_LOOK_ALIKES = ("TiDB", "Vitess", "OceanBase", "SingleStore", "Dolt", "StarRocks", "Doris")
+_COMPATIBLE_SERVERS = ("TiDB", "Vitess", "OceanBase", "SingleStore", "Dolt", "StarRocks", "Doris")
 _DRIVERS = ("pymysql", "MySQLdb", "asyncmy", "mysql", "mariadb")
 _UNKNOWN_COLUMN = 1054
 _DENIED = {1044, 1142, 1227, 1370}
@@ -49,7 +49,7 @@ class MySql(ServerProvider):
     roles_query = "SELECT DISTINCT user FROM mysql.user"
     locks_class = MySqlLocks
     restorer = MySqlRestorer
-    look_alike_restorer = LookAlikeRestorer
+    compatible_restorer = CompatibleRestorer
     administrator_query = (
         "SELECT COUNT(*) FROM information_schema.user_privileges WHERE privilege_type = 'CREATE'"
     )
@@ -61,7 +61,7 @@ class MySql(ServerProvider):
         return replace(found, passwords=(*filter(None, [self._password]), *found.passwords))
 
     def dsn(self, namespace: str) -> str:
-        """PyMySQL takes only keywords, so this is the URL that other MySQL clients read."""
+        """Gives the URL that other MySQL clients read, since PyMySQL takes only keywords."""
         return self.url(namespace).set("mysql", password=self._password).render_as_string(False)
 
     def connect_args(self) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class MySql(ServerProvider):
         return url.set(password=url.password and url.password.encode().decode("latin-1"))
 
     def _admin_url(self) -> URL:
-        """In no database, so that our sessions never count as a namespace's visitors."""
+        """Gives a URL with no database, so that our sessions are no namespace's visitors."""
         return self.base._replace(database=None)
 
     def _session(self, url: URL) -> AdminConnection:
@@ -152,14 +152,17 @@ class MariaDb(MySql):
     image = replace(MySql.image, name="mariadb:11")
 
     def _parse(self, value: str) -> URL:
-        """The two dialects read different variants and table options, so the user's is kept."""
+        """Reads the value, and keeps the dialect that it names.
+
+        The two dialects read different variants and table options.
+        """
         url = super()._parse(value)
         return url.set(drivername=self.dialect) if value.startswith("mariadb") else url
 
 
 def product_of(version: str, comment: str | None) -> tuple[str, str]:
     number = version.removeprefix("5.5.5-").split("-")[0]
-    for product in _LOOK_ALIKES:
+    for product in _COMPATIBLE_SERVERS:
         if product.casefold() in f"{version} {comment}".casefold():
             own = re.search(rf"{product}\D*(\d[\d.]*)", version, re.IGNORECASE)
             return product, own[1] if own else number
@@ -167,5 +170,5 @@ def product_of(version: str, comment: str | None) -> tuple[str, str]:
 
 
 def _lock_name(key: str) -> str:
-    """MySQL allows 64 characters."""
+    """Makes a lock's name that fits MySQL's limit of 64 characters."""
     return "storeproof:" + hashlib.sha256(key.encode()).hexdigest()[:32]

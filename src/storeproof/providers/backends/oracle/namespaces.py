@@ -25,20 +25,26 @@ _MARK_SOURCE = f"name = '{MARK_OBJECT.upper()}' AND type = 'PROCEDURE'"
 
 
 def code(error: BaseException) -> str:
-    """Such as ORA-01940 or DPY-6005."""
+    """Gives an error's code, such as ORA-01940 or DPY-6005."""
     found = re.match(r"[A-Z]{3}-\d+", str(error))
     return found[0] if found else ""
 
 
 @cache
 def worker_password(secret: str) -> str:
-    """Derived from the given one, so that every process of a run can redact it."""
+    """Makes the password of a namespace's user.
+
+    It is derived from the given one, so that every process of a run can redact it.
+    """
     digest = hashlib.pbkdf2_hmac("sha256", secret.encode(), b"storeproof worker", 50_000)
     return f"Sp9_{digest.hex()[:22]}_Zz"
 
 
 def with_retries(url: URL) -> URL:
-    """The listener is slow to count closed connections, and refuses a burst of logins."""
+    """Adds retries to a URL.
+
+    The listener is slow to count closed connections, and refuses a burst of logins.
+    """
     return url.set(query={"retry_count": "5", "retry_delay": "1", **url.query})
 
 
@@ -146,7 +152,7 @@ class DisposableSchema(DisposableStrategy):
     ask_name = OwnUser.ask_name
 
     def name(self, namespace: str) -> str:
-        """A proxy login is written `proxy[user]`."""
+        """Gives the schema's name. A proxy login is written `proxy[user]`."""
         return (self.base.username or "").rpartition("[")[2].strip(']"')
 
     def url(self, namespace: str) -> URL:

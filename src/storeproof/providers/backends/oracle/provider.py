@@ -63,7 +63,7 @@ class Oracle(ServerProvider):
     databases_query = "SELECT username FROM all_users WHERE oracle_maintained = 'N'"
     roles_query = "SELECT role FROM dba_roles UNION SELECT username FROM all_users"
     locks_class = OracleLocks
-    restorer = look_alike_restorer = OracleRestorer
+    restorer = compatible_restorer = OracleRestorer
     administrator_query = "SELECT COUNT(*) FROM session_privs WHERE privilege = 'DROP ANY TABLE'"
     own_strategy = OwnUser
     disposable_strategy = DisposableSchema
@@ -160,7 +160,7 @@ class Oracle(ServerProvider):
 
 
 def _number(key: str) -> int:
-    """DBMS_LOCK takes numbers below 2**30."""
+    """Makes a lock's number. DBMS_LOCK takes numbers below 2**30."""
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4]) >> 2
 
 

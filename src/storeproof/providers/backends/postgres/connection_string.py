@@ -54,7 +54,10 @@ def parse(value: str) -> URL:
 
 
 def _is_libpq(value: str) -> bool:
-    """libpq cannot be asked: to it a semicolon is a letter, so all of Npgsql's would be a host."""
+    """Says whether the value is in libpq's keyword form.
+
+    libpq cannot be asked: to it a semicolon is a letter, so all of Npgsql's would be a host.
+    """
     spaced = re.search(r"[^;\s]\s+(host|port|dbname|user|password|sslmode)\s*=", value)
     return bool(re.match(r"[a-z_]+\s*=", value) and (spaced or ";" not in value))
 

@@ -75,7 +75,7 @@ def _binaries(settings: Settings) -> Path:
 
 
 def _account() -> dict[str, Any]:
-    """PostgreSQL refuses to run as root."""
+    """Gives the account to run the server as. PostgreSQL refuses to run as root."""
     if not hasattr(os, "geteuid") or os.geteuid() != 0:
         return {}
     import pwd

@@ -26,7 +26,7 @@ class PostgresLocks(ServerLocks):
         self._behind_proxy = behind_proxy
 
     def session_from_driver(self, connection: TrackedConnection) -> int | None:
-        """A proxy gives the driver a number of its own."""
+        """Gives the driver's session number, except behind a proxy, which makes up its own."""
         return None if self._behind_proxy else connection.session_from_driver()
 
     def catalog(self) -> Catalog:

@@ -58,7 +58,7 @@ class OwnDatabase(NamespaceStrategy):
         self._create(admin, namespace, self._like_the_given_database(admin))
         with self._removed_on_failure(admin, namespace):
             # Only a crash of the server could show that commits do not wait for the disk.
-            with suppress(admin.Error):  # A look-alike may lack the setting.
+            with suppress(admin.Error):  # A compatible server may lack the setting.
                 admin.run(f"ALTER DATABASE {namespace} SET synchronous_commit = off")
             if "public" not in admin.value("SHOW search_path"):
                 admin.run(f"ALTER ROLE SESSION_USER IN DATABASE {namespace} SET search_path=public")
@@ -117,7 +117,10 @@ class OwnDatabase(NamespaceStrategy):
         retry_while_busy(drop, lambda error: getattr(error, "sqlstate", None) == "55006")
 
     def _like_the_given_database(self, admin: AdminConnection) -> str:
-        """Its encoding and collation, on template0: template1 may hold tables or be in use."""
+        """Gives the options of CREATE DATABASE for the same encoding and collation.
+
+        They name template0, since template1 may hold tables or be in use.
+        """
         if not _is_postgres(admin):
             return ""
         encoding, row = admin.run(
@@ -298,7 +301,10 @@ class DisposableDatabase(FingerprintedStrategy):
 
 
 def _run_as_owner(admin: AdminConnection, *statements: str) -> None:
-    """Inside a transaction. A login that does not inherit has its roles' rights by SET ROLE."""
+    """Runs the statements in a transaction, as their objects' owner if need be.
+
+    A login that does not inherit has its roles' rights by SET ROLE.
+    """
     try:
         with admin.connection.transaction():
             admin.run("; ".join(statements))

@@ -18,7 +18,7 @@ from storeproof.providers.backends.postgres.connection_string import parse
 from storeproof.providers.backends.postgres.locks import PostgresLocks
 from storeproof.providers.backends.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.backends.postgres.pooler import is_pooled
-from storeproof.providers.backends.postgres.reset.compatible import LookAlikeRestorer
+from storeproof.providers.backends.postgres.reset.compatible import CompatibleRestorer
 from storeproof.providers.backends.postgres.reset.restorer import PostgresRestorer
 from storeproof.providers.servers.containers import Image
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
@@ -27,7 +27,7 @@ from storeproof.providers.sql.reset import COPY_SUFFIX, Copy, NoCopy
 from storeproof.providers.sql.server import ServerProvider
 
 # What gives each away in version(). Babelfish shows only on its other port, so here it is genuine.
-_LOOK_ALIKES = {
+_COMPATIBLE_SERVERS = {
     "CockroachDB": r"CockroachDB \w+ v(\S+)",
     "YugabyteDB": r"-YB-([\d.]+)",
     "Redshift": r"Redshift ([\d.]+)",
@@ -55,7 +55,7 @@ class Postgres(ServerProvider):
     behind_proxy = False
     """Whether the session number that the driver reports is a proxy's, and not the server's."""
     restorer = PostgresRestorer
-    look_alike_restorer = LookAlikeRestorer
+    compatible_restorer = CompatibleRestorer
     administrator_query = "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
@@ -116,7 +116,7 @@ class Postgres(ServerProvider):
         )
 
     def is_programming_error(self, error: BaseException) -> bool:
-        """asyncpg has no ProgrammingError."""
+        """Also goes by the SQLSTATE, since asyncpg has no ProgrammingError."""
         return (
             super().is_programming_error(error) or str(getattr(error, "sqlstate", ""))[:2] == "42"
         )
@@ -133,7 +133,7 @@ class Postgres(ServerProvider):
             return is_pooled(lambda: self._open(url))
         except self._dbapi.Error as error:
             if not self.is_lost(error):
-                return False  # A look-alike without pg_stat_activity.
+                return False  # A compatible server without pg_stat_activity.
             if not retries:
                 raise
         return self._is_pooled(url, retries - 1)
@@ -155,7 +155,7 @@ class Postgres(ServerProvider):
             self._refuse_pooler(url)
             self._unpooled.add(url.database)
         session = self._open(url, application_name="storeproof-holder")
-        # Read from pg_settings, because older servers and look-alikes lack some of them.
+        # Read from pg_settings, because older servers and compatible servers lack some of them.
         limits = {"lock_timeout": LOCK_SECONDS, "statement_timeout": STATEMENT_SECONDS}
         try:
             for name, seconds in (limits | {"idle_session_timeout": 0}).items():
@@ -204,7 +204,7 @@ class Postgres(ServerProvider):
 
 
 def product_of(version: str) -> tuple[str, str]:
-    for product, pattern in _LOOK_ALIKES.items():
+    for product, pattern in _COMPATIBLE_SERVERS.items():
         if found := re.search(pattern, version):
             return product, found[1]
     product, _, rest = version.partition(" ")

@@ -53,7 +53,7 @@ class Sqlite(SqlProvider):
         return URL.create("sqlite", database=self.dsn(namespace))
 
     def owns(self, namespace: str, location: Location) -> bool:
-        """The whole folder, since a store may keep more files beside its database."""
+        """Says whether a file is in the namespace's folder, where a store may keep several."""
         folder = os.path.join(self._root, namespace, "")
         is_file = location.family == "sqlite" and bool(location.database)
         return is_file and os.path.realpath(location.database).startswith(folder)

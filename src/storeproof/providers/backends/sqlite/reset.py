@@ -17,7 +17,10 @@ _MOVED = ".storeproof-"
 
 
 class SqliteRestorer(Restorer):
-    """Never opens the file but through SQLite: closing it would free this process's locks on it."""
+    """Restores a SQLite file from its image in memory.
+
+    It opens the file only through SQLite, since closing it would free this process's locks on it.
+    """
 
     _stuck = False
     _image = b""
@@ -46,7 +49,10 @@ class SqliteRestorer(Restorer):
         return beside | {self._file.name: self._image}
 
     def end_leaks(self, idle: Sequence[Any]) -> list[str]:
-        """SQLite cannot end another's transaction, so `restore` strands it in the old file."""
+        """Notes whether a transaction was left open.
+
+        SQLite cannot end another's transaction, so `restore` strands it in the old file.
+        """
         self._stuck = False
         try:
             with closing(self._connect()) as live:
@@ -88,7 +94,7 @@ class SqliteRestorer(Restorer):
         return restored if exact else None
 
     def _replace(self) -> None:
-        """The file's name becomes a link to a new file.
+        """Makes the file's name a link to a new file.
 
         Journals are named after the real path. Under the old one, a stranded connection would take
         the new file's journal for its own, and delete it.
@@ -111,7 +117,10 @@ class SqliteRestorer(Restorer):
         return [p for p in paths - journals if p != self._file and not p.name.startswith(_MOVED)]
 
     def _restore_neighbours(self) -> None:
-        """A database that a test made is removed, or emptied if a connection still has it open."""
+        """Restores the files beside the database.
+
+        A database that a test made is removed, or emptied if a connection still has it open.
+        """
         paths = {*self._beside(), *self._neighbours}
         is_open = _open_files() if paths else set()
         for path in paths:
@@ -131,7 +140,7 @@ def _open_files() -> set[Path]:
 
 
 def _content(file: Path) -> bytes:
-    """Of a database, with what its write-ahead log holds. Of any other file, its bytes."""
+    """Reads a database with what its write-ahead log holds, or the bytes of any other file."""
     with suppress(sqlite3.Error), closing(_connect(file)) as live:
         if _value(live, "PRAGMA schema_version"):
             return live.serialize()
@@ -190,6 +199,6 @@ def _is_wal(image: bytes) -> bool:
 
 
 def _refuse_to_wait(status: int, remaining: int, total: int) -> None:
-    """Left alone, `backup` would try for ever."""
+    """Stops a `backup` of a locked database, which would otherwise be retried for ever."""
     if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         raise sqlite3.OperationalError("database is locked")

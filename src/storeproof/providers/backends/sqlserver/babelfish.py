@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from storeproof.providers.backends.sqlserver.locks import SqlServerLocks
 from storeproof.providers.backends.sqlserver.namespaces import name
-from storeproof.providers.backends.sqlserver.provider import SqlServerLocks
 from storeproof.providers.backends.sqlserver.reset import SETTINGS_QUERIES, SqlServerRestorer
 from storeproof.providers.sql.reset import NeedsRebuild
 from storeproof.providers.sql.row_reset import Counters
@@ -46,12 +46,15 @@ class BabelfishRestorer(SqlServerRestorer):
     unusual_query = "SELECT name FROM sys.triggers"
 
     def _lock(self, tables: Collection[str]) -> None:
-        """Babelfish ignores TABLOCKX."""
+        """Looks for other writers, since Babelfish ignores TABLOCKX."""
         if self.session.run(_WRITERS):
             raise NeedsRebuild("another session has uncommitted writes")
 
     def _counters(self) -> Counters:
-        """An identity is a sequence here. DBCC CHECKIDENT cannot take one back to 0."""
+        """Reads the counters.
+
+        An identity is a sequence here. DBCC CHECKIDENT cannot take one back to 0.
+        """
         found: Counters = {}
         for oid, schema, sequence in self.session.run(
             "SELECT oid, SCHEMA_NAME(relnamespace), relname FROM pg_catalog.pg_class"
@@ -71,5 +74,5 @@ class BabelfishRestorer(SqlServerRestorer):
         )
 
     def _content(self) -> object:
-        """SQLAlchemy's reflection takes seconds and then fails, so DDL leaves no digest."""
+        """Gives no digest after DDL, since SQLAlchemy's reflection takes seconds and then fails."""
         return None

@@ -44,7 +44,7 @@ _NOT_OURS = re.compile(
 
 
 def parse(value: str) -> URL:
-    """Without a driver in the string, the URL has none either."""
+    """Reads a connection string. Without a driver in the string, the URL has none either."""
     if urls.is_url(value, _ENGINE):
         if re.match(r"jdbc:sqlserver://|sqlserver://[^@?/]*;", value, re.IGNORECASE):
             server, _, rest = value.partition("://")[2].partition(";")

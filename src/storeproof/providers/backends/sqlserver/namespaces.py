@@ -33,7 +33,10 @@ def options_of(admin: AdminConnection, database: str | None) -> dict[str, str]:
 
 
 def wanted_options(admin: AdminConnection, base: URL, settings: Settings) -> dict[str, str]:
-    """The named database's. A system database's say nothing of an application's, and are fixed."""
+    """Gives the options for a new database, which are those of the named one.
+
+    A system database's say nothing of an application's, so fixed ones replace them.
+    """
     is_system = str(base.database).lower() in SYSTEM_DATABASES
     wanted = {"READ_COMMITTED_SNAPSHOT": "ON"} if is_system else options_of(admin, base.database)
     if settings.read_committed_snapshot is not None:
@@ -55,7 +58,10 @@ def take_lock(session: AdminConnection, key: str, seconds: int) -> bool:
 
 @contextmanager
 def _one_at_a_time(admin: AdminConnection) -> Iterator[None]:
-    """CREATE DATABASE locks `model` on SQL Server, and collides with another on Babelfish."""
+    """Holds a lock for creating databases.
+
+    CREATE DATABASE locks `model` on SQL Server, and collides with another on Babelfish.
+    """
     key = "storeproof:databases"
     taken = take_lock(admin, key, seconds=100)
     try:
@@ -81,7 +87,10 @@ def _marks(inside: AdminConnection) -> list[str]:
 def _other_sessions(
     admin: AdminConnection, database: str | None, own_login_only: bool = False
 ) -> list[int]:
-    """Without VIEW SERVER STATE a login sees none, and only the lock shows what is in use."""
+    """Lists the database's other sessions.
+
+    Without VIEW SERVER STATE a login sees none, and only the lock shows what is in use.
+    """
     return admin.column(
         "SELECT session_id FROM sys.dm_exec_sessions"
         " WHERE database_id = DB_ID(?) AND session_id <> @@SPID AND is_user_process = 1"
@@ -105,7 +114,7 @@ class OwnDatabase(NamespaceStrategy):
         return self.base.set(database=namespace)
 
     def make(self, admin: AdminConnection, namespace: str) -> None:
-        """With the given database's collation and options, which change behaviour."""
+        """Creates the database with the given one's collation and options, which tests can see."""
         found = edition(admin)
         refuse_if_billed(found, self.settings)
         sql = "SELECT collation_name FROM sys.databases WHERE name = ?"
@@ -177,7 +186,7 @@ class DisposableDatabase(DisposableStrategy):
         return "in-place"  # An application lock belongs to its database already.
 
     def contents(self, admin: AdminConnection) -> list[str]:
-        """Each as DROP names it."""
+        """Lists its objects, each as DROP names it."""
         objects = admin.run(
             f"SELECT RTRIM(type), SCHEMA_NAME(schema_id), name FROM sys.objects WHERE {_OWN}"
         )

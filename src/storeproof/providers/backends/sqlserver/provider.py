@@ -15,6 +15,7 @@ from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.backends.sqlserver.babelfish import BabelfishLocks, BabelfishRestorer
 from storeproof.providers.backends.sqlserver.connection_string import parse
 from storeproof.providers.backends.sqlserver.editions import AZURE, edition, refuse_if_billed
+from storeproof.providers.backends.sqlserver.locks import SqlServerLocks
 from storeproof.providers.backends.sqlserver.namespaces import (
     SYSTEM_DATABASES,
     DisposableDatabase,
@@ -28,23 +29,11 @@ from storeproof.providers.backends.sqlserver.reset import SqlServerRestorer
 from storeproof.providers.connection_strings.options import BadConnectionString
 from storeproof.providers.servers.containers import Image, check_licence
 from storeproof.providers.sql.admin import AdminConnection
-from storeproof.providers.sql.locks import ServerLocks
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
 _INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18)."
 _DEFAULT_DRIVER = "ODBC Driver 18 for SQL Server"
-
-
-class SqlServerLocks(ServerLocks):
-    """Asks SQL Server who waits for whom. It has never run on a real server."""
-
-    session_query = "SELECT @@SPID"
-    # Unlike dm_exec_requests, this view refuses a login that may not see other sessions.
-    waits_query = (
-        "SELECT session_id, blocking_session_id FROM sys.dm_os_waiting_tasks"
-        " WHERE session_id IN ({sessions}) AND wait_type LIKE 'LCK%'"
-    )
 
 
 class SqlServer(ServerProvider):
@@ -62,7 +51,7 @@ class SqlServer(ServerProvider):
     databases_query = "SELECT name FROM sys.databases"
     roles_query = "SELECT name FROM sys.server_principals"
     locks_class = SqlServerLocks
-    restorer = look_alike_restorer = SqlServerRestorer
+    restorer = compatible_restorer = SqlServerRestorer
     administrator_query = "SELECT IS_SRVROLEMEMBER('sysadmin')"
     _server_name: str | None = None
     own_strategy = OwnDatabase
@@ -71,7 +60,7 @@ class SqlServer(ServerProvider):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         if (settings.product or "").casefold().startswith("babelfish"):
-            self.look_alike_restorer, self.locks_class = BabelfishRestorer, BabelfishLocks
+            self.compatible_restorer, self.locks_class = BabelfishRestorer, BabelfishLocks
 
     @classmethod
     def serve(cls, settings: Settings) -> AbstractContextManager[str]:
@@ -94,7 +83,10 @@ class SqlServer(ServerProvider):
         return super().locate(url)
 
     def owns(self, namespace: str, location: Location) -> bool:
-        """ODBC gives the name that a server has for itself, and not the host that was typed."""
+        """Says whether the location is the namespace's.
+
+        ODBC gives the name that a server has for itself, and not the host that was typed.
+        """
         if location.host == self._server_name:
             location = replace(location, host=self.locate(self.base).host)
         return super().owns(namespace, location)
@@ -114,7 +106,10 @@ class SqlServer(ServerProvider):
         return url.update_query_dict({"driver": found or _DEFAULT_DRIVER})
 
     def _admin_url(self) -> URL:
-        """An application lock belongs to one database, so every run must use the same."""
+        """Gives the URL for our own sessions.
+
+        An application lock belongs to one database, so every run must use the same.
+        """
         return self.base if self.settings.disposable else self.base.set(database="master")
 
     def _session(self, url: URL) -> AdminConnection:
@@ -188,7 +183,10 @@ class SqlServer(ServerProvider):
         return state.startswith(states) or bool(re.search(lost, said))
 
     def _describe_error(self, error: object) -> str:
-        """pyodbc's text is a tuple's, and each layer of ODBC signs it."""
+        """Describes an error without ODBC's prefixes.
+
+        pyodbc's text is a tuple's, and each layer of ODBC signs it.
+        """
         text = error.args[-1] if isinstance(error, self._dbapi.Error) else error
         return super()._describe_error(re.sub(r"^(\[[^\]]*\] ?)+| \(SQL\w+\)", "", str(text)))
 
@@ -204,7 +202,9 @@ class SqlServer(ServerProvider):
 
 
 def _unpooled(pyodbc: Any) -> Any:
-    """The driver manager's pool would keep closed connections, and their locks, alive.
+    """Turns pyodbc's pooling off.
+
+    The driver manager's pool would keep closed connections, and their locks, alive.
 
     pyodbc reads this once, at its first call of any kind.
     """

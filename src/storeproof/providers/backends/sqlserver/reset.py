@@ -30,7 +30,10 @@ def _number(variant: str) -> str:
 
 
 class SqlServerRestorer(RowRestorer):
-    """It keeps no test's connection: only a new login clears #temp tables and SET options."""
+    """Resets a SQL Server database.
+
+    It keeps no test's connection: only a new login clears #temp tables and SET options.
+    """
 
     short_waits = "SET LOCK_TIMEOUT 500"
     marker = "?"
@@ -80,7 +83,10 @@ class SqlServerRestorer(RowRestorer):
         self.session.run(" UNION ALL ".join(probes))
 
     def _counters(self) -> Counters:
-        """A state is the next value. An identity that has been used is reseeded one step short."""
+        """Reads each counter's next value.
+
+        An identity that has been used is reseeded one step short.
+        """
         found: Counters = {}
         for name, following, step in self.session.run(
             f"SELECT {_name('object_id')}, COALESCE({_number('last_value')} +"
@@ -101,7 +107,7 @@ class SqlServerRestorer(RowRestorer):
         return found
 
     def _busy(self) -> list[Any]:
-        """By their locks: the driver has a transaction open on every idle connection too."""
+        """Finds busy sessions by their locks, since idle ones have an open transaction too."""
         return self.session.column(
             "SELECT DISTINCT s.session_id FROM sys.dm_tran_locks l"
             " JOIN sys.dm_exec_sessions s ON s.session_id = l.request_session_id"

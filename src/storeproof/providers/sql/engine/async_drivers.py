@@ -64,7 +64,10 @@ def _named(provider: SqlProvider) -> str | None:
 
 
 def without_connect_args(url: URL) -> URL:
-    """A user's `create_async_engine` passes a URL's options to asyncpg as they are."""
+    """Takes out of a URL the options that asyncpg would refuse.
+
+    A user's `create_async_engine` passes a URL's options to asyncpg as they are.
+    """
     if url.get_driver_name() != "asyncpg":
         return url
     query = {name: text for name, text in url.query.items() if name in ("host", "port")}

@@ -68,12 +68,15 @@ class EngineSnapshot:
 
 
 def _listeners(events: list[tuple[object, str]]) -> list[object]:
-    """The instance's own, without those on its class."""
+    """Gives the instance's own listeners, without those on its class."""
     return [tuple(getattr(dispatch, name).listeners) for dispatch, name in events]
 
 
 def _is_routine_change(part: object, name: str) -> bool:
-    """SQLAlchemy counts and memoises in attributes, and a tap may be there too."""
+    """Says whether an attribute changes in ordinary use.
+
+    SQLAlchemy counts and memoises in attributes, and a patch of ours may be there too.
+    """
     return (
         name in ("_overflow", "_has_events")
         or hasattr(inspect.getattr_static(type(part), name, None), "fget")
@@ -132,7 +135,10 @@ class Engines:
         return kept
 
     def forget(self) -> None:
-        """Whoever still has one of the engines can go on using it, as an engine of their own."""
+        """Lets go of the engines.
+
+        Whoever still has one of the engines can go on using it, as an engine of their own.
+        """
         self._sync = self._async = None
 
     def _create(self) -> tuple[Engine, EngineSnapshot]:

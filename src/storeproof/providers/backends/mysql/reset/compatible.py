@@ -1,4 +1,4 @@
-"""A look-alike of MySQL: the SQL of the reset, which relies on no storage engine."""
+"""A server compatible with MySQL: the SQL of the reset, which relies on no storage engine."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ def _quoted(column: str) -> str:
     return f"CONCAT('`', REPLACE({column}, '`', '``'), '`')"
 
 
-class LookAlikeRestorer(RowRestorer):
+class CompatibleRestorer(RowRestorer):
     short_waits = "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, time_zone = '+00:00'"
     from_dual = " FROM dual"
     catalog_queries = (
@@ -30,7 +30,7 @@ class LookAlikeRestorer(RowRestorer):
         f"{_TRIGGERS} UNION ALL {_EVENTS} UNION ALL"
         f" SELECT table_name {_TABLES} AND table_type NOT IN ('BASE TABLE', 'VIEW')"
     )
-    # A look-alike may hand out ids from a batch, so a counter that seeds have used tells nothing.
+    # Such a server may hand out ids in batches, so a counter that seeds have used tells nothing.
     columns_query = (
         f"SELECT {_quoted('table_name')}, {_quoted('column_name')},"
         " IF(extra NOT LIKE '%auto_increment%' AND data_type IN ('tinyint', 'smallint', 'int',"

@@ -206,7 +206,10 @@ class MySqlRestorer(ServerRestorer):
         }
 
     def _suspects(self, idle: set[int]) -> list[int]:
-        """No view shows transactions promptly, but each holds a lock on the tables that it used."""
+        """Gives the sessions that may hold a transaction.
+
+        No view shows transactions promptly, but each holds a lock on the tables that it used.
+        """
         other_sessions = {
             number: doing for number, doing in self._other_sessions().items() if number not in idle
         }

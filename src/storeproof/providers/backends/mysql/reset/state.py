@@ -48,7 +48,7 @@ def connect(connector: Connector) -> AdminConnection:
 
 
 def batch(session: AdminConnection, *statements: str) -> list[Rows]:
-    """One round trip. Gives the rows of each statement."""
+    """Sends the statements in one round trip, and gives the rows of each."""
     if not statements:
         return []
     with session.connection.cursor() as cursor:
@@ -100,7 +100,10 @@ class Shape:
 
     @property
     def row_hash(self) -> str:
-        """NULL stands for a row that is too long for the server to spell out."""
+        """The SQL for a row's hash.
+
+        NULL stands for a row that is too long for the server to spell out.
+        """
         return f"CAST(CONV(LEFT(SHA2({self.literal}, 256), 15), 16, 10) AS UNSIGNED)"
 
     @property

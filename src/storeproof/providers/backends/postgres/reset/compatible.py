@@ -1,4 +1,4 @@
-"""A look-alike of PostgreSQL: the SQL of the reset, which reads no transaction ids."""
+"""A server compatible with PostgreSQL: the SQL of the reset, which reads no transaction ids."""
 
 from collections.abc import Collection
 from typing import Any
@@ -13,7 +13,7 @@ _SCHEMAS = (
 _RELATIONS = f"(SELECT oid FROM pg_class WHERE relnamespace IN {_SCHEMAS})"
 
 
-class LookAlikeRestorer(RowRestorer):
+class CompatibleRestorer(RowRestorer):
     short_waits = "SET lock_timeout = 500"
     catalog_queries = (
         "SELECT oid, relname, relnamespace, relowner, relacl::text, reloptions, relrowsecurity,"

@@ -36,7 +36,7 @@ class WriteCounters:
         """The sessions that have reported during this reset."""
 
     def ask_to_report(self, connection: Any) -> None:
-        """For an idle connection of psycopg or psycopg2."""
+        """Makes an idle connection of psycopg or psycopg2 report its counts of writes."""
         if hasattr(connection, "pgconn"):
             result = connection.pgconn.exec_(REPORT.encode())
             self.reported.update(int(result.get_value(row, 0)) for row in range(result.ntuples))
@@ -70,6 +70,6 @@ class WriteCounters:
             self._verified[table] = writes + own_writes, zeroed
 
     def forget(self, *tables: int) -> None:
-        """All of them, if none is given."""
+        """Marks tables as not verified: all of them, if none is given."""
         for table in tables or self.tables:
             self._verified.pop(table, None)

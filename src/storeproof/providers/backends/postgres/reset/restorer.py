@@ -264,7 +264,10 @@ class PostgresRestorer(ServerRestorer):
         return ["a prepared transaction" for _ in names]
 
     def _vacuum(self) -> None:
-        """Dead rows would slow every probe, and autovacuum comes only once a minute."""
+        """Vacuums now and then.
+
+        Dead rows would slow every probe, and autovacuum comes only once a minute.
+        """
         self._resets += 1
         if self._resets % VACUUM_EVERY:
             return
@@ -294,7 +297,7 @@ class PostgresRestorer(ServerRestorer):
         return f"EXECUTE {name} ('{built or self._built}')"
 
     def _batch(self, *statements: str) -> list[list[int]]:
-        """One round trip and one transaction. Gives the rows of the last statement.
+        """Sends the statements in one round trip and transaction, and gives the last one's rows.
 
         It calls libpq itself, since a cursor would take as long as the server does.
         """

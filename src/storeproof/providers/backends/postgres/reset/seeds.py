@@ -16,7 +16,7 @@ _RUN = 256 * _CTID.size
 
 
 class Difference(NamedTuple):
-    """By ctid."""
+    """The rows in which a table differs from its seeds, by ctid."""
 
     extra: list[bytes] | None
     """The rows to delete. None for all of them."""

@@ -98,7 +98,10 @@ FROM pg_class c WHERE oid {_USERS}
 
 
 class RowCounts(NamedTuple):
-    """Of a table or of the catalog. For a sequence: its value, whether that is used, and 0."""
+    """The counts of a table's or the catalog's rows.
+
+    For a sequence they are its value, whether that is used, and 0.
+    """
 
     old: int
     new: int
@@ -186,7 +189,10 @@ def checksum(table: str) -> str:
 
 
 def _union(selects: list[str]) -> str:
-    """Balanced, because the server parses a chain of thousands by recursion."""
+    """Joins queries with UNION ALL in a balanced tree.
+
+    The server parses a chain of thousands by recursion.
+    """
     if len(selects) <= 50:
         return " UNION ALL ".join(selects)
     half = len(selects) // 2
@@ -194,7 +200,9 @@ def _union(selects: list[str]) -> str:
 
 
 def read_layout(session: AdminConnection, own_database: bool) -> Layout:
-    """With the tables that the login may not read, so that the probe fails on them.
+    """Reads the namespace's layout.
+
+    It includes the tables that the login may not read, so that the probe fails on them.
 
     A test may still write those, through SET ROLE or a function, and only a rebuild is sure then.
     """

@@ -75,7 +75,10 @@ class Undo:
     def plan(
         self, changed: list[int], differences: dict[int, Difference], built: int
     ) -> UndoStatements:
-        """A changed table that is not in `differences` has only gained rows."""
+        """Plans the statements that undo the changes.
+
+        A changed table that is not in `differences` has only gained rows.
+        """
         tables, sequences = self._layout.tables, self._layout.sequences
         if any(oid < 0 or oid in self._layout.views for oid in changed):
             raise NeedsRebuild("the catalog, a large object or a materialised view changed")
@@ -154,6 +157,9 @@ class Undo:
 
 
 def _together(writes: list[str], select: str) -> str:
-    """One statement, at whose end foreign keys are checked: cycles need no order."""
+    """Joins the writes into one statement.
+
+    Foreign keys are checked at its end, so cycles need no order.
+    """
     steps = ", ".join(f"step{number} AS ({write})" for number, write in enumerate(writes))
     return f"WITH {steps} {select}" if writes else select

@@ -25,7 +25,7 @@ class Skips:
         vars(ending).setdefault("storeproof_skip", self._in_set_up(ending))
 
     def kind(self, item: pytest.Item, when: str, ending: BaseException | None, ran: bool) -> Skip:
-        """`ran` says whether the test's own function was entered."""
+        """Says who skipped the test. `ran` says whether the test's own function was entered."""
         if not ran and _has_skip_decorator(item):
             return "declared"
         if ending is not None and "storeproof_skip" in vars(ending):
@@ -42,7 +42,10 @@ class Skips:
 
 
 def _has_skip_decorator(item: pytest.Item) -> bool:
-    """Django's own decorators ask the database, which pytest-django may have blocked by now."""
+    """Says whether a decorator skips the test.
+
+    Django's own decorators ask the database, which pytest-django may have blocked by now.
+    """
     with suppress(Exception, pytest.fail.Exception):
         owners = getattr(item, "obj", None), getattr(item, "cls", None)
         return any(getattr(owner, "__unittest_skip__", False) for owner in owners)

@@ -1,4 +1,4 @@
-"""What watching a driver costs: `python benchmarks/taps.py`. Exits 1 if the target is missed.
+"""What watching a driver costs: `python benchmarks/drivers.py`. Exits 1 if the target is missed.
 
 Two processes read one row by its primary key from a local PostgreSQL, taking turns. One is a
 Storeproof test, guarded and watched. The other is never patched.
@@ -88,14 +88,14 @@ def main():
         for channel, child in zip(channels, children, strict=True):
             channel.send(None)
             child.wait()
-    print(tabulate(rows, ["Client", "µs untapped", "µs tapped", "Ratio"], floatfmt=".2f"))
+    print(tabulate(rows, ["Client", "µs unpatched", "µs patched", "Ratio"], floatfmt=".2f"))
     sys.exit(max(row[3] for row in rows) > TARGET)
 
 
 def measure(client, channels):
     turns = [[c.send(client) or c.recv() * 1e6 for c in channels] for _ in range(TURNS)]
-    untapped, tapped = map(statistics.median, zip(*turns, strict=True))
-    return client, untapped, tapped, statistics.median(after / before for before, after in turns)
+    unpatched, patched = map(statistics.median, zip(*turns, strict=True))
+    return client, unpatched, patched, statistics.median(after / before for before, after in turns)
 
 
 if __name__ == "__main__":

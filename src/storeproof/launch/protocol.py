@@ -1,0 +1,95 @@
+"""The messages between a command and a child pytest: one job in, and events out."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from storeproof.observe.guard.journal import Entries
+from storeproof.problems import Problem
+from storeproof.providers.lifecycle.handoff import ProviderUpdate
+from storeproof.writing import write
+
+T = TypeVar("T")
+JOB = "job"
+"""The name of the message that holds the `Job`."""
+PROVIDERS = "providers"
+"""The name of the message in which xdist's controller tells its workers of the servers."""
+
+
+class Task(msgspec.Struct):
+    """Work that a child does in place of running each test once."""
+
+    plugin: str
+    """A subclass of `storeproof.plugin.task.TaskPlugin`, as "module:Class"."""
+    details: dict[str, Any]
+    """What that class is to do, as plain data."""
+    advice: str
+    """The cure that the guard gives with a refusal, where no database is lent."""
+
+
+class Job(msgspec.Struct):
+    """What a child needs to know before it imports any plugin or conftest."""
+
+    id: str
+    """Part of the name of each database that it creates."""
+    root: str = ""
+    journal: str = ""
+    """The folder of the run's `Journal`. A child that is given none keeps its own."""
+    providers: dict[str, ProviderUpdate] = {}
+    also: list[str] = []
+    """Providers with no process of their own, whose suites run in this one."""
+    is_part: bool = False
+    """Whether the command judges the child's record, together with those of other providers."""
+    task: Task | None = None
+
+
+class Event(msgspec.Struct, tag=True):
+    """Something that a child reports."""
+
+
+class Stopped(Event):
+    """The child cannot go on, for this reason."""
+
+    problem: Problem
+
+
+class ReachedMaxfail(Event):
+    """`-x` or `--maxfail` has stopped the child, so no other provider should start."""
+
+
+CommonEvent = Stopped | ReachedMaxfail
+
+
+class Channel:
+    """A private folder that two processes share.
+
+    xdist's controller and workers use one too. xdist has no channel of its own between collecting
+    and running, and only then does the controller learn whether it has to start servers.
+    """
+
+    def __init__(self, folder: Path, events: Any = CommonEvent) -> None:
+        """`events` is the union of the kinds that `news` can read."""
+        self.folder = folder
+        self._events = Entries[Any](str(folder / "events.jsonl"), events)
+
+    def put(self, name: str, message: object) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        write(self.folder / name, msgspec.json.encode(message))
+
+    def get(self, name: str, shape: type[T]) -> T:
+        return msgspec.json.decode((self.folder / name).read_bytes(), type=shape)
+
+    def post(self, event: Event) -> None:
+        self._events.append(event)
+
+    def news(self) -> list[Any]:
+        """Gives the events that were posted since the last call."""
+        return self._events.news()
+
+    def ask_to_stop(self) -> None:
+        (self.folder / "stop").touch()
+
+    @property
+    def is_asked_to_stop(self) -> bool:
+        return (self.folder / "stop").exists()
