@@ -9,7 +9,6 @@ another process, or a step on someone's SQLite file, and loads the guard at the 
 
 from __future__ import annotations
 
-import os
 import sys
 from functools import cache, wraps
 from importlib import import_module
@@ -97,7 +96,7 @@ def _start_before_plugins(config_module: Any) -> None:
     def consider_preparse(manager: Any, args: Any, *, exclude_only: bool = False) -> None:
         if not exclude_only and any(str(arg).startswith("--storeproof-") for arg in args):
             startup = import_module("storeproof.plugin.startup")
-            startup.before_plugins(manager.get_plugin("pytestconfig"), list(map(os.fspath, args)))
+            startup.before_plugins(manager.get_plugin("pytestconfig"), args)
         import_plugins(manager, args, exclude_only=exclude_only)
 
     manager_class.consider_preparse = consider_preparse

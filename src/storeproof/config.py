@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from storeproof import pyproject
 from storeproof.problems import StoreproofError, choices
@@ -13,6 +14,7 @@ Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 PLACEHOLDERS = (
     "url",
     "async_url",
+    "plain_url",
     "dsn",
     "host",
     "port",
@@ -37,11 +39,25 @@ class ProviderConfig(msgspec.Struct, frozen=True):
     grants: tuple[Annotated[str, msgspec.Meta(pattern=r"^\w[\w$#. ]*\Z")], ...] = ()
 
 
-class AppConfig(msgspec.Struct, frozen=True):
+class AppSettings(msgspec.Struct, frozen=True):
+    """The keys of `[tool.storeproof.app]` that one provider may have its own values for."""
+
     env: dict[Annotated[str, msgspec.Meta(pattern=r"^[^=\0]+$")], str] = {}
+    args: list[str] = []
     django: Text | None = None
+
+
+class AppConfig(AppSettings, frozen=True):
     hook: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:[\w.]+$")] | None = None
     reset: bool = False
+    redirect: bool = False
+    provider: dict[str, AppSettings] = {}
+
+    def on(self, provider: str) -> "AppConfig":
+        """Gives the settings for one provider. Its `args` come last, where they win."""
+        own = self.provider.get(provider, AppSettings())
+        env, args = self.env | own.env, [*self.args, *own.args]
+        return replace(self, env=env, args=args, django=own.django or self.django, provider={})
 
     @property
     def advice(self) -> str:
@@ -101,16 +117,23 @@ def load_project(start: Path) -> Project:
         for name, settings in table["provider"].items():
             _convert(settings, ProviderConfig, f"[tool.storeproof.provider.{name}]")
     if isinstance(table, dict) and "app" in table:
-        _check_placeholders(_convert(table["app"], AppConfig, "[tool.storeproof.app]"))
+        app, where = table["app"], "[tool.storeproof.app]"
+        if isinstance(app, dict) and isinstance(app.get("provider"), dict):
+            for name, settings in app["provider"].items():
+                own = f"[tool.storeproof.app.provider.{name}]"
+                _check_placeholders(_convert(settings, AppSettings, own), own)
+        _check_placeholders(_convert(app, AppConfig, where), where)
     return Project(path.parent, _convert(table, Config, "[tool.storeproof]"), configured=True)
 
 
-def _check_placeholders(app: AppConfig) -> None:
-    for name, text in app.env.items():
+def _check_placeholders(app: AppSettings, where: str) -> None:
+    texts = [("env", name, text) for name, text in app.env.items()]
+    texts += [("args", f"item {number}", text) for number, text in enumerate(app.args, 1)]
+    for key, name, text in texts:
         try:
             text.format(**dict.fromkeys(PLACEHOLDERS, ""))
         except (LookupError, ValueError, AttributeError) as error:
-            cause = f"`env` in [tool.storeproof.app] has a wrong placeholder in {name}."
+            cause = f"`{key}` in {where} has a wrong placeholder in {name}."
             cure = choices(f"{{{error.args[0]}}}", (f"{{{one}}}" for one in PLACEHOLDERS))
             raise StoreproofError("bad-config", cause, f"{cure} Write a brace twice.") from None
 
@@ -120,6 +143,8 @@ _EXAMPLES = {
     "django": '"mysite.settings"',
     "hook": '"storeproof_hook:use_database"',
     "reset": "true",
+    "redirect": "true",
+    "args": '["--db-url={url}"]',
     "providers": '["memory", "sqlite", "postgres"]',
     "require": '["postgres"]',
     "scan": '["myapp.stores"]',

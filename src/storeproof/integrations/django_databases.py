@@ -1,5 +1,6 @@
 """Django: a namespace for each alias of `DATABASES`, and the reset in place of the flush."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -84,6 +85,13 @@ class DjangoDatabases:
             for namespace in namespaces:
                 namespace.reset()
         return not any(namespace.needs_build for namespace in namespaces)
+
+
+def use_settings_module(module: str, root: Path) -> None:
+    """Names the settings module to Django, and makes it importable as manage.py would."""
+    os.environ["DJANGO_SETTINGS_MODULE"] = module
+    folders = [root, *manage_py_folders(root, module)[:1]]
+    sys.path[:0] = [str(folder) for folder in folders[::-1] if str(folder) not in sys.path]
 
 
 def manage_py_folders(root: Path, settings: str) -> list[Path]:

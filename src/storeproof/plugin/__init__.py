@@ -64,7 +64,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     suites = getattr(sys.modules.get("storeproof.declarations.suite"), "DEFINED", ())
     paths = Paths(early_config, early_config.known_args_namespace)
     options, kept = early_config.known_args_namespace, None
@@ -80,7 +80,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from storeproof.observe.drivers import install
 
         install()  # Before the application can bind a driver's method to a name of its own.
-    mode_of(early_config, provider_in(options)).before_conftests(paths)
+    mode_of(early_config, provider_in(options)).before_conftests(paths, args)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_load_initial_conftests")

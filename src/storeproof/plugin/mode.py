@@ -55,11 +55,12 @@ class Mode:
         return ()
 
     # These five are the steps of start-up, in their order. Plain pytest needs none of them.
+    # The first two may add to `args`, which pytest has yet to parse in full.
 
-    def before_plugins(self, paths: Paths, plugins: Sequence[str]) -> None:
+    def before_plugins(self, paths: Paths, plugins: Sequence[str], args: list[str]) -> None:
         """Runs before pytest imports `plugins`, if `storeproof.bootstrap` is there to call it."""
 
-    def before_conftests(self, paths: Paths) -> None:
+    def before_conftests(self, paths: Paths, args: list[str]) -> None:
         """Runs when the plugins are loaded, ahead of their own hooks."""
 
     def after_other_plugins(self) -> None:

@@ -47,10 +47,10 @@ def before_plugins(config: pytest.Config, args: list[str]) -> None:
 
     Where that module was not there to call it, the usual hooks do the same later.
     """
-    options = _with_our_options(config.known_args_namespace, args)
+    options = _with_our_options(config.known_args_namespace, list(map(os.fspath, args)))
     if provider_in(options) or launch.VARIABLE in os.environ:
         plugins = [*options.plugins, *os.environ.get("PYTEST_PLUGINS", "").split(",")]
-        mode_of(config, provider_in(options)).before_plugins(Paths(config, options), plugins)
+        mode_of(config, provider_in(options)).before_plugins(Paths(config, options), plugins, args)
 
 
 def _with_our_options(known: Namespace, args: list[str]) -> Namespace:

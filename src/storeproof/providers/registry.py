@@ -108,7 +108,11 @@ class Registry:
 
 def resolve(config: Config, environ: Mapping[str, str]) -> Registry:
     known = [*KINDS, *config.provider]
-    for key, names in ("providers", config.providers or []), ("require", config.require):
+    for key, names in (
+        ("providers", config.providers or []),
+        ("require", config.require),
+        ("app.provider", config.app.provider),
+    ):
         for name in names:
             if name not in known:
                 cause = f"`{key}` in [tool.storeproof] names an unknown provider, {name}."

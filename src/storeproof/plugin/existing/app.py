@@ -15,7 +15,7 @@ import pytest
 from sqlalchemy import make_url
 
 from storeproof.config import Project
-from storeproof.integrations.django_databases import DjangoDatabases, manage_py_folders
+from storeproof.integrations.django_databases import DjangoDatabases, use_settings_module
 from storeproof.observe.callers import is_connection_set_up
 from storeproof.observe.dispatch import Send, intercepting, own_work
 from storeproof.observe.guard.guard import Guard
@@ -35,6 +35,7 @@ from storeproof.providers.lifecycle.startup import (
 )
 from storeproof.providers.redact import Redactor
 from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.providers.sql.provider import SqlProvider
 
 
 class App:
@@ -55,6 +56,7 @@ class App:
     ) -> None:
         """`name` is the provider. Closing `cleanup` removes the databases."""
         self.project = project
+        self.settings = project.config.app.on(name)
         self.entries = entries
         self.name = name
         self.entry = entries[name]
@@ -101,20 +103,23 @@ class App:
         return lent
 
     def set_environment(self) -> None:
-        settings, address = self.project.config.app, _Address(self.namespace)
-        variables = {name: text.format_map(address) for name, text in settings.env.items()}
+        """Sets the variables of `env`, and makes the hook and Django's settings importable."""
+        address, root = _Address(self.namespace), self.project.root
+        variables = {name: text.format_map(address) for name, text in self.settings.env.items()}
         self.guard.children.lent_variables = variables
         os.environ.update(variables)
-        if settings.django:
-            os.environ["DJANGO_SETTINGS_MODULE"] = settings.django
-        folders = [self.project.root] if settings.django or settings.hook else []
-        if settings.django:
-            folders += manage_py_folders(self.project.root, settings.django)[:1]
-        sys.path[:0] = [str(folder) for folder in folders[::-1] if str(folder) not in sys.path]
+        if self.settings.django:
+            use_settings_module(self.settings.django, root)
+        if self.settings.hook and str(root) not in sys.path:
+            sys.path.insert(0, str(root))
+
+    def arguments(self) -> list[str]:
+        """Gives `args`, with the address filled in. They never appear on a command line."""
+        return [text.format_map(_Address(self.namespace)) for text in self.settings.args]
 
     def call_hook(self) -> None:
         was_called, self._has_called_hook = self._has_called_hook, True
-        if not was_called and (name := self.project.config.app.hook):
+        if not was_called and (name := self.settings.hook):
             self._run(lambda: resolve_name(name)(Database(self.namespace)), f"`hook` {name}")
 
     def build(self) -> None:
@@ -180,4 +185,12 @@ class _Address(dict[str, str]):
         self._namespace = namespace
 
     def __missing__(self, name: str) -> str:
+        provider = self._namespace.provider
+        if isinstance(provider, SqlProvider):
+            if name == "plain_url":
+                return provider.plain_url(self._namespace.name)
+            # An application may turn this into a URL of another driver, which knows other options.
+            is_url = name == "dsn" and self._namespace.dsn.startswith("postgresql://")
+            if is_url and not provider.settings.disposable:
+                return provider.plain_url(self._namespace.name)
         return str(getattr(self._namespace, name))

@@ -55,18 +55,20 @@ class OneProvider(Mode):
     def lent(self) -> Sequence[Namespace]:
         return self._app.namespaces if self._app else ()
 
-    def before_plugins(self, paths: Paths, plugins: Sequence[str]) -> None:
+    def before_plugins(self, paths: Paths, plugins: Sequence[str], args: list[str]) -> None:
         """Lends the database now, unless a plugin such as pytest-env may yet set its variable."""
         if _is_set(self.provider, paths):
             if "PYTEST_XDIST_WORKER" not in os.environ:
                 paths.set_aside_old_report()
             self._start_app(paths)
+            args[:0] = self.app.arguments()
             if any(_is_the_projects(plugin.strip(), self.app.project.root) for plugin in plugins):
                 self.app.call_hook()
 
-    def before_conftests(self, paths: Paths) -> None:
+    def before_conftests(self, paths: Paths, args: list[str]) -> None:
         if self._app is None:
             self._start_app(paths)
+            args[:0] = self.app.arguments()
         with _as_usage_error():
             self._check(paths)
         if self.config.getini("python_files") == ["test_*.py", "*_test.py"]:
@@ -118,7 +120,8 @@ class OneProvider(Mode):
             cause = f"{self.provider} cannot be used: {entry.reason}."
             why = entry.problem or problem("provider-not-covered", cause, "Choose another.")
             raise pytest.UsageError(str(why))
-        guard = self.install_guard(project, Journal(self.job.journal), project.config.app.advice)
+        advice = project.config.app.on(self.provider).advice
+        guard = self.install_guard(project, Journal(self.job.journal), advice)
         guard.set_level("on")
         cleanup.callback(guard.pass_on_refusals)
         self._app = App(project, entries, self.provider, self.job.id, guard, cleanup)
@@ -137,7 +140,7 @@ class OneProvider(Mode):
         if self.app.entry.settings.disposable and has_workers:
             cause = f"{self.provider} is disposable, so it has no database for a second process."
             raise StoreproofError("in-use", cause, "Run without -n.")
-        if project.config.app.django and not config.pluginmanager.has_plugin("django"):
+        if self.app.settings.django and not config.pluginmanager.has_plugin("django"):
             if "pytest_django.plugin" not in sys.modules:
                 cause = "`django` is set in [tool.storeproof.app], but pytest-django is not loaded."
                 raise StoreproofError("missing-driver", cause, "pip install pytest-django")

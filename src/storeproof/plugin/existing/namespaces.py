@@ -37,7 +37,7 @@ class AppNamespaces:
 
     def begin(self, item: pytest.Item) -> None:
         asks = not set(NEEDS_COMMITS).isdisjoint(getattr(item, "fixturenames", ()))
-        self._resets = (self._app.project.config.app.reset or asks) and not is_django_test(item)
+        self._resets = (self._app.settings.reset or asks) and not is_django_test(item)
         self._may_differ |= not self._resets
 
     @own_work()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from sqlalchemy import URL
 
-from storeproof.observe.locations import Location, location_of
+from storeproof.observe.locations import Location, family_of, location_of
 from storeproof.providers.api.base import Provider
 from storeproof.providers.sql.admin import Connector
 from storeproof.providers.sql.reset import Copy, NoCopy, Restorer
@@ -29,6 +29,11 @@ class SqlProvider(Provider):
     def engine_url(self, namespace: str) -> URL:
         """`url`, on the driver that the project has chosen."""
         return self.url(namespace)
+
+    def plain_url(self, namespace: str) -> str:
+        """Gives `url` with no driver's name, and with only the options that the user gave."""
+        url = self.url(namespace)
+        return url.set(drivername=family_of(url.drivername)).render_as_string(hide_password=False)
 
     def locate(self, url: URL) -> Location:
         return location_of(url)

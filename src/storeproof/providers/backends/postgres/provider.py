@@ -88,10 +88,15 @@ class Postgres(ServerProvider):
         )
 
     def dsn(self, namespace: str) -> str:
-        """libpq's URI, in which `+` is no space."""
-        uri = self.url(namespace).set(drivername="postgresql").render_as_string(False)
-        address, mark, query = uri.partition("?")
-        return address.replace(" ", "%20") + mark + query.replace("+", "%20")
+        return _uri(self.url(namespace))
+
+    def plain_url(self, namespace: str) -> str:
+        url = self.url(namespace)
+        ours = ["application_name"]
+        # A `local` server's address has this only to outweigh that variable.
+        if url.query.get("sslmode") == "disable" and "PGSSLMODE" not in os.environ:
+            ours.append("sslmode")
+        return _uri(url.difference_update_query(ours))
 
     def connect_args(self) -> dict[str, Any]:
         return {} if "connect_timeout" in self.base.query else {"connect_timeout": CONNECT_SECONDS}
@@ -214,3 +219,10 @@ def product_of(version: str) -> tuple[str, str]:
 def _numbers(key: str) -> tuple[int, int]:
     digest = hashlib.sha256(key.encode()).digest()
     return int.from_bytes(digest[:4]) >> 1, int.from_bytes(digest[4:8]) >> 1
+
+
+def _uri(url: URL) -> str:
+    """Writes libpq's URI, in which `+` is no space."""
+    uri = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    address, mark, query = uri.partition("?")
+    return address.replace(" ", "%20") + mark + query.replace("+", "%20")
