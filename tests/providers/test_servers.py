@@ -73,7 +73,7 @@ def test_a_silent_server_meets_the_deadline(name, silent_port, monkeypatch):
 
 def test_a_hung_driver_does_not_keep_the_process_alive(silent_port):
     script = (
-        "from storeproof.providers import startup; startup.ANSWER_SECONDS = 0.3\n"
+        "from storeproof.providers.lifecycle import startup; startup.ANSWER_SECONDS = 0.3\n"
         "from storeproof.cli import main; main(['providers'])"
     )
     environ = {"STOREPROOF_ORACLE": VALUES["oracle"].format(silent_port)}

@@ -8,8 +8,9 @@ import re
 _EXHAUSTIVE = re.compile(
     "|".join(
         [
-            # Each planted fault, and what the shipped suites do on other people's stores.
+            # The larger contracts, each planted fault, and the suites on other people's stores.
             r"suites/(?!leases/)\w+/test_(faults|suite|enrolling|raw_drivers|psycopg2)",
+            r"suites/(user_tasks|jobs|continuations|checkpoints|audit|outbox)/test_enrolments",
             r"examples/test_langgraph",
             r"test_docs.py::test_every_python_block",
             # Each false green, and each way to leave a test out.
@@ -21,8 +22,9 @@ _EXHAUSTIVE = re.compile(
             r"hazards/test_(isolation|reduction.py::test_on_a_database)",
             r"hazards/test_scenarios.py::.*\[(?!orders|crashes)",
             r"mutation/test_drivers",
+            r"observe/test_(children|ownership)",
             # Each released format, and each way for a run or a test to leave something behind.
-            r"commands/test_(released_files|demo|baseline)",
+            r"commands/test_(released_files|demo|baseline|verdicts)",
             r"providers/(test_clean|test_operators_data|reset/test_(leftovers|copies))",
         ]
     )

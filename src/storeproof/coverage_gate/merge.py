@@ -61,6 +61,7 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         out_of_scope={name: why for job in jobs for name, why in job.out_of_scope.items()},
         allow={where: why for job in jobs for where, why in job.allow.items()},
         accepted={key: why for job in jobs for key, why in job.accepted.items()},
+        remarks=list(dict.fromkeys(remark for job in jobs for remark in job.remarks)),
         collected=sorted(collected),
         uncollected={
             f: why for j in jobs for f, why in j.uncollected.items() if f not in collected
@@ -190,6 +191,7 @@ def _providers(records: list[Record]) -> list[ProviderState]:
             max(seen, key=lambda state: rank.index(state.status)),
             server=", ".join(sorted({state.server for state in seen if state.server})),
             drivers=sorted({driver for state in seen for driver in state.drivers}),
+            dialects=sorted({dialect for state in seen for dialect in state.dialects}),
             working_lines=sorted({line for state in seen for line in state.working_lines}),
             variable_set=any(state.variable_set for state in seen),
         )

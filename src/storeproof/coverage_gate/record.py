@@ -73,6 +73,8 @@ class ProviderState(msgspec.Struct):
     """Whether Storeproof itself has never been run on this product."""
     working_lines: list[str] = []
     """A short hash of each line of the application that sent it a statement."""
+    dialects: list[str] = []
+    """The SQLAlchemy dialects and Django engines that wrote those tests' statements."""
 
 
 class Clause(msgspec.Struct, gc=False):
@@ -267,6 +269,8 @@ class Record(msgspec.Struct, kw_only=True):
     """Met while running; each fails any run."""
     omissions: list[Problem] = []
     """Met while running; each fails a strict run."""
+    remarks: list[str] = []
+    """What the run came across, and a reader must know. Judging puts them among the notes."""
     notes: list[str] = []
     """Shown with the verdict, and fail nothing."""
     changes: list[Change] | None = None

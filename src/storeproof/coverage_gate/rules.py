@@ -37,7 +37,7 @@ def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     `baseline` may be the reason why there is none.
     """
     record = replace(record, results=weigh(record), changes=None)
-    record.notes = list(idle_entries(record)) if record.accepted else []
+    record.notes = [*record.remarks, *(idle_entries(record) if record.accepted else ())]
     if isinstance(baseline, Baseline) and record.mode != "shard":
         record.changes = changes(record, baseline, broken_providers(record))
     always = [*_errors(record), *_disagreements(record), *_failures(record), *_unreached(record)]

@@ -88,6 +88,7 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     working_lines: list[str] = []
     """Only those that this process has not reported before."""
     drivers: list[str] = []
+    dialects: list[str] = []
     classes: list[str] = []
     agreed: Agreed | None = None
     known_failures: list[str] = []
@@ -140,6 +141,7 @@ class Tally:
     def __init__(self) -> None:
         self.drivers: dict[str, set[str]] = defaultdict(set)
         """By provider, once the tally is closed."""
+        self.dialects: dict[str, set[str]] = defaultdict(set)
         self.working_lines: dict[str, set[str]] = defaultdict(set)
         self._plans: list[Plan] = []
         self._phases: dict[str, list[PhaseResult]] = defaultdict(list)
@@ -164,6 +166,7 @@ class Tally:
             case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
             self.drivers[expected.provider].update(d for p in case.passes for d in p.drivers)
+            self.dialects[expected.provider].update(d for p in case.passes for d in p.dialects)
             for phase in case.phases:
                 self.working_lines[expected.provider].update(phase.working_lines)
             classes[expected.key].update(name for phase in case.passes for name in phase.classes)

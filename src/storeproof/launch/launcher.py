@@ -20,6 +20,7 @@ from storeproof.launch.servers import Servers, start_servers
 from storeproof.observe.guard.journal import Journal
 from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.problems import StoreproofError
+from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import sweep
 from storeproof.providers.lifecycle.startup import interrupt_on_termination
 from storeproof.providers.redact import Redactor
@@ -212,5 +213,7 @@ def launching_in(
         interrupt_on_termination(cleanup)
         journal = cleanup.enter_context(KeptScratch(project.root).during(Journal.new()))
         servers = None if providers is None else start_servers(project, providers, cleanup, say)
+        if servers:
+            cleanup.callback(remove_created, journal, servers.entries.values())
         with launching(say, root=str(project.root), journal=journal, servers=servers) as launcher:
             yield launcher

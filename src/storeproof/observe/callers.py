@@ -157,6 +157,31 @@ def is_introspection() -> bool:
     return False
 
 
+def dialect() -> str:
+    """Names the SQLAlchemy dialect or the Django engine that is sending a statement, if any."""
+    for frame in frames():
+        module = frame.f_globals.get("__name__", "")
+        if module == "sqlalchemy.engine.base" and hasattr(frame.f_locals.get("self"), "dialect"):
+            found = frame.f_locals["self"].dialect
+            is_named_apart = found.is_async and found.driver in ("psycopg", "oracledb")
+            return f"{found.name}+{found.driver}{'_async' if is_named_apart else ''}"
+        if module == "django.db.backends.utils" and hasattr(frame.f_locals.get("self"), "db"):
+            return str(frame.f_locals["self"].db.settings_dict["ENGINE"])
+        if is_application(module):
+            break
+    return ""
+
+
+def is_dropping_all() -> bool:
+    """Says whether SQLAlchemy's `drop_all` is sending the statement."""
+    return any(
+        frame.f_globals.get("__name__") == "sqlalchemy.sql.ddl"
+        and frame.f_code.co_name == "visit_metadata"
+        and type(frame.f_locals["self"]).__name__ == "SchemaDropper"
+        for frame in frames()
+    )
+
+
 def hides_parameters() -> bool:
     """Whether the statement comes from a SQLAlchemy engine that keeps its values out of logs."""
     for frame in frames():

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import CodeType
 from typing import Literal
 
-from storeproof.observe.callers import CALLER, is_cache, is_connection_set_up, source_line
+from storeproof.observe.callers import CALLER, dialect, is_cache, is_connection_set_up, source_line
 from storeproof.observe.dispatch import Send
 from storeproof.observe.guard.access import Access, HandedOut, KnownDatabases
 from storeproof.observe.guard.guard import is_background_thread
@@ -29,7 +29,11 @@ class Watch:
         namespace: HandedOut,
         digest: Callable[[], object | None],
         test: CodeType | None = None,
+        also_counts: Callable[[Access], bool] = lambda _: False,
     ) -> None:
+        """`also_counts` says which other databases are on the test's provider."""
+        self.dialects: set[str] = set()
+        self._also_counts = also_counts
         self.drivers: set[str] = set()
         """Those through which it sent statements to its namespace."""
         self.changed = False
@@ -62,12 +66,14 @@ class Watch:
 
     def _note(self, operation: Operation) -> None:
         access = self._databases.of_connection(operation.connection)
-        if access.namespace is self._namespace:
+        if access.namespace is self._namespace or self._is_also_here(access):
             driver = operation.connection.driver
             if self._here < APPLICATION or driver not in self.drivers:
                 rank = self._rank(operation)
                 if (rank > self._here or driver not in self.drivers) and self._counts():
                     self._here = max(rank, self._here)
+                    if driver not in self.drivers and (name := dialect()):
+                        self.dialects.add(name)
                     self.drivers.add(driver)
             else:
                 self._conclusive = access
@@ -78,6 +84,9 @@ class Watch:
                 if not is_cache(line := source_line()):
                     self._on_scratch, self.elsewhere = rank, f"{access.location} from {line}"
 
+    def _is_also_here(self, access: Access) -> bool:
+        return self._also_counts(access) and not is_cache(source_line())
+
     def note_children(self, uses: list[Used]) -> None:
         """Counts the statements of child processes as the test's own."""
         for used in uses:
@@ -85,13 +94,13 @@ class Watch:
 
     def _note_child(self, used: Used) -> None:
         rank = self._rank_of_line(used.file, used.function) if used.uses_tables else NO_TABLE
-        if used.namespace == self._namespace.name:
+        lent = [one for one in list(self._databases.namespaces) if one.name == used.namespace]
+        access = Access("handed out" if lent else "scratch", used.location, next(iter(lent), None))
+        if used.namespace == self._namespace.name or self._also_counts(access):
             self._here = max(rank, self._here)
             self.drivers.add(used.driver)
         elif used.namespace:
-            self.other_namespaces.update(
-                one for one in list(self._databases.namespaces) if one.name == used.namespace
-            )
+            self.other_namespaces.update(lent)
         elif used.uses_tables and rank > self._on_scratch:
             self._on_scratch = rank
             self.elsewhere = f"{used.location} from {used.file}:{used.line}, in a child process"

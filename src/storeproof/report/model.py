@@ -183,6 +183,7 @@ class Report:
             detail = state.reason
         elif has_run:
             through = f", through {' and '.join(state.drivers)}" if state.drivers else ""
+            through += f" ({', '.join(state.dialects)})" if state.dialects else ""
             status, detail = "ran" if counts["passed"] else "only failed", state.server + through
             passes = (r for r in self.record.results if r.provider == state.name)
             if counts["passed"] and not any(

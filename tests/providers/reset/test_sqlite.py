@@ -31,7 +31,7 @@ def provider(tmp_path, monkeypatch):
 def test_a_killed_run_leaves_what_leftovers_finds_and_a_live_one_does_not(provider):
     dead, live = new_name(), new_name()
     script = (
-        "import os; from storeproof.providers import base\n"
+        "import os; from storeproof.providers.api import base\n"
         "from storeproof.providers.backends.sqlite import provider as sqlite\n"
         f"sqlite.Sqlite(base.Settings('sqlite')).create({dead!r}) or os._exit(0)"
     )

@@ -28,7 +28,12 @@ Level = Literal["off", "lenient", "on"]
 """`lenient` is for a suite that makes its own databases, which it must do from a foreign one."""
 
 _MAY_CREATE_FILE = ("ATTACH", "VACUUM")
-_FOR_MAINTENANCE = ("", "postgres", "template1")
+_FOR_MAINTENANCE = {
+    "postgresql": ("", "postgres", "template1"),
+    "mysql": ("", "mysql", "information_schema"),
+    "mssql": ("master",),
+}
+"""The databases from which a server's other databases are created and dropped."""
 _installed: list["Guard"] = []
 
 
@@ -52,6 +57,8 @@ class Guard:
         self.confinement = Confinement(databases, self.reports)
         self.children = children.Children(databases, root, self.check_command)
         self.level: Level = "off"
+        self.before_database_work: Callable[[], None] = lambda: None
+        """Is called before a statement or a client creates or drops a database."""
         self._building: HandedOut | None = None
         self._refusals: list[StoreproofError] = []
         self._uses: list[Used] = []
@@ -204,7 +211,7 @@ class Guard:
             if statement.reach:
                 review = Review(self.databases, access, statement.reach, partial(_ask, connection))
             if self.level != "off" or late_for:
-                is_lenient = self.level == "lenient"
+                is_lenient = self.level == "lenient" or self._is_for_maintenance(access)
                 refusal = yield from self._refusal(access, statement, review, is_lenient)
         if late_for and (refusal or self._writes_to_namespace(operation)):
             self.late_writes.append((late_for, refusals.late_write(late_for, statement.verb)))
@@ -213,6 +220,7 @@ class Guard:
             self.refuse(refusal)
         if review and operation.kind == "statement":
             new = yield from review.new_objects(statement)
+            self._prepare_for(statement)
         may_create_file = statement.verb in _MAY_CREATE_FILE and connection.family == "sqlite"
         with unwatched(self.databases.journal) if may_create_file else nullcontext():
             yield from send(operation)
@@ -278,10 +286,7 @@ class Guard:
         reach = statement.reach
         review = Review(self.databases, access, reach, call.ask) if reach else None
         if self.level != "off":
-            # A tool such as createdb has to work from one of the server's own databases.
-            is_beside_ours = call.location.database in _FOR_MAINTENANCE and bool(
-                self.databases.server_of(access)
-            )
+            is_beside_ours = self._is_for_maintenance(access)
             is_lenient = call.sends_only_sql and (self.level == "lenient" or is_beside_ours)
             if foreign := next(filter(self._is_off_limits, others), None):
                 self.refuse(self._foreign(foreign.location, call.program))
@@ -289,6 +294,7 @@ class Guard:
             if refusal := answered(asking):
                 self.refuse(refusal)
         if review:
+            self._prepare_for(statement)
             review.note_success(statement, answered(review.new_objects(statement)))
 
     def check_file(self, verb: str, path: str) -> None:
@@ -302,6 +308,18 @@ class Guard:
         for database in file_steps.databases_at(path):
             if not self.databases.may_change_file(database):
                 self.refuse(refusals.foreign_file(verb, path, database))
+
+    def _is_for_maintenance(self, access: Access) -> bool:
+        """Says whether it is where one works from to create a database on a provider's server."""
+        location = access.location
+        is_the_servers = location.database in _FOR_MAINTENANCE.get(location.family, ())
+        return is_the_servers and not self._building and bool(self.databases.server_of(access))
+
+    def _prepare_for(self, statement: Statement) -> None:
+        reach = statement.reach
+        if reach and any(one.kind == "database" for one in (*reach.created, *reach.dropped)):
+            with own_work():
+                self.before_database_work()
 
     def _is_off_limits(self, access: Access) -> bool:
         if self._building and access.namespace:

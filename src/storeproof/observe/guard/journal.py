@@ -96,11 +96,17 @@ class Refused(_Entry, frozen=True):
     problem: Problem
 
 
+class Remark(_Entry, frozen=True):
+    """Something that the report must say once, whichever processes came across it."""
+
+    text: str
+
+
 class Used(_Entry, frozen=True):
     """A statement of a child, as evidence."""
 
     namespace: str
-    location: str
+    location: Location
     driver: str
     uses_tables: bool
     file: str
@@ -114,7 +120,7 @@ class Stopped(_Entry, frozen=True):
     step: str
 
 
-RunEntry = Configured | Lent | Created | Unwatched | UsedScratch | Listening | Refused
+RunEntry = Configured | Lent | Created | Unwatched | UsedScratch | Listening | Refused | Remark
 Report = Refused | Used | Stopped
 
 

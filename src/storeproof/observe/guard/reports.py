@@ -54,4 +54,4 @@ class Reports:
             name = access.namespace.name if access.namespace else ""
             where = (line.code.co_filename, line.code.co_qualname, line.number) if line else None
             driver = operation.connection.driver
-            self.send(Used(name, str(access.location), driver, uses_tables, *where or ("", "", 0)))
+            self.send(Used(name, access.location, driver, uses_tables, *where or ("", "", 0)))

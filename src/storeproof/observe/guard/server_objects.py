@@ -75,7 +75,18 @@ class Review:
 
     def protected_object(self) -> Asking[ServerObject | None]:
         """The first thing on the server that it would change, and may not."""
-        for objects in [] if self._server and self._server.is_dedicated else self._reach.changes:
+        if self._server and self._server.is_dedicated:
+            return None
+        before = self._server.before_run if self._server else None
+        for one in self._reach.dropped if before else ():
+            # A disposable database is lent to be emptied. It is still its owner's.
+            if (
+                before
+                and one.kind == "database"
+                and one.name in map(str.casefold, before.databases)
+            ):
+                return one
+        for objects in self._reach.changes:
             for one in objects:
                 if self._is_ours(one) or (yield from self._exists(one)) is False:
                     break

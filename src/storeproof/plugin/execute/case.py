@@ -24,6 +24,7 @@ from storeproof.providers.api.database import Database
 
 if TYPE_CHECKING:
     from storeproof.observe.evidence import Watch
+    from storeproof.observe.guard.access import Access
     from storeproof.plugin.target import Target
     from storeproof.providers.api.base import Provider
     from storeproof.providers.api.namespace import Namespace
@@ -48,6 +49,8 @@ class CaseStorage:
     def __init__(self, request: pytest.FixtureRequest, target: Target, cache: Namespaces) -> None:
         self.target = target
         self.watch: Watch | None = None
+        self.also_counts: Callable[[Access], bool] = lambda _: False
+        """Says which databases besides `namespace` are on the test's provider."""
         self.agreed: list[str] = []
         self._request = request
         self._cache = cache

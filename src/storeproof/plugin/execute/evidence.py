@@ -1,6 +1,6 @@
 """Watches each test's body, and puts on its result what that did to its database."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from storeproof.coverage_gate.record import Key
@@ -30,7 +30,8 @@ class Watching:
         self.stop()
         function, namespace = function_of(test), storage.namespace
         code = function.__code__ if function else None
-        watch = storage.watch = Watch(self._guard.databases, namespace, namespace.digest, code)
+        watch = Watch(self._guard.databases, namespace, namespace.digest, code, storage.also_counts)
+        storage.watch = watch
         # An engine that is left from another test may write to that test's database.
         self._active.callback(lambda: self._expect_changes() if watch.other_namespaces else None)
         self._active.enter_context(intercepting("evidence", watch))
@@ -66,18 +67,17 @@ class Watching:
             self._cells_with_statements.add(_cell(storage))
 
 
-def add_evidence(phase: PhaseResult, storage: CaseStorage, lent: Collection[Namespace]) -> None:
-    """Fills in what the body was seen to do. A statement to any of `lent` counts as well."""
+def add_evidence(phase: PhaseResult, storage: CaseStorage) -> None:
+    """Fills in what the body was seen to do."""
     watch = storage.watch
     # A provider of the user's own is asked for evidence only if it can give some.
     if not watch or not (storage.namespace.provider.sql or watch.before is not None):
         return
     phase.evidence, phase.elsewhere = watch.evidence, watch.elsewhere
     phase.drivers, phase.used_tables = sorted(watch.drivers), watch.used_tables
+    phase.dialects = sorted(watch.dialects)
     for other in watch.other_namespaces:
-        if other in lent:
-            phase.evidence, phase.used_tables = "statement", True
-        elif isinstance(other, Namespace):
+        if isinstance(other, Namespace):
             if (provider := other.provider.settings.name) != storage.target.entry.name:
                 phase.evidence, phase.elsewhere = "none", f"the database of provider {provider}"
     if phase.evidence != "none":

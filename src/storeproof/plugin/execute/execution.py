@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 
@@ -27,7 +27,6 @@ from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
 from storeproof.providers.api.base import PREFIX
-from storeproof.providers.api.namespace import Namespace
 from storeproof.providers.lifecycle.handoff import Entries, ProviderUpdate, updated
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
 from storeproof.providers.lifecycle.startup import check_alive
@@ -307,11 +306,7 @@ class Execution:
         if storage.agreed:
             phase.agreed = agreed(storage.agreed)
             phase.agreed.shown = self.redact(phase.agreed.shown)
-        add_evidence(phase, storage, self._also_counts(storage.target))
-
-    def _also_counts(self, target: Target) -> Sequence[Namespace]:
-        """Gives the other namespaces in which a statement is evidence for this test."""
-        return ()
+        add_evidence(phase, storage)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None]:

@@ -15,14 +15,19 @@ import pytest
 from sqlalchemy import make_url
 
 from storeproof.config import Project
+from storeproof.integrations.alembic import Migrations
 from storeproof.integrations.django_databases import DjangoDatabases, use_settings_module
-from storeproof.observe.callers import is_connection_set_up
+from storeproof.observe.callers import CALLER, is_connection_set_up, is_dropping_all
 from storeproof.observe.dispatch import Send, intercepting, own_work
+from storeproof.observe.guard.access import Access
 from storeproof.observe.guard.guard import Guard
-from storeproof.observe.locations import DEFAULT_PORTS
+from storeproof.observe.guard.journal import Remark
+from storeproof.observe.locations import DEFAULT_PORTS, location_of
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.collect.markers import configured_schema
 from storeproof.plugin.execute.schema_failure import schema_failure
+from storeproof.plugin.existing.own_drivers import with_own_drivers
+from storeproof.plugin.existing.redirect import Redirect
 from storeproof.problems import Problem, StoreproofError, problem, summarize
 from storeproof.providers.api.base import PREFIX
 from storeproof.providers.api.database import Database
@@ -36,6 +41,12 @@ from storeproof.providers.lifecycle.startup import (
 from storeproof.providers.redact import Redactor
 from storeproof.providers.sql.namespace import SqlNamespace
 from storeproof.providers.sql.provider import SqlProvider
+
+_REPLACED_SCHEMA = (
+    "The tests' own drop_all removed the tables that the migrations built, so later tests ran on "
+    "tables made from the models, and cannot show a missing migration. To test the migrated "
+    "schema, take drop_all and create_all out of the fixture, and set reset = true."
+)
 
 
 class App:
@@ -57,7 +68,7 @@ class App:
         """`name` is the provider. Closing `cleanup` removes the databases."""
         self.project = project
         self.settings = project.config.app.on(name)
-        self.entries = entries
+        self.entries = dict(entries)
         self.name = name
         self.entry = entries[name]
         self.guard = guard
@@ -66,16 +77,55 @@ class App:
         self._run_id = run_id
         self._cleanup = cleanup
         self._has_called_hook = False
+        self._redirect: Redirect | None = None
+        self._has_migrated = False
         self._importing = ExitStack()
 
     def start(self) -> None:
         """Lends the first database, and points the variables and Django at it."""
+        self.entry = self.entries[self.name] = with_own_drivers(self.entry, self.project.root)
+        self.entry.provider_class().check_driver(self.entry.settings)
         self.namespace = self.lend()
+        self._place = location_of(make_url(self.namespace.url))
+        self.guard.before_database_work = self._disconnect
         self.guard.children.lent_address = self.namespace.client_variables
         self.django = DjangoDatabases(self.namespace, self.lend)
         self.django.install()
+        if self.settings.redirect and self._place.family != "sqlite":
+            self._redirect = Redirect(self.guard.databases, self.lend, lambda: CALLER.get().test)
+            self._redirect.install()
+        self._cleanup.enter_context(intercepting("existing", self._intercept))
         self.set_environment()
         self._importing.enter_context(intercepting("evidence", self._build_on_first_use))
+
+    def is_lent(self, access: Access) -> bool:
+        return access.namespace in self.namespaces
+
+    def is_on_provider(self, access: Access) -> bool:
+        """Says whether it is lent, or is one that the suite has made on this provider."""
+        if access.kind != "scratch":
+            return self.is_lent(access)
+        if self._place.family == "sqlite":
+            return access.location.family == "sqlite"
+        return access.location.is_on_server_of(self._place)
+
+    def remark(self, text: str) -> None:
+        """Has the report say this, once, however many processes ask."""
+        self.guard.databases.journal.append(Remark(text))
+
+    def _disconnect(self) -> None:
+        """Closes our idle connections, which would stop a database being dropped or copied."""
+        for namespace in self.namespaces:
+            namespace.close_own()
+
+    def _intercept(self, send: Send, operation: Operation) -> Sending:
+        __tracebackhide__ = True
+        verb = operation.statement.verb
+        if verb == "DROP" and self._has_migrated and is_dropping_all():
+            if self.guard.databases.of_connection(operation.connection).namespace is self.namespace:
+                self._has_migrated = False
+                self.remark(_REPLACED_SCHEMA)
+        return self._redirect(send, operation) if self._redirect else send(operation)
 
     def lend(self) -> Namespace:
         """Creates one more database for the application.
@@ -129,6 +179,7 @@ class App:
             schema = self._run(lambda: configured_schema(self.project), "`schema`")
             try:
                 apply_schema(schema, self.namespace, self.guard)
+                self._has_migrated = isinstance(schema, Migrations)
             except (Exception, pytest.fail.Exception) as error:
                 found = schema_failure(schema, self.name, error)
                 redact = Redactor(self.entries.values())

@@ -1,6 +1,6 @@
 """Runs an existing suite's tests: their database, what counts as a body, and their outcomes."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from functools import cached_property
 
 import pytest
@@ -18,7 +18,6 @@ from storeproof.plugin.existing.namespaces import NEEDS_COMMITS, AppNamespaces, 
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
 from storeproof.problems import StoreproofError
-from storeproof.providers.api.namespace import Namespace
 from storeproof.providers.lifecycle.handoff import Entries
 
 
@@ -50,6 +49,10 @@ class ExistingExecution(Execution):
         else:
             storage = super()._storage_for(request, target)
         storage.has_django_database = True
+        if target.entry.name == self._app.name:
+            # A test with a schema of its own must use that database, and no scratch one.
+            is_lent = storage.namespace is self._app.namespace
+            storage.also_counts = self._app.is_on_provider if is_lent else self._app.is_lent
         return storage
 
     def _watch_body(self, item: pytest.Function, storage: CaseStorage) -> Watch | None:
@@ -62,9 +65,6 @@ class ExistingExecution(Execution):
     def _end_body(self, storage: CaseStorage, watch: Watch | None) -> None:
         super()._end_body(storage, watch)
         self._content.end_body()
-
-    def _also_counts(self, target: Target) -> Sequence[Namespace]:
-        return self._app.namespaces if target.entry.name == self._app.name else ()
 
     def _read_outcome(
         self,

@@ -29,6 +29,7 @@ from storeproof.plugin.paths import Paths
 from storeproof.plugin.settings import resolve_settings
 from storeproof.problems import Problem, StoreproofError, problem
 from storeproof.providers.api.namespace import Namespace
+from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import updated, updates_for
 from storeproof.providers.lifecycle.startup import interrupt_on_termination, start_providers
 from storeproof.providers.registry import resolve
@@ -112,6 +113,7 @@ class OneProvider(Mode):
                 journal = Journal.new()
                 own_journal(journal, KeptScratch(project.root), paths.out, cleanup)
             found = start_providers([registry.entries[self.provider]], cleanup, print)
+            cleanup.callback(remove_created, journal, found)
             job = self.job or Job(os.urandom(4).hex())
             self.job = replace(job, journal=journal.folder, providers=updates_for(found, registry))
         interrupt_on_termination(cleanup)

@@ -12,6 +12,7 @@ from storeproof.coverage_gate.record import ProviderState, Record, Result, encod
 from storeproof.coverage_gate.tally import Plan, Tally
 from storeproof.launch.protocol import PROVIDERS, Channel
 from storeproof.observe.guard.guard import Guard
+from storeproof.observe.guard.journal import Journal, Remark
 from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.output import terminal
 from storeproof.plugin.output.redaction import Redact
@@ -19,6 +20,7 @@ from storeproof.plugin.run import Run
 from storeproof.plugin.settings import write_or_stop
 from storeproof.problems import Problem, problem
 from storeproof.providers.allowed import allowed_databases
+from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import Entries, sweep, updates_for
 from storeproof.providers.lifecycle.startup import start_providers
 from storeproof.report.commit import head_of
@@ -62,10 +64,16 @@ class Controller:
         else:
             say = terminal.printer(self._run.config)
             found = start_providers(self.entries.values(), self._cleanup, say)
+            self._cleanup.callback(lambda: remove_created(self._journal, found))
         self.entries = {entry.name: entry for entry in found}
         self._run.redaction.redact.add(found)
         self._cleanup.callback(self._sweep)
         self._cleanup.callback(self._drop_shared_templates)
+
+    @property
+    def _journal(self) -> Journal:
+        guard = self._guard()
+        return guard.databases.journal if guard else self._run.journal
 
     def join(self, worker: str) -> None:
         """Takes the plan of an xdist worker that has collected, and tells it of the servers."""
@@ -148,6 +156,7 @@ class Controller:
                     sorted(self.tally.drivers[e.name]),
                     e.support == "experimental",
                     sorted(self.tally.working_lines[e.name]),
+                    sorted(self.tally.dialects[e.name]),
                 )
                 for e in shown
             ],
@@ -161,6 +170,7 @@ class Controller:
                 str(where): why
                 for where, why in allowed_databases(config.allow, self._project.root).items()
             },
+            remarks=list(dict.fromkeys(redact(one.text) for one in self._journal.read(Remark))),
             collected=plan.collected,
             uncollected={file: redact(reason) for file, reason in plan.uncollected.items()},
             errors=[

@@ -25,6 +25,8 @@ class Namespace:
         self.provider = provider
         self.name = name
         self.needs_build = provider.has_storage
+        self.is_kept = False
+        """Whether `reset` restores a state that `keep` took, and not the built one."""
         self._is_used = False
 
     @property
@@ -53,12 +55,13 @@ class Namespace:
             self.provider.wipe(self.name)
         self._is_used = True
         populate()
-        self.needs_build = False
+        self.needs_build = self.is_kept = False
 
     def keep(self) -> None:
         """Makes the present state the one that `reset` restores."""
         self._is_used = False
         self.build(lambda: None)
+        self.is_kept = True
 
     def reset(self) -> list[str]:
         """Restores the built state or sets `needs_build`, and describes each leak that it ended."""
@@ -92,9 +95,13 @@ class Namespace:
     def locks(self) -> Locks:
         return self.provider.locks(self.name)
 
+    def close_own(self) -> None:
+        """Closes Storeproof's own connections to it, and none that a test may be using."""
+        self.locks.close()
+
     def close_idle(self) -> None:
         """Closes the connections that are kept for the next test, since that may be far off."""
-        self.locks.close()
+        self.close_own()
 
     def close(self) -> None:
         """Closes this process's connections, ahead of `Provider.drop`."""

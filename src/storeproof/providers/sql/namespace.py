@@ -181,8 +181,11 @@ class SqlNamespace(Namespace):
         return self._slots.check_in(connection)
 
     def close_idle(self) -> None:
-        super().close_idle()
         self._slots.end()
+        self.close_own()
+
+    def close_own(self) -> None:
+        super().close_own()
         self._restorer.close()
 
     def close(self) -> None:

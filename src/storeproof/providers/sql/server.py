@@ -139,6 +139,13 @@ class ServerProvider(ServerLogin):
             if _owner(template) != template and template in self._strategy.marked(admin):
                 self._strategy.remove(admin, template)
 
+    def drop_created(self, database: str) -> None:
+        """Drops a database that has no mark. The caller has seen this run create it."""
+        strategy = self.own_strategy(self.base, self._session, self.settings)
+        if strategy.kind == "database":
+            with self._admin("cleanup-failed", f"remove {database}") as admin:
+                strategy.remove(admin, database)
+
     def leftovers(self) -> list[str]:
         with self._admin("cleanup-failed", "list its leftovers") as admin:
             marked = filter(_NAME.fullmatch, self._strategy.marked(admin))

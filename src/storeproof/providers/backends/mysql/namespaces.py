@@ -72,7 +72,7 @@ class OwnDatabase(NamespaceStrategy):
 
     def remove(self, admin: AdminConnection, namespace: str) -> None:
         _end(admin, _other_sessions(admin, namespace))
-        admin.run(f"DROP DATABASE IF EXISTS {namespace}")
+        admin.run(f"DROP DATABASE IF EXISTS {_name(namespace)}")
 
 
 class DisposableDatabase(FingerprintedStrategy):

@@ -98,7 +98,7 @@ class OwnDatabase(NamespaceStrategy):
 
     def remove(self, admin: AdminConnection, namespace: str) -> None:
         if admin.run("SELECT 1 FROM pg_database WHERE datname = %s AND datistemplate", namespace):
-            admin.run(f"ALTER DATABASE {namespace} IS_TEMPLATE false")
+            admin.run(f"ALTER DATABASE {quoted(namespace)} IS_TEMPLATE false")
         sql = "SELECT gid FROM pg_prepared_xacts WHERE database = %s"
         for prepared in admin.column(sql, namespace):
             with self.enter(namespace) as inside:
@@ -108,11 +108,11 @@ class OwnDatabase(NamespaceStrategy):
             if _is_postgres(admin) and admin.connection.info.server_version >= 130000:
                 # FORCE is refused if there is any process, even autovacuum, that we may not end.
                 with suppress(admin.connection.ProgrammingError):
-                    admin.run(f"DROP DATABASE IF EXISTS {namespace} WITH (FORCE)")
+                    admin.run(f"DROP DATABASE IF EXISTS {quoted(namespace)} WITH (FORCE)")
                     return
             if self.has_other_sessions(admin, namespace):
                 _end(admin, "datname = %s", namespace)
-            admin.run(f"DROP DATABASE IF EXISTS {namespace}")
+            admin.run(f"DROP DATABASE IF EXISTS {quoted(namespace)}")
 
         retry_while_busy(drop, lambda error: getattr(error, "sqlstate", None) == "55006")
 

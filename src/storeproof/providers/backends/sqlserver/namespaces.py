@@ -152,11 +152,13 @@ class OwnDatabase(NamespaceStrategy):
         def drop() -> None:
             try:
                 # An owner may do this, while KILL takes a server-wide right.
-                admin.run(f"ALTER DATABASE {namespace} SET SINGLE_USER WITH ROLLBACK IMMEDIATE")
+                admin.run(
+                    f"ALTER DATABASE {name(namespace)} SET SINGLE_USER WITH ROLLBACK IMMEDIATE"
+                )
             except admin.Error:
                 _end(admin, _other_sessions(admin, namespace))
             with _one_at_a_time(admin):
-                admin.run(f"DROP DATABASE IF EXISTS {namespace}")
+                admin.run(f"DROP DATABASE IF EXISTS {name(namespace)}")
 
         retry_while_busy(drop, lambda error: "in use" in str(error) or "(3702)" in str(error))
 
