@@ -13,7 +13,8 @@ import unittest
 
 import pymysql
 import pytest
-from sqlalchemy import NullPool, create_engine, event
+from sqlalchemy import URL, NullPool, create_engine, event
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from storeproof.hazards.actor.attempt import ActorStopped
 from storeproof.hazards.actor.threads import _interrupt
@@ -181,3 +182,20 @@ def test_django_has_the_methods_that_are_patched(method):
     name, bracket, parameters = method.partition("(")
 
     assert str(inspect.signature(pkgutil.resolve_name(name))).startswith(bracket + parameters)
+
+
+def test_sqlalchemy_passes_each_engines_url_and_options_through_one_method(monkeypatch):
+    seen, usual = [], URL._instantiate_plugins
+
+    def moved(url, options):
+        seen.append((url.database, options.pop("unknown")))
+        return usual(url.set(database="moved"), options)
+
+    monkeypatch.setattr(URL, "_instantiate_plugins", moved)
+    engines = (
+        create_engine("sqlite:///a", unknown=1),
+        create_async_engine("sqlite+aiosqlite:///b", unknown=2),
+    )
+
+    assert seen == [("a", 1), ("b", 2)]
+    assert [engine.url.database for engine in engines] == ["moved", "moved"]

@@ -94,6 +94,7 @@ class App:
         if self.settings.redirect and self._place.family != "sqlite":
             self._redirect = Redirect(self.guard.databases, self.lend, lambda: CALLER.get().test)
             self._redirect.install()
+            self._cleanup.callback(self._redirect.close)
         self._cleanup.enter_context(intercepting("existing", self._intercept))
         self.set_environment()
         self._importing.enter_context(intercepting("evidence", self._build_on_first_use))

@@ -9,6 +9,7 @@ import gc
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from itertools import count
@@ -17,9 +18,11 @@ from weakref import WeakSet
 
 from sqlalchemy import URL, Engine, SingletonThreadPool, StaticPool, event, make_url
 
+from storeproof import realtime
 from storeproof.observe.callers import is_cache, is_connection_set_up, is_other_tool, source_line
 from storeproof.observe.dispatch import Send, is_own_work, own_work
 from storeproof.observe.guard.access import KnownDatabases
+from storeproof.observe.guard.scratch import CLOCK_TICK_SECONDS
 from storeproof.observe.locations import location_of
 from storeproof.observe.operations import Operation, Sending
 from storeproof.problems import StoreproofError
@@ -69,6 +72,8 @@ class Redirect:
         self._lend = lend
         self._current_test = current_test
         self._stand_ins: list[_StandIn] = []
+        self._placeholders: set[str] = set()
+        self._started_at = realtime.timestamp() - CLOCK_TICK_SECONDS
         self._uses = count()
         self._lock = threading.RLock()
 
@@ -110,10 +115,20 @@ class Redirect:
         if not (path := location.database):
             is_shared = "shared" in (url.query.get("cache"), *(url.database or "").split("="))
             return f"memory:{url.database}" if is_shared else ""
-        # A file that has content, such as a copy of sample data, has no equal on the provider.
-        has_content = os.path.exists(path) and os.path.getsize(path) > 0
-        is_scratch = not has_content and self._databases.of(location).kind == "scratch"
-        return path if is_scratch else None
+        kind = self._databases.of(location).kind
+        if not os.path.exists(path) or not (found := os.stat(path)).st_size:
+            return path if kind in ("scratch", "foreign") else None
+        # Content that this process put there, such as a copy of sample data, has no equal on the
+        # provider. Older content is only left from the tests of another provider or run.
+        is_left_over = found.st_ctime < self._started_at
+        return path if kind == "scratch" and is_left_over else None
+
+    def close(self) -> None:
+        """Removes the empty files that stood in for databases."""
+        for path in self._placeholders:
+            with suppress(OSError), own_work():
+                if not os.path.getsize(path):
+                    os.remove(path)
 
     def _take(self, name: str) -> _StandIn:
         for one in self._stand_ins if name else ():
@@ -153,6 +168,7 @@ class Redirect:
             with self._lock:
                 if is_file and not os.path.exists(stand_in.name):
                     open(stand_in.name, "ab").close()  # The suite may look for it, or delete it.
+                    self._placeholders.add(stand_in.name)
                     stand_in.is_stale = True
                 if stand_in.is_stale:
                     stand_in.is_stale = False
