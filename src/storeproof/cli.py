@@ -1,5 +1,7 @@
 """The `storeproof` command."""
 
+import atexit
+import gc
 from pkgutil import resolve_name
 from typing import Any
 
@@ -21,6 +23,7 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Python's last collection would only make the user wait.
         try:
             return super().invoke(ctx)
         except StoreproofError as error:

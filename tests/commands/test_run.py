@@ -261,7 +261,8 @@ def test_the_developers_database_is_guarded_during_import(project):
     assert (project.path / "dev.db").read_bytes() == before
 
 
-def test_an_address_in_code_is_red_until_the_hook_replaces_it(project):
+def test_an_address_in_code_is_red_until_the_hook_replaces_it(project, postgres):
+    project.env(STOREPROOF_POSTGRES=postgres)
     write_suite(project, f"def test_it(): {COUNT}")
     project.write("settings.py", "URL = 'sqlite://'")
     project.write(
@@ -272,6 +273,7 @@ def test_an_address_in_code_is_red_until_the_hook_replaces_it(project):
     project.configure("[tool.storeproof.app]", 'hook = "point:at"')
 
     assert ignored.exit == 1 and "nothing-reached" in ignored.codes
+    assert ignored.by_provider("test_it") == {"sqlite": "passed", "postgres": "unproven"}
     assert project.storeproof("run").verdict == "pass"
 
 

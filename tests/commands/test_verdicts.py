@@ -167,7 +167,7 @@ def test_each_test_has_its_own_outcome(runs):
 
     assert {test: on_postgres(run)[test] for test in OUTCOMES} == OUTCOMES
     assert (run.exit, run.codes) == (1, {"unproven", "not-run", "swallowed-error"})
-    assert run.message("unproven").startswith("6 tests passed with no sign")
+    assert run.message("unproven").startswith("3 tests passed with no sign")
 
 
 def test_a_swallowed_error_is_shown_with_its_line_and_statement(runs):

@@ -346,4 +346,4 @@ def test_the_projects_own_driver_is_the_one_that_is_tested(project, provider, na
     run = project.pytest("--storeproof-gate=strict")
 
     assert run.verdict == "pass", run.output
-    assert f", through {used} |" in run.matrix
+    assert f", through {used} (" in run.matrix

@@ -13,6 +13,7 @@ from storeproof.coverage_gate.clauses import by_clause, fold
 from storeproof.coverage_gate.record import Result
 
 REPOSITORY = Path(__file__).parents[2]
+QUICK_EXIT = str(Path(__file__).with_name("quick_exit"))
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Project:
         self.env(
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
             PYTEST_PLUGINS="storeproof.plugin,xdist.plugin",
+            PYTHONPATH=os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), QUICK_EXIT])),
             XDG_CACHE_HOME=str(self.path.with_name(f"{self.path.name}-cache")),
         )
 

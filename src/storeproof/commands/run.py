@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import click
-import pytest
 from msgspec.structs import replace
 
 from storeproof.commands.show import say, show
@@ -22,6 +21,8 @@ from storeproof.problems import Problem, problem
 from storeproof.report import files
 from storeproof.report.judging import judge_in, with_accepted
 
+NO_TESTS_COLLECTED = 5
+"""pytest's exit code. This process has no other reason to spend the time to import pytest."""
 _ONLY_LISTS = {
     "--collect-only",
     "--co",
@@ -65,7 +66,7 @@ def run(
     if record.green and all(
         r.outcome in ("not_run", "unavailable") and not r.skip for r in record.results
     ):
-        raise SystemExit(pytest.ExitCode.NO_TESTS_COLLECTED.value)
+        raise SystemExit(NO_TESTS_COLLECTED)
     raise SystemExit(0 if record.green else 1)
 
 
@@ -95,7 +96,7 @@ def _record_of(child: Child) -> Record:
     elif record.verdict == "unfinished":
         cause = f"pytest never reached its end on {name}; its exit code was {code}."
         record.errors = [problem("unfinished", cause, "Read its output above.")]
-    elif code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and record.green:
+    elif code not in (0, NO_TESTS_COLLECTED) and record.green:
         cause = f"pytest's exit code was {code} on {name}, though no test of the matrix failed."
         record.errors.append(problem("pytest-failed", cause, "Read its output above."))
     return record

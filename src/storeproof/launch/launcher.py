@@ -175,7 +175,7 @@ class Launcher:
         with suppress(TimeoutError):  # A process that a test left may hold the pipe open.
             copying.result(1)
         if child.provider and self.servers:
-            if code != 0:
+            if not child.channel.is_closed:
                 realtime.sleep(DISCONNECT_SECONDS)
             entries = [self.servers.entries[name] for name in (child.provider, *child.job.also)]
             for name in sweep(entries, child.job.id):

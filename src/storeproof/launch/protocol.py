@@ -1,5 +1,6 @@
 """The messages between a command and a child pytest: one job in, and events out."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,6 +87,15 @@ class Channel:
     def news(self) -> list[Any]:
         """Gives the events that were posted since the last call."""
         return self._events.news()
+
+    def close(self) -> None:
+        """Says that the child has removed its databases and closed its connections itself."""
+        with suppress(OSError):
+            (self.folder / "closed").touch()
+
+    @property
+    def is_closed(self) -> bool:
+        return (self.folder / "closed").exists()
 
     def ask_to_stop(self) -> None:
         (self.folder / "stop").touch()

@@ -21,10 +21,13 @@ def mode_of(config: pytest.Config, provider: str = "") -> Mode:
     # The variable is taken away, so that a pytest that a test starts does not get this job.
     if folder := os.environ.pop(launch.VARIABLE, None):
         from storeproof.launch.protocol import JOB, Channel, Job
+        from storeproof.plugin.at_exit import stack_until_exit
 
         channel = Channel(Path(folder))
         job = channel.get(JOB, Job)
         _obey_the_launcher(config)
+        if "PYTEST_XDIST_WORKER" not in os.environ:
+            stack_until_exit().callback(channel.close)
     if provider:
         from storeproof.plugin.existing.modes import OneProvider, PartOfRun
 

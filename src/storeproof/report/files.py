@@ -89,6 +89,10 @@ def _decode(content: bytes, name: object, kind: _Kind[T]) -> T | Problem:
         return kind.refusal(name, f"is cut short, or is not JSON in UTF-8: {error}")
 
 
+def write_record(folder: Path, record: Record) -> None:
+    write(folder / "record.json", msgspec.json.Encoder().encode_lines([record]))
+
+
 def write_report(folder: Path, record: Record) -> Report:
     """Writes the record and the matrix.
 
@@ -99,7 +103,7 @@ def write_report(folder: Path, record: Record) -> Report:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             write(folder / ".gitignore", IGNORE_ALL.encode())
-        write(files[0], msgspec.json.Encoder().encode_lines([record]))
+        write_record(folder, record)
         write(files[1], render_markdown(report).encode())
         # Every run starts by writing an empty record, for which a page is not worth its time.
         if record.results or record.problems or not _discard(files[2]):

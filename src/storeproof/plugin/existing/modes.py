@@ -33,7 +33,7 @@ from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import updated, updates_for
 from storeproof.providers.lifecycle.startup import interrupt_on_termination, start_providers
 from storeproof.providers.registry import resolve
-from storeproof.report.files import publish
+from storeproof.report.files import write_record
 
 
 class OneProvider(Mode):
@@ -182,7 +182,8 @@ class PartController(Controller):
         self, session: pytest.Session, record: Record, error: BaseException | None
     ) -> None:
         verdict = judge(replace(record, mode="shard")).verdict if error is None else "unfinished"
-        self._report = publish(self._run.paths.out, replace(record, verdict=verdict), None)
+        self._judged = replace(record, verdict=verdict)
+        write_record(self._run.paths.out, self._judged)
         if 0 < (self._run.config.option.maxfail or 0) <= session.testsfailed:
             self.channel.post(ReachedMaxfail())
 

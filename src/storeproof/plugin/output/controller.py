@@ -24,7 +24,6 @@ from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import Entries, sweep, updates_for
 from storeproof.providers.lifecycle.startup import start_providers
 from storeproof.report.commit import head_of
-from storeproof.report.model import Report
 
 
 class Controller:
@@ -40,7 +39,7 @@ class Controller:
         self.entries: Entries = {}
         self.tally = Tally()
         self._errors: list[Problem] = []
-        self._report: Report | None = None
+        self._judged: Record | None = None
         self._started = False
         self._cleanup = ExitStack()
 
@@ -182,7 +181,7 @@ class Controller:
 
     @property
     def green(self) -> bool:
-        return self._report is not None and self._report.record.green
+        return self._judged is not None and self._judged.green
 
     def _drop_shared_templates(self) -> None:
         """Drops the copies of schemas that workers left on servers for each other."""

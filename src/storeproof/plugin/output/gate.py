@@ -18,6 +18,7 @@ GATE = "storeproof::coverage_gate"
 
 class GateController(Controller):
     _collected: int | None = None
+    _report: Report | None = None
 
     def pytest_runtest_logstart(self) -> None:
         """Counts the gate in the progress figure."""
@@ -37,6 +38,7 @@ class GateController(Controller):
         if error is not None:
             record.verdict = "unfinished"
         self._report = publish(run.paths.out, record, run.environ.get("GITHUB_STEP_SUMMARY"))
+        self._judged = self._report.record
         if type(error) is not KeyboardInterrupt:
             self._report_gate(session, self._report.record, began)
 
