@@ -9,6 +9,7 @@ from sqlalchemy.exc import OperationalError
 from storeproof.providers.backends.postgres import local_server
 from storeproof.providers.lifecycle.startup import check_alive, start_providers
 from storeproof.providers.redact import Redactor
+from storeproof.providers.servers import kept_folders
 from tests.providers.backends import entry_for, eventually, execute, provider_for
 from tests.providers.throwaway import waiting_run
 from tests.support.servers import missing
@@ -62,3 +63,42 @@ def test_absent_binaries_are_one_problem(monkeypatch, tmp_path):
         [entry] = start_providers([entry_for("postgres", "local")], cleanup, print)
     assert entry.problem.code == "start-failed"
     assert "apt install postgresql" in entry.problem.message
+
+
+@pytest.mark.parametrize(("name", "superuser"), [("postgres", "postgres"), ("mariadb", "root")])
+def test_each_start_is_clean_even_from_a_damaged_folder(name, superuser, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    passwords = []
+
+    def start():
+        with ExitStack() as cleanup:
+            [entry] = start_providers([entry_for(name, "local")], cleanup, print)
+            if entry.problem and "found" in entry.problem.cause:
+                missing(f"{name} is not installed")
+            url = provider_for(name, entry.settings.value).base
+            execute(url, "CREATE TABLE only_once (id int)")
+            for password in "", *passwords:
+                with pytest.raises(OperationalError):
+                    execute(url.set(username=superuser, password=password), "SELECT 1")
+            passwords.append(url.password)
+        return [file for file in tmp_path.glob("*/servers/*/**/*") if file.is_file()]
+
+    kept = start()
+    inodes = [file.stat().st_ino for file in kept]
+    assert [file.stat().st_ino for file in start()] == inodes
+    assert not any(passwords[0].encode() in file.read_bytes() for file in kept)
+
+    for file in kept:
+        file.write_bytes(b"")
+    assert any(file.stat().st_size for file in start())
+
+
+def test_only_the_latest_folders_are_kept_and_none_in_part(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    home = tmp_path / "cache/storeproof/servers"
+    (home / ".cut-short").mkdir(parents=True)
+    for number in range(kept_folders.MAX_KEPT + 2):
+        kept_folders.fill(tmp_path / f"data{number}", f"key{number}", Path.mkdir)
+        os.utime(home / f"key{number}", (number, number))
+
+    assert sorted(one.name for one in home.iterdir()) == ["key2", "key3", "key4", "key5", "lock"]

@@ -169,7 +169,7 @@ def test_pymysql_is_not_told_a_false_that_it_would_read_as_true():
         ("postgres", "Sekr", "as local"),
         ("postgres", "https://u:Sekr@h", "another kind"),
         ("postgres", "postgresql://u:\udcffSekr@h", "UTF-8"),
-        ("mysql", "local", "docker"),
+        ("oracle", "local", "docker"),
         ("mysql", "u:Sekr@tcp(h:3306)/d?parseTime=true", "Write it like"),
         ("sqlserver", "Server=h;UID=u;PWD='Sekr", "not closed"),
         ("sqlserver", "Server=h:1433;UID=u", "host,port"),

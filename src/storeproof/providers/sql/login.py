@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from sqlalchemy import URL
@@ -17,7 +18,7 @@ from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.connection_strings import urls
 from storeproof.providers.connection_strings.options import BadConnectionString
 from storeproof.providers.redact import Redactor
-from storeproof.providers.servers import containers
+from storeproof.providers.servers import containers, local
 from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.provider import SqlProvider
 
@@ -37,6 +38,7 @@ class ServerLogin(SqlProvider):
     """What `db.engine` may use instead, by SQLAlchemy's names."""
     dialect: ClassVar[str]
     image: ClassVar[containers.Image]
+    local_server: ClassVar[type[local.LocalServer] | None] = None
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -53,12 +55,16 @@ class ServerLogin(SqlProvider):
 
     @classmethod
     def starts_server(cls, settings: Settings) -> bool:
-        return containers.is_asked_for(settings.value)
+        is_local = cls.local_server is not None and local.is_asked_for(settings.value)
+        return is_local or containers.is_asked_for(settings.value)
 
     @classmethod
     def serve(cls, settings: Settings) -> AbstractContextManager[str]:
         cls.check_driver(settings)
-        return containers.serve(settings, cls.image, lambda url: cls._answers(settings, url))
+        answers = partial(cls._answers, settings)
+        if cls.local_server and local.is_asked_for(settings.value):
+            return cls.local_server.find(settings).serve(settings, answers)
+        return containers.serve(settings, cls.image, answers)
 
     @classmethod
     def _answers(cls, settings: Settings, value: str) -> bool:

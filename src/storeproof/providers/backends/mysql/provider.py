@@ -12,6 +12,7 @@ from storeproof.providers.api.base import Address
 from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.backends.mysql.connection_string import for_mysqlclient, parse
 from storeproof.providers.backends.mysql.dump import dump
+from storeproof.providers.backends.mysql.local_server import LocalMariaDb, LocalMySql
 from storeproof.providers.backends.mysql.locks import MySqlLocks
 from storeproof.providers.backends.mysql.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.backends.mysql.reset.compatible import CompatibleRestorer
@@ -53,6 +54,7 @@ class MySql(ServerProvider):
     administrator_query = (
         "SELECT COUNT(*) FROM information_schema.user_privileges WHERE privilege_type = 'CREATE'"
     )
+    local_server = LocalMySql
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -147,6 +149,7 @@ class MySql(ServerProvider):
 
 class MariaDb(MySql):
     product = "MariaDB"
+    local_server = LocalMariaDb
     driver = OptionalPackage("pymysql", "PyMySQL", "mariadb")
     dialect = "mariadb+pymysql"
     image = replace(MySql.image, name="mariadb:11")

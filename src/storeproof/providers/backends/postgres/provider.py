@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -13,8 +12,8 @@ from sqlalchemy import URL
 from storeproof.problems import ProviderError
 from storeproof.providers.api.base import Address, Settings
 from storeproof.providers.api.optional_packages import OptionalPackage
-from storeproof.providers.backends.postgres import local_server
 from storeproof.providers.backends.postgres.connection_string import parse
+from storeproof.providers.backends.postgres.local_server import LocalPostgres
 from storeproof.providers.backends.postgres.locks import PostgresLocks
 from storeproof.providers.backends.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.backends.postgres.pooler import is_pooled
@@ -57,6 +56,7 @@ class Postgres(ServerProvider):
     restorer = PostgresRestorer
     compatible_restorer = CompatibleRestorer
     administrator_query = "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"
+    local_server = LocalPostgres
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -65,17 +65,6 @@ class Postgres(ServerProvider):
         self._unpooled: set[str | None] = set()
         """The databases that have been checked. A pooler's settings may differ between them."""
         self._copy_numbers = count(1)
-
-    @classmethod
-    def starts_server(cls, settings: Settings) -> bool:
-        return settings.value.casefold() == "local" or super().starts_server(settings)
-
-    @classmethod
-    def serve(cls, settings: Settings) -> AbstractContextManager[str]:
-        if settings.value.casefold() != "local":
-            return super().serve(settings)
-        cls.check_driver(settings)
-        return local_server.serve(settings, lambda url: cls._answers(settings, url))
 
     def address(self) -> Address:
         found, query = super().address(), self.base.query

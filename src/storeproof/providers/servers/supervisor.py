@@ -1,7 +1,7 @@
 """Runs a server until standard input closes, then removes its folder.
 
 The input closes however the test run ends, so not even SIGKILL leaves the server behind. This file
-runs as a script of its own: supervisor.py FOLDER POPEN_OPTIONS_AS_JSON COMMAND...
+runs as a script of its own: supervisor.py FOLDER POPEN_OPTIONS_AS_JSON SIGNAL COMMAND...
 """
 
 import json
@@ -13,12 +13,11 @@ import sys
 import threading
 
 
-def main(folder: str, options: str, *command: str) -> None:
+def main(folder: str, options: str, stop_signal: str, *command: str) -> None:
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL, **json.loads(options))
 
     def stop(*_: object) -> None:
-        # PostgreSQL's immediate shutdown: the data is about to be deleted anyway.
-        server.send_signal(getattr(signal, "SIGQUIT", signal.SIGTERM))
+        server.send_signal(getattr(signal, stop_signal, signal.SIGTERM))
 
     def watch() -> None:
         os.read(0, 1)
