@@ -51,6 +51,7 @@ class AppConfig(AppSettings, frozen=True):
     hook: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:[\w.]+$")] | None = None
     reset: bool = False
     redirect: bool = False
+    in_turn: bool = False
     provider: dict[str, AppSettings] = {}
 
     def on(self, provider: str) -> "AppConfig":
@@ -144,6 +145,7 @@ _EXAMPLES = {
     "hook": '"storeproof_hook:use_database"',
     "reset": "true",
     "redirect": "true",
+    "in_turn": "true",
     "args": '["--db-url={url}"]',
     "providers": '["memory", "sqlite", "postgres"]',
     "require": '["postgres"]',

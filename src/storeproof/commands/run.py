@@ -6,23 +6,21 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from storeproof.commands.running.parts import NO_TESTS_COLLECTED
+from storeproof.commands.running.schedule import Schedule
 from storeproof.commands.show import say, show
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.merge import Part, join
 from storeproof.coverage_gate.record import NO_SCHEMA, Record
-from storeproof.coverage_gate.rules import SCHEMA_FAILED, default_mode, judge, uncovered
+from storeproof.coverage_gate.rules import SCHEMA_FAILED, judge, uncovered
 from storeproof.findings.accepted import read_accepted
-from storeproof.launch.launcher import Child, Launcher, launching_in
-from storeproof.launch.protocol import ReachedMaxfail, Stopped
-from storeproof.launch.servers import Servers
+from storeproof.launch.launcher import launching_in
 from storeproof.observe.guard.journal import Refused
-from storeproof.problems import Problem, problem
+from storeproof.problems import Problem
 from storeproof.report import files
 from storeproof.report.judging import judge_in, with_accepted
 
-NO_TESTS_COLLECTED = 5
-"""pytest's exit code. This process has no other reason to spend the time to import pytest."""
 _ONLY_LISTS = {
     "--collect-only",
     "--co",
@@ -41,8 +39,13 @@ _ONLY_LISTS = {
 @click.option(
     "--storeproof-out", "out", type=click.Path(path_type=Path), help="The report's folder."
 )
+@click.option("--in-turn", is_flag=True, help="Run one provider at a time.")
 def run(
-    arguments: tuple[str, ...], only: tuple[str, ...], require: tuple[str, ...], out: Path | None
+    arguments: tuple[str, ...],
+    only: tuple[str, ...],
+    require: tuple[str, ...],
+    out: Path | None,
+    in_turn: bool,
 ) -> None:
     """Run the project's own tests once on each SQL provider, and judge them as one run."""
     project = load_project(Path.cwd())
@@ -56,7 +59,9 @@ def run(
         assert launcher.servers and launcher.journal
         if only_lists:
             raise SystemExit(launcher.wait(launcher.start(arguments, launcher.servers.names[0])))
-        parts = _run_each(launcher, launcher.servers, arguments)
+        parts = Schedule(launcher, project, arguments, out).run(
+            in_turn=in_turn or project.config.app.in_turn
+        )
         late = [refused.problem for refused in launcher.journal.read(Refused)]
     record = _judge(parts, late, project, split_names(require))
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
@@ -72,34 +77,6 @@ def run(
 
 def split_names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for names in given for name in names.split(",")]
-
-
-def _run_each(launcher: Launcher, servers: Servers, arguments: tuple[str, ...]) -> list[Part]:
-    parts = []
-    for number, name in enumerate(servers.names, 1):
-        say(f"{name} ({number} of {len(servers.names)}): {servers.entries[name].server}")
-        child = launcher.start(arguments, name)
-        launcher.wait(child)
-        parts.append(Part([name, *child.job.also], _record_of(child)))
-        if ReachedMaxfail() in child.events:
-            break
-    return parts
-
-
-def _record_of(child: Child) -> Record:
-    """Reads a child's record, and adds an error if the child's end does not agree with it."""
-    record, code, name = files.read_record(child.out), child.exit.result(), child.provider
-    if isinstance(record, Problem):
-        record = Record(verdict="unfinished", mode=default_mode(os.environ))
-    if stops := [event.problem for event in child.events if isinstance(event, Stopped)]:
-        record.errors = stops[:1]
-    elif record.verdict == "unfinished":
-        cause = f"pytest never reached its end on {name}; its exit code was {code}."
-        record.errors = [problem("unfinished", cause, "Read its output above.")]
-    elif code not in (0, NO_TESTS_COLLECTED) and record.green:
-        cause = f"pytest's exit code was {code} on {name}, though no test of the matrix failed."
-        record.errors.append(problem("pytest-failed", cause, "Read its output above."))
-    return record
 
 
 def _judge(parts: list[Part], late: list[Problem], project: Project, require: list[str]) -> Record:

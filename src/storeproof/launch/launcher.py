@@ -15,7 +15,7 @@ from storeproof import realtime
 from storeproof.concurrency.threads import spawn
 from storeproof.config import Project
 from storeproof.launch import VARIABLE
-from storeproof.launch.protocol import JOB, Channel, CommonEvent, Job, Task
+from storeproof.launch.protocol import JOB, Channel, CommonEvent, Job, Share, Task
 from storeproof.launch.servers import Servers, start_servers
 from storeproof.observe.guard.journal import Journal
 from storeproof.observe.guard.scratch import KeptScratch
@@ -31,7 +31,7 @@ CTRL_C_SECONDS = 2
 """How long a child has to act on the terminal's Ctrl-C, before it is sent a signal of ours."""
 DISCONNECT_SECONDS = 0.5
 """How long a server may take to notice that a process has died."""
-POLL_SECONDS = 0.5
+POLL_SECONDS = 0.2
 SHOWN_LINES = 30
 
 
@@ -52,11 +52,16 @@ class Child:
         """Where it writes its report, unless its arguments name another place."""
         return self.channel.folder / "report"
 
+    @property
+    def output(self) -> str:
+        """What it has printed, unless that went to the terminal. The caller must redact it."""
+        file = self.channel.folder / "output"
+        return file.read_text("utf-8", errors="replace") if file.exists() else ""
+
     def unfinished(self) -> StoreproofError:
         """Describes a child with a task that ended too early. The caller must redact the error."""
         cause = f"pytest did not get through its tests; its exit code was {self.exit.result()}."
-        output = (self.channel.folder / "output").read_text(errors="replace")
-        lines = output.splitlines()[-SHOWN_LINES:]
+        lines = self.output.splitlines()[-SHOWN_LINES:]
         cure = "\n".join(["Make it run by itself first. Its output ended:", *lines])
         return StoreproofError("unfinished", cause, cure)
 
@@ -86,6 +91,7 @@ class Launcher:
         provider: str = "",
         *,
         task: Task | None = None,
+        share: Share | None = None,
         events: Any = CommonEvent,
         environ: Mapping[str, str] | None = None,
         cwd: Path | None = None,
@@ -96,6 +102,7 @@ class Launcher:
         """
         channel = Channel(Path(tempfile.mkdtemp(dir=self._folder)), events)
         folder, job = channel.folder, self._job(provider, task)
+        job.share = share
         channel.put(JOB, job)
         command = [sys.executable, "-m", "pytest", f"--storeproof-out={folder / 'report'}"]
         if provider:
@@ -109,6 +116,8 @@ class Launcher:
                 command += [f"--basetemp={folder / 'tmp'}", "-o", f"cache_dir={folder / 'cache'}"]
                 environ["GITHUB_STEP_SUMMARY"] = str(folder / "summary")
                 environ["HYPOTHESIS_STORAGE_DIRECTORY"] = str(folder / "hypothesis")
+            if task or (share and not share.has_terminal):
+                environ.setdefault("PYTHONIOENCODING", "utf-8")
                 output = files.enter_context((folder / "output").open("wb"))
             errors = output or (subprocess.PIPE if self.servers else None)
             process = subprocess.Popen(command, env=environ, cwd=cwd, stdout=output, stderr=errors)

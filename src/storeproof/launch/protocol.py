@@ -29,6 +29,19 @@ class Task(msgspec.Struct):
     """The cure that the guard gives with a refusal, where no database is lent."""
 
 
+class Share(msgspec.Struct):
+    """How a child of `storeproof run` shares the machine and pytest's files with the others."""
+
+    parts: int
+    """How many providers the run has."""
+    cores: int = 0
+    """How many it may keep busy, beside the others. 0 if it runs alone."""
+    has_terminal: bool = False
+    """Whether it prints to the user's terminal, and not to a file."""
+    only: list[str] | None = None
+    """The tests to try again. Such a child writes none of pytest's files."""
+
+
 class Job(msgspec.Struct):
     """What a child needs to know before it imports any plugin or conftest."""
 
@@ -43,6 +56,7 @@ class Job(msgspec.Struct):
     is_part: bool = False
     """Whether the command judges the child's record, together with those of other providers."""
     task: Task | None = None
+    share: Share | None = None
 
 
 class Event(msgspec.Struct, tag=True):
@@ -56,10 +70,32 @@ class Stopped(Event):
 
 
 class ReachedMaxfail(Event):
-    """`-x` or `--maxfail` has stopped the child, so no other provider should start."""
+    """`-x` or `--maxfail` has stopped the child, so the other providers should stop too."""
 
 
-CommonEvent = Stopped | ReachedMaxfail
+class Advanced(Event):
+    """How far the child's tests have come."""
+
+    done: int
+    total: int
+    failed: int
+
+
+class NeedsMore(Event):
+    """The child has given up, since it cannot work with its `Share`."""
+
+    cores: int = 0
+    """How many its workers need. 0 if it needs the terminal, as a debugger does."""
+
+
+class LastFailed(Event):
+    """What the child would have left in pytest's cache for `--lf`, and in which file."""
+
+    file: str
+    tests: list[str]
+
+
+CommonEvent = Stopped | ReachedMaxfail | Advanced | NeedsMore | LastFailed
 
 
 class Channel:

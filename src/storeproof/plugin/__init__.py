@@ -86,7 +86,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_load_initial_conftests")
 def pytest_load_initial_conftests_choose_mode(early_config: pytest.Config) -> Generator[None]:
     """Chooses the mode ahead of other plugins, since a task overrides some of their options."""
-    mode_of(early_config, provider_in(early_config.known_args_namespace))
+    mode_of(early_config, provider_in(early_config.known_args_namespace)).before_other_plugins()
     return (yield)
 
 

@@ -54,11 +54,14 @@ class Mode:
         """The databases that the application has for as long as the process runs."""
         return ()
 
-    # These five are the steps of start-up, in their order. Plain pytest needs none of them.
-    # The first two may add to `args`, which pytest has yet to parse in full.
+    # These six are the steps of start-up, in their order. Plain pytest needs none of them.
+    # Those that get `args` may add to them, which pytest has yet to parse in full.
 
     def before_plugins(self, paths: Paths, plugins: Sequence[str], args: list[str]) -> None:
         """Runs before pytest imports `plugins`, if `storeproof.bootstrap` is there to call it."""
+
+    def before_other_plugins(self) -> None:
+        """Runs when the plugins' options are known, before any plugin has acted on them."""
 
     def before_conftests(self, paths: Paths, args: list[str]) -> None:
         """Runs when the plugins are loaded, ahead of their own hooks."""

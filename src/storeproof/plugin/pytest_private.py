@@ -4,6 +4,7 @@ import ast
 import builtins
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Literal
 from unittest import TestCase
@@ -195,3 +196,7 @@ def uncount_collected(config: pytest.Config, count: int) -> None:
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and hasattr(reporter, "_numcollected"):
         reporter._numcollected -= count
+
+
+def cache_file(cache: pytest.Cache, key: str) -> Path:
+    return cache._getvaluepath(key)

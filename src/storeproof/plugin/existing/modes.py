@@ -22,6 +22,7 @@ from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.existing.app import App
 from storeproof.plugin.existing.collection import ExistingCollection
 from storeproof.plugin.existing.execution import ExistingExecution
+from storeproof.plugin.existing.sharing import share_with_others
 from storeproof.plugin.mode import Mode
 from storeproof.plugin.output.controller import Controller
 from storeproof.plugin.output.gate import GateController
@@ -153,6 +154,10 @@ class OneProvider(Mode):
 
 class PartOfRun(OneProvider):
     """A child of `storeproof run`: it runs one provider, and leaves the verdict to the command."""
+
+    def before_other_plugins(self) -> None:
+        if self.job and self.job.share and self.channel:
+            share_with_others(self.config, self.job.share, self.channel, self.provider)
 
     def before_configure(self) -> None:
         """Adds the provider to the JUnit file's name, so that runs do not overwrite each other."""
