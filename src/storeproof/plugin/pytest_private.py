@@ -200,3 +200,19 @@ def uncount_collected(config: pytest.Config, count: int) -> None:
 
 def cache_file(cache: pytest.Cache, key: str) -> Path:
     return cache._getvaluepath(key)
+
+
+def options_of_others(config: pytest.Config) -> dict[str, object]:
+    """Gives the values of the options that a conftest or a plugin that we do not know has added."""
+    known = {
+        "general",
+        "collect",
+        "debugconfig",
+        "terminal reporting",
+        "logging",
+        "pytest-warnings",
+    }
+    known |= {"xdist", "cov", "storeproof", "django", "pytest-randomly", "timeout"}
+    parser = config._parser
+    groups = [group for group in (*parser._groups, parser._anonymous) if group.name not in known]
+    return {one.dest: getattr(config.option, one.dest, None) for g in groups for one in g.options}

@@ -8,7 +8,8 @@ import os
 import sys
 from _thread import RLock
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 
 # Bound now, since a test may replace the module's functions.
 from os import close, fsdecode, lstat, read
@@ -29,7 +30,7 @@ REMOVE, MOVE, OVERWRITE, APPEND, LINK = (
     "Linking",
 )
 
-_CHANGES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+CHANGES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
 class MadeFiles:
@@ -156,9 +157,9 @@ def _resolved(path: Any, folder: int | None, follows_link: bool) -> str | None:
 
 def _open(path: Any, mode: object, flags: int) -> None:
     __tracebackhide__ = True
-    if flags & _CHANGES:
+    if flags & CHANGES:
         verb = APPEND if flags & os.O_APPEND and not flags & os.O_TRUNC else OVERWRITE
-        is_harmless = flags & os.O_EXCL or not flags & _CHANGES & ~os.O_CREAT
+        is_harmless = flags & os.O_EXCL or not flags & CHANGES & ~os.O_CREAT
         step("" if is_harmless else verb, path, creates=bool(flags & os.O_CREAT))
 
 
@@ -196,6 +197,29 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "_winapi.CopyFile2": lambda source, path, flags: step(OVERWRITE, path, creates=True),
     "sqlite3.connect": _connect,
 }
+
+
+@contextmanager
+def listening(listeners: dict[str, Callable[..., None]]) -> Iterator[None]:
+    """Has each of these audit events call a function too, while there is a watcher.
+
+    A hook of the caller's own would slow the process down for good.
+    """
+    usual = {event: _HANDLERS.get(event) for event in listeners}
+
+    def both(event: str, *arguments: Any) -> None:
+        __tracebackhide__ = True
+        if first := usual[event]:
+            first(*arguments)
+        listeners[event](*arguments)
+
+    _HANDLERS.update({event: partial(both, event) for event in listeners})
+    try:
+        yield
+    finally:
+        for event, handler in usual.items():
+            del _HANDLERS[event]
+            _HANDLERS.update({event: handler} if handler else {})
 
 
 @cache

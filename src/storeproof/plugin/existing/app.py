@@ -7,6 +7,7 @@ import secrets
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn
@@ -26,6 +27,7 @@ from storeproof.observe.locations import DEFAULT_PORTS, location_of
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.collect.markers import configured_schema
 from storeproof.plugin.execute.schema_failure import schema_failure
+from storeproof.plugin.existing.kept_schema import KeptSchemas
 from storeproof.plugin.existing.own_drivers import with_own_drivers
 from storeproof.plugin.existing.redirect import Redirect
 from storeproof.problems import Problem, StoreproofError, problem, summarize
@@ -55,6 +57,7 @@ class App:
     namespace: Namespace
     django: DjangoDatabases
     on_schema_failure: Callable[[Problem], NoReturn]
+    kept: KeptSchemas | None = None
 
     def __init__(
         self,
@@ -179,7 +182,11 @@ class App:
         if not was_built and self.project.config.schema:
             schema = self._run(lambda: configured_schema(self.project), "`schema`")
             try:
-                apply_schema(schema, self.namespace, self.guard)
+                apply = partial(apply_schema, schema, self.namespace, self.guard)
+                if isinstance(schema, Migrations) and self.kept:
+                    self.kept.build(schema.key, self.namespace, lambda _: apply())
+                else:
+                    apply()
                 self._has_migrated = isinstance(schema, Migrations)
             except (Exception, pytest.fail.Exception) as error:
                 found = schema_failure(schema, self.name, error)

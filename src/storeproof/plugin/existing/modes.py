@@ -22,6 +22,7 @@ from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.existing.app import App
 from storeproof.plugin.existing.collection import ExistingCollection
 from storeproof.plugin.existing.execution import ExistingExecution
+from storeproof.plugin.existing.kept_schema import KeptSchemas
 from storeproof.plugin.existing.sharing import share_with_others
 from storeproof.plugin.mode import Mode
 from storeproof.plugin.output.controller import Controller
@@ -131,6 +132,10 @@ class OneProvider(Mode):
         self._app.on_schema_failure = self._stop_for_schema
         with _as_usage_error():
             self._app.start()
+        if not self.job.task:
+            is_ours = bool(self.job.providers[self.provider].value)
+            self._app.kept = KeptSchemas(self._app, self.config, is_our_server=is_ours)
+            self._app.kept.start()
 
     def _check(self, paths: Paths) -> None:
         """Refuses options and plugins that this mode cannot work with."""

@@ -13,6 +13,8 @@ from storeproof.providers.sql.reset import Copy, NoCopy, Restorer
 
 class SqlProvider(Provider):
     sql = True
+    has_copies: ClassVar[bool] = False
+    """Whether it defines `save_copy` and `load_copy`."""
     restorer: ClassVar[type[Restorer]] = Restorer
     """Its fast reset, if it has one."""
     compatible_restorer: type[Restorer] = Restorer
@@ -60,6 +62,21 @@ class SqlProvider(Provider):
     def load_copy(self, namespace: str, copy: Copy) -> None:
         """Replaces all that the namespace holds. If it raises, `wipe` must still work."""
         raise NoCopy("this product has none")
+
+    def export_copy(self, namespace: str) -> Copy:
+        """Copies the namespace as plain data, which a later run can load into an empty one."""
+        return self.save_copy(namespace)
+
+    def build_conditions(self, namespace: str) -> object:
+        """Gives the server's settings that may change what a schema builds."""
+        return None
+
+    def leave_template(self, namespace: str, template: str, family: str) -> Copy:
+        """Leaves a copy on the server, in place of those whose names begin with `family`."""
+        raise NoCopy("this product has no templates")
+
+    def has_template(self, template: str) -> bool:
+        return False
 
     def drop_template(self, template: str) -> None:
         """Removes the part of a copy that is on the server, if it has our mark."""

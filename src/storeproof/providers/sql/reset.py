@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import MetaData, inspect
 
-from storeproof.providers.api.base import Provider
+from storeproof.providers.api.base import PREFIX, Provider
 from storeproof.providers.sql.admin import AdminConnection, Connector
 
 CLEAN = "clean"
@@ -120,6 +120,10 @@ COPY_SUFFIX = "_copy"
 """A copy on a server is named after the namespace that it was made of, then this and a number."""
 
 
+KEPT_PREFIX = f"{PREFIX}kept_"
+"""Starts the name of a copy that `--reuse-db` leaves on a server."""
+
+
 class NoCopy(Exception):
     """A copy could differ from the built database, so the schema runs again instead."""
 
@@ -129,5 +133,7 @@ class Copy(msgspec.Struct, frozen=True):
     """A marked database on the server, which someone has to drop."""
     statements: list[str] = []
     files: dict[str, bytes] = {}
+    script: str = ""
+    """Fills an empty database, where there is no template."""
     is_portable: bool = True
     """False if it names the namespace that it was made of."""

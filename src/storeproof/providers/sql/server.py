@@ -21,7 +21,7 @@ from storeproof.providers.sql.namespace_lock import (
     remove_lock_file,
     state_of_run,
 )
-from storeproof.providers.sql.reset import COPY_SUFFIX
+from storeproof.providers.sql.reset import COPY_SUFFIX, KEPT_PREFIX
 from storeproof.providers.sql.strategy import (
     DisposableStrategy,
     FingerprintedStrategy,
@@ -150,7 +150,8 @@ class ServerProvider(ServerLogin):
         with self._admin("cleanup-failed", "list its leftovers") as admin:
             marked = filter(_NAME.fullmatch, self._strategy.marked(admin))
             unused = [namespace for namespace in marked if not self._in_use(admin, namespace)]
-            if any(state_of_run(_owner(namespace)) == "unknown" for namespace in unused):
+            of_runs = (namespace for namespace in unused if not namespace.startswith(KEPT_PREFIX))
+            if any(state_of_run(_owner(namespace)) == "unknown" for namespace in of_runs):
                 realtime.sleep(RETAKE_SECONDS)
                 unused = [namespace for namespace in unused if not self._in_use(admin, namespace)]
             # A run that ended since the first listing has removed its own.
@@ -158,6 +159,8 @@ class ServerProvider(ServerLogin):
 
     def describe(self, namespace: str) -> Leftover:
         strategy = self._strategy
+        if namespace.startswith(KEPT_PREFIX):
+            return Leftover([f"{strategy.kind} {namespace}, a schema that --reuse-db kept"])
         if not isinstance(strategy, DisposableStrategy):
             return Leftover([f"{strategy.kind} {namespace}, with all that it holds"])
         with self._admin("cleanup-failed", f"list what {namespace} holds") as admin:

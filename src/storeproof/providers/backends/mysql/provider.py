@@ -28,6 +28,10 @@ from storeproof.providers.sql.server import ServerProvider
 _COMPATIBLE_SERVERS = ("TiDB", "Vitess", "OceanBase", "SingleStore", "Dolt", "StarRocks", "Doris")
 _DRIVERS = ("pymysql", "MySQLdb", "asyncmy", "mysql", "mariadb")
 _UNKNOWN_COLUMN = 1054
+_BUILD_CONDITIONS = (
+    "SHOW VARIABLES WHERE Variable_name REGEXP '^(collation_|sql_|default_|explicit_|auto_incr"
+    "|lower_case_|old_mode|time_zone|system_time_zone|innodb_default_|innodb_strict_)'"
+)
 _DENIED = {1044, 1142, 1227, 1370}
 _LOST = {
     *(1040, 1042, 1043, 1045, 1049, 1053, 1077, 1129, 1130, 1152, 1203, 1226, 1927, 3169),
@@ -49,6 +53,7 @@ class MySql(ServerProvider):
     databases_query = "SHOW DATABASES"
     roles_query = "SELECT DISTINCT user FROM mysql.user"
     locks_class = MySqlLocks
+    has_copies = True
     restorer = MySqlRestorer
     compatible_restorer = CompatibleRestorer
     administrator_query = (
@@ -79,6 +84,10 @@ class MySql(ServerProvider):
         spellings = namespace, namespace.encode().hex().upper()
         is_named = any(name in statement for name in spellings for statement in statements)
         return Copy(statements=statements, is_portable=not is_named)
+
+    def build_conditions(self, namespace: str) -> object:
+        with self.enter(namespace) as session:
+            return session.run(_BUILD_CONDITIONS)
 
     def load_copy(self, namespace: str, copy: Copy) -> None:
         self.wipe(namespace)

@@ -60,10 +60,16 @@ class LocalPostgres(LocalServer):
         return f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
 
 
+def installed_folders() -> list[str]:
+    """Lists the usual places that hold PostgreSQL's programs on this machine, newest first."""
+    found = [folder for pattern in FOLDERS for folder in glob.glob(pattern)]
+    return sorted(
+        found, key=lambda folder: list(map(int, re.findall(r"\d+", folder))), reverse=True
+    )
+
+
 def _binaries(settings: Settings) -> Path:
-    installed = [folder for pattern in FOLDERS for folder in glob.glob(pattern)]
-    installed.sort(key=lambda folder: [int(n) for n in re.findall(r"\d+", folder)], reverse=True)
-    for folder in (*os.get_exec_path(), *installed):
+    for folder in (*os.get_exec_path(), *installed_folders()):
         if initdb := shutil.which("initdb", path=folder):
             real = Path(initdb).resolve().parent
             if shutil.which("postgres", path=real):

@@ -74,8 +74,12 @@ class OwnDatabase(NamespaceStrategy):
         return Copy(template, statements, is_portable=namespace not in "".join(statements))
 
     def load_copy(self, admin: AdminConnection, namespace: str, copy: Copy) -> None:
-        self.remove(admin, namespace)
-        self._create(admin, namespace, f"TEMPLATE {copy.template}")
+        if copy.template:
+            self.remove(admin, namespace)
+            self._create(admin, namespace, f"TEMPLATE {copy.template}")
+        else:
+            with self.enter(namespace) as inside:
+                inside.run(copy.script)
         for statement in copy.statements:
             admin.run(statement.replace(DATABASE, namespace))
 

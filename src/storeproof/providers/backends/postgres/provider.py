@@ -13,12 +13,14 @@ from storeproof.problems import ProviderError
 from storeproof.providers.api.base import Address, Settings
 from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.backends.postgres.connection_string import parse
+from storeproof.providers.backends.postgres.dump import dump
 from storeproof.providers.backends.postgres.local_server import LocalPostgres
 from storeproof.providers.backends.postgres.locks import PostgresLocks
 from storeproof.providers.backends.postgres.namespaces import DisposableDatabase, OwnDatabase
 from storeproof.providers.backends.postgres.pooler import is_pooled
 from storeproof.providers.backends.postgres.reset.compatible import CompatibleRestorer
 from storeproof.providers.backends.postgres.reset.restorer import PostgresRestorer
+from storeproof.providers.backends.postgres.templates import database_properties
 from storeproof.providers.servers.containers import Image
 from storeproof.providers.sql.admin import AdminConnection, Connector, quoted
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
@@ -36,6 +38,13 @@ _COMPATIBLE_SERVERS = {
     "QuestDB": r"QuestDB ?([\d.]*)",
 }
 _DRIVERS = ("psycopg", "psycopg2", "asyncpg", "pg8000")
+_BUILD_CONDITIONS = """
+SELECT name, setting FROM pg_settings
+WHERE category LIKE ANY ('{Client Connection Defaults%, Version and Platform%}')
+UNION ALL SELECT datcollate, datctype FROM pg_database WHERE datname = current_database()
+UNION ALL SELECT name, default_version FROM pg_available_extensions
+ORDER BY 1
+"""
 
 
 class Postgres(ServerProvider):
@@ -53,6 +62,7 @@ class Postgres(ServerProvider):
     roles_query = "SELECT rolname FROM pg_roles"
     behind_proxy = False
     """Whether the session number that the driver reports is a proxy's, and not the server's."""
+    has_copies = True
     restorer = PostgresRestorer
     compatible_restorer = CompatibleRestorer
     administrator_query = "SELECT rolsuper FROM pg_roles WHERE rolname = current_user"
@@ -94,6 +104,31 @@ class Postgres(ServerProvider):
         template = f"{namespace}{COPY_SUFFIX}{next(self._copy_numbers)}"
         with self._admin("setup-failed", f"copy {namespace}") as admin:
             return self._own_database(namespace).save_copy(admin, namespace, template)
+
+    def export_copy(self, namespace: str) -> Copy:
+        with self._admin("setup-failed", f"copy {namespace}") as admin:
+            self._own_database(namespace)
+            statements = database_properties(admin, namespace)
+        url = self.url(namespace)
+        script = dump(_uri(url._replace(password=None)), url.password)
+        is_named = any(namespace in text for text in (script, *statements))
+        return Copy(statements=statements, script=script, is_portable=not is_named)
+
+    def build_conditions(self, namespace: str) -> object:
+        with self.enter(namespace) as session:
+            return session.run(_BUILD_CONDITIONS)
+
+    def leave_template(self, namespace: str, template: str, family: str) -> Copy:
+        with self._admin("setup-failed", f"copy {namespace}") as admin:
+            strategy = self._own_database(namespace)
+            for older in strategy.marked(admin):
+                if older.startswith(family):
+                    strategy.remove(admin, older)
+            return strategy.save_copy(admin, namespace, template)
+
+    def has_template(self, template: str) -> bool:
+        with self._admin("setup-failed", "list its templates") as admin:
+            return template in self._strategy.marked(admin)
 
     def load_copy(self, namespace: str, copy: Copy) -> None:
         with self._admin("cleanup-failed", f"restore {namespace}") as admin:

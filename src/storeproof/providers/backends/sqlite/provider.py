@@ -28,6 +28,7 @@ class SqliteLocks(Locks):
 class Sqlite(SqlProvider):
     """A namespace is in use while its worker holds a file lock, which ends with the process."""
 
+    has_copies = True
     restorer = SqliteRestorer
 
     def __init__(self, settings: Settings) -> None:
