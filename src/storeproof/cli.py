@@ -23,6 +23,7 @@ class Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # Imports and records make many objects, and next to no garbage.
         atexit.register(gc.freeze)  # Python's last collection would only make the user wait.
         try:
             return super().invoke(ctx)

@@ -1,9 +1,12 @@
 """Chooses the mode of a pytest process, once, and as early as it can."""
 
 import copy
+import gc
 import os
 import signal
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -29,7 +32,8 @@ def mode_of(config: pytest.Config, provider: str = "") -> Mode:
         if "PYTEST_XDIST_WORKER" not in os.environ:
             stack_until_exit().callback(channel.close)
     if provider:
-        from storeproof.plugin.existing.modes import OneProvider, PartOfRun
+        with _without_garbage_collection():
+            from storeproof.plugin.existing.modes import OneProvider, PartOfRun
 
         kind = PartOfRun if job and job.is_part else OneProvider
         mode: Mode = kind(config, job, channel, provider)
@@ -65,6 +69,19 @@ def _with_our_options(known: Namespace, args: list[str]) -> Namespace:
     values = options.storeproof_provider, options.storeproof_out
     options.file_or_dir = [path for path in options.file_or_dir or () if path not in values]
     return options
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Keeps the collector from searching what the block imports, now and in all later tests."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _obey_the_launcher(config: pytest.Config) -> None:

@@ -2,10 +2,14 @@
 
 import base64
 import hashlib
+import os
+from contextlib import suppress
 from importlib.resources import files
 
 import msgspec
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
+from platformdirs import user_cache_path
 
 from storeproof.coverage_gate.record import BEST_FIRST, Result
 from storeproof.mutation.model import Mutants
@@ -16,11 +20,22 @@ FIRST_ROWS = 200
 """Of each table. A browser takes seconds to lay out many thousands."""
 
 
+class _KeptTemplates(FileSystemBytecodeCache):
+    """Saves compiling the page in each run, where the cache can be read and written."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            os.makedirs(self.directory, mode=0o700, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 def render_html(report: Report, mutants: Mutants | None = None) -> str:
     page = files(__package__) / "page"
-    style, script, template = (
-        (page / name).read_text(encoding="utf-8") for name in ("page.css", "page.js", "page.html")
-    )
+    style, script = ((page / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     differing = {id(one.row) for one in report.differences}
     rows = sorted(report.rows, key=lambda row: (not row.has_trouble, id(row) not in differing))
     data = {
@@ -29,8 +44,14 @@ def render_html(report: Report, mutants: Mutants | None = None) -> str:
         "rows": [_tests(row, report.columns) for row in rows],
         "first": FIRST_ROWS,
     }
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(
+    environment = Environment(
+        loader=PackageLoader(__package__, "page"),
+        bytecode_cache=_KeptTemplates(str(user_cache_path("storeproof", appauthor=False) / "page")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    return environment.get_template("page.html").render(
         report=report,
         record=report.record,
         rows=rows,
