@@ -1,4 +1,4 @@
-"""The options that the commands which report findings have in common."""
+"""The options of the commands that report findings, and the work that those options share."""
 
 import os
 import subprocess
@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.problems import StoreproofError
+from storeproof.report.files import IGNORE_ALL
+from storeproof.writing import write
 
 F = TypeVar("F", bound=Callable[..., Any])
 MAX_WORKERS = 256
@@ -32,6 +35,13 @@ def finding_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def write_result(out: Path, name: str, content: object) -> None:
+    """Writes a command's JSON file into the report's folder. git ignores a new folder."""
+    if not out.exists():
+        write(out / ".gitignore", IGNORE_ALL.encode())
+    write(out / name, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
 
 
 def without_workers(arguments: tuple[str, ...], workers: str) -> tuple[list[str], int]:

@@ -7,7 +7,12 @@ import click
 import msgspec
 
 from storeproof import pyproject
-from storeproof.commands.finding_options import changed_files, finding_options, without_workers
+from storeproof.commands.finding_options import (
+    changed_files,
+    finding_options,
+    without_workers,
+    write_result,
+)
 from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.run import split_names
 from storeproof.commands.show import INTERRUPTED, say
@@ -26,7 +31,6 @@ from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.report import files
 from storeproof.report.model import Report
-from storeproof.writing import write
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -57,7 +61,7 @@ def mutate(
     redact = Redactor(resolve(project.config, os.environ).entries.values())
     if providers:
         ledger.partial.append("--storeproof-provider")
-    _write(out, Mutants())
+    write_result(out, MUTANTS_FILE, Mutants())
     try:
         _run(project, job, for_pytest, split_names(providers), count, ledger, redact)
         is_finished = True
@@ -71,7 +75,7 @@ def mutate(
     found.mutants = [one for one in found.mutants if not ids or one.ids.intersection(ids)]
     for mutant in found.mutants:
         mutant.accepted = reasons.reason_for(mutant.as_finding())
-    _write(out, found)
+    write_result(out, MUTANTS_FILE, found)
     if isinstance(record := files.read_record(out), Record):
         files.write_page(out, Report(record))
     click.echo("\n".join(["", *render(found, shows_all)]))
@@ -151,9 +155,3 @@ def _why_no_mutants(ledger: Ledger, since: str | None, root: Path) -> str:
         "Nothing was mutated: the SQL came from tests, fixtures, migrations, libraries or "
         f"outside {root}, went to a database under `allow`, or had nothing to break."
     )
-
-
-def _write(out: Path, found: Mutants) -> None:
-    if not out.exists():
-        write(out / ".gitignore", files.IGNORE_ALL.encode())
-    write(out / MUTANTS_FILE, msgspec.json.format(msgspec.json.encode(found)) + b"\n")

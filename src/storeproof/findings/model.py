@@ -24,7 +24,7 @@ class Finding(msgspec.Struct):
     source: str = ""
     """The text of its line."""
     detail: str = ""
-    """What was seen, in a sentence."""
+    """What was seen, in a sentence or a few lines. The cure continues its last line."""
     cure: str = ""
     group: str = ""
     """A second id that accepts it, which it may share with similar findings."""

@@ -45,7 +45,7 @@ class Places:
         self.test_file = ""
         self.test_class: type = object
         self._root = root.resolve()
-        self._name = cache(self._relative)
+        self.file_name = cache(self._relative)
 
     def follow_querysets(self) -> None:
         """Makes each Django queryset remember the line that filtered it."""
@@ -69,7 +69,7 @@ class Places:
                 is_generated |= not place
             elif module.startswith(_NOT_THE_CALLERS_SQL):
                 return place, is_generated
-            elif file := self._name(frame.f_code.co_filename, module):
+            elif file := self.file_name(frame.f_code.co_filename, module):
                 if self._is_test_code(file, frame):
                     return place, is_generated
                 code = frame.f_code
@@ -77,7 +77,7 @@ class Places:
                 if not _was_given(frame, sql):
                     return (here if is_generated else place or here), is_generated
         line = source_line()  # A worker thread has only the line that gave it its job.
-        if not place and line and (file := self._name(line.code.co_filename, line.module)):
+        if not place and line and (file := self.file_name(line.code.co_filename, line.module)):
             if not _NOT_THE_APPLICATION.search(file):
                 function = _function(line.code.co_qualname)
                 place = Place(file, line.number, function, line.code.co_filename)

@@ -20,10 +20,12 @@ def render_findings(findings: Iterable[Finding], shows_all: bool, verb: str) -> 
         line = None
         for finding in at_place[: None if shows_all else MAX_AT_ONE_PLACE]:
             if finding.line != line:
-                yield f"{finding.file}:{finding.line} {finding.function}"
-                yield f"  > {finding.source}"
+                yield f"{finding.file}:{finding.line} {finding.function}".rstrip()
+                if finding.source:
+                    yield f"  > {finding.source}"
             yield f"  {finding.id}  {finding.summary}"
-            yield f"            {finding.detail} {finding.cure}"
+            for text in f"{finding.detail} {finding.cure}".strip().splitlines():
+                yield f"            {text.strip()}"
             if finding.replay:
                 yield f"            To replay it: {finding.replay}"
             hidden, line = hidden - 1, finding.line
