@@ -9,7 +9,7 @@ import click
 
 from storeproof.problems import StoreproofError
 
-COMMANDS = ("demo", "init", "run", "mutate", "providers", "check", "baseline", "clean")
+COMMANDS = ("demo", "init", "run", "races", "mutate", "providers", "check", "baseline", "clean")
 
 
 class Commands(click.Group):

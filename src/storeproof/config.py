@@ -77,6 +77,10 @@ class AppConfig(AppSettings, frozen=True):
         )
 
 
+class RacesConfig(msgspec.Struct, frozen=True):
+    ignore: list[Text] = []
+
+
 class Config(msgspec.Struct, frozen=True):
     providers: Annotated[list[Text], msgspec.Meta(min_length=1)] | None = None
     require: list[Text] = []
@@ -88,6 +92,7 @@ class Config(msgspec.Struct, frozen=True):
     schema: Text | None = None
     provider: dict[str, ProviderConfig] = {}
     app: AppConfig = AppConfig()
+    races: RacesConfig = RacesConfig()
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -124,6 +129,8 @@ def load_project(start: Path) -> Project:
                 own = f"[tool.storeproof.app.provider.{name}]"
                 _check_placeholders(_convert(settings, AppSettings, own), own)
         _check_placeholders(_convert(app, AppConfig, where), where)
+    if isinstance(table, dict) and "races" in table:
+        _convert(table["races"], RacesConfig, "[tool.storeproof.races]")
     return Project(path.parent, _convert(table, Config, "[tool.storeproof]"), configured=True)
 
 
@@ -147,6 +154,7 @@ _EXAMPLES = {
     "redirect": "true",
     "in_turn": "true",
     "args": '["--db-url={url}"]',
+    "ignore": '["audit_log", "*_version"]',
     "providers": '["memory", "sqlite", "postgres"]',
     "require": '["postgres"]',
     "scan": '["myapp.stores"]',

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from storeproof.findings.model import Finding
 from storeproof.problems import StoreproofError, abbreviate
 
+SHARED_FILE = "Keep those that are another command's."
+"""Follows a list of unmatched ids, since an id does not say which command it is for."""
 _FINDING = re.compile(r"[0-9a-fA-F]{8}")
 
 

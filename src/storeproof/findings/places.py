@@ -70,16 +70,18 @@ class Places:
             elif module.startswith(_NOT_THE_CALLERS_SQL):
                 return place, is_generated
             elif file := self.file_name(frame.f_code.co_filename, module):
-                if self._is_test_code(file, frame):
+                if self.is_test_code(file, frame):
                     return place, is_generated
                 code = frame.f_code
-                here = Place(file, frame.f_lineno, _function(code.co_qualname), code.co_filename)
+                here = Place(
+                    file, frame.f_lineno, function_name(code.co_qualname), code.co_filename
+                )
                 if not _was_given(frame, sql):
                     return (here if is_generated else place or here), is_generated
         line = source_line()  # A worker thread has only the line that gave it its job.
         if not place and line and (file := self.file_name(line.code.co_filename, line.module)):
             if not _NOT_THE_APPLICATION.search(file):
-                function = _function(line.code.co_qualname)
+                function = function_name(line.code.co_qualname)
                 place = Place(file, line.number, function, line.code.co_filename)
         return place, is_generated
 
@@ -96,7 +98,7 @@ class Places:
             return "/".join(path.parts[-depth:]) if is_ours else ""
         return path.relative_to(self._root).as_posix() if path.is_relative_to(self._root) else ""
 
-    def _is_test_code(self, file: str, frame: FrameType) -> bool:
+    def is_test_code(self, file: str, frame: FrameType) -> bool:
         """Says whether the frame is of a test, a fixture, a suite's class or a helper of theirs.
 
         A class beside the tests, such as a store in a small example, is not. A helper outside the
@@ -133,7 +135,7 @@ def _is_deleting(origin: Any, model: Any) -> bool:
     return asked._meta.concrete_model is model._meta.concrete_model
 
 
-def _function(qualified: str) -> str:
+def function_name(qualified: str) -> str:
     return re.sub(r"\.<\w+>", "", qualified)
 
 

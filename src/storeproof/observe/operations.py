@@ -216,6 +216,14 @@ class TrackedConnection(ABC):
             rows = list(cursor.fetchmany(MAX_QUERIED_ROWS)) if cursor.description else []
             return rows, -1 if rows else cursor.rowcount
 
+    def steer(self, sql: str) -> Any:
+        """Sends a statement such as COMMIT or SAVEPOINT, between two of the application's calls."""
+        return self.query(sql)
+
+    def reopen(self) -> None:
+        """Gives the driver's object a connection of its own in a forked process, if it can."""
+        return None
+
     def new_cursor(self) -> Any:
         return self.raw.cursor()
 

@@ -32,7 +32,7 @@ def tear_down(
         item.funcargs = None  # type: ignore[assignment]
 
 
-def tear_down_the_rest(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport:
+def tear_down_the_rest(item: pytest.Item, nextitem: Any) -> pytest.TestReport:
     """Ends the fixtures that are left when a search stops where another iteration was expected."""
     return _report(item, "teardown", lambda: item.session._setupstate.teardown_exact(nextitem))
 

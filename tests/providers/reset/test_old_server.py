@@ -9,6 +9,7 @@ import pytest
 from storeproof.providers.api.base import Settings
 from storeproof.providers.backends.postgres import local_server
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
+from storeproof.providers.servers import local
 from tests.providers.backends import execute, new_name, provider_for
 from tests.providers.reset.shop import Bench, Shop, commit
 from tests.support.servers import live
@@ -21,12 +22,12 @@ LEAP = 1100 * XIDS_PER_FILE
 @pytest.fixture(scope="module")
 def old_server():
     live("STOREPROOF_POSTGRES")  # Where there is a server, there are its programs.
-    programs, account = local_server._binaries(Settings("postgres")), local_server._account()
+    programs, account = local_server._binaries(Settings("postgres")), local._account()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"postgresql://postgres:old-server-pw@127.0.0.1:{port}"
     root = provider_for("postgres", f"{url}/postgres").base
-    with local_server._folder(account) as folder:
+    with local._folder("PostgreSQL", account) as folder:
         data = folder / "data"
 
         def run(program, *arguments):

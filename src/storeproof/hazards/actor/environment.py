@@ -23,6 +23,8 @@ class Environment:
     """Does for an actor what its framework would do around a request."""
     worker_of: Callable[[object], Worker | None] = lambda handle: None
     """The thread that opened a handle, which may be the only one that can use it."""
+    before_fork: Callable[[], Callable[[], set[int]]] = lambda: set
+    """Gives what a forked process calls first: see `Work.after_fork`."""
 
     @property
     def provider(self) -> Provider:

@@ -42,6 +42,8 @@ class RunningActor:
         self.awaited: asyncio.Future[Any] | None = None
         """Its latest wait for one of asyncio's locks."""
         self.awaited_at = ""
+        self.process: int | None = None
+        """The id of the process that does its work, if that is not this one."""
         self.stopped = False
         self.is_finished = False
         """Its iteration is over, so a thread or task that it left running is nobody's."""

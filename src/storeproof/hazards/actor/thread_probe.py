@@ -38,6 +38,18 @@ def sample_thread(thread: threading.Thread) -> ThreadSample:
     return ThreadSample(_doing(frames), place, context_switches)
 
 
+def sample_process(process: int) -> ThreadSample:
+    """Does the same for an actor in a process of its own. Only Linux says more than `other`."""
+    try:
+        status, wait = (Path(f"/proc/{process}/{name}").read_text() for name in ("status", "wchan"))
+    except OSError:
+        return ThreadSample("other")
+    if "\nState:\tS" not in status:
+        return ThreadSample("work")
+    is_file_lock = re.search(r"flock|locks_lock|fcntl_setlk", wait)
+    return ThreadSample("flock" if is_file_lock else "other")
+
+
 def _doing(frames: list[FrameType]) -> Literal["lock", "flock", "signal", "sleep", "other"]:
     top = frames[0]
     if _module(top) == "threading":

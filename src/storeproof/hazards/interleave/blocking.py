@@ -8,7 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from storeproof import realtime
 from storeproof.hazards.actor.environment import LockMonitor
 from storeproof.hazards.actor.running import RunningActor
-from storeproof.hazards.actor.thread_probe import ThreadSample, current_line, sample_thread
+from storeproof.hazards.actor.thread_probe import (
+    ThreadSample,
+    current_line,
+    sample_process,
+    sample_thread,
+)
 from storeproof.providers.locks import Waits
 
 ASSUME_BLOCKED_AFTER_SECONDS = 1.0
@@ -99,7 +104,8 @@ class BlockDetector:
             return None
         thread = self.threads[actor]
         samples = self._samples.setdefault(actor, [])
-        samples.append(latest := sample_thread(thread))
+        latest = sample_process(actor.process) if actor.process else sample_thread(thread)
+        samples.append(latest)
         if actor.awaited is not None and not actor.awaited.done():
             return Wait(where=actor.awaited_at)
         still = samples[-EQUAL_SAMPLES_NEEDED:].count(latest) == EQUAL_SAMPLES_NEEDED
@@ -107,7 +113,7 @@ class BlockDetector:
             latest.doing == "signal" and not actor.has_threads()
         )
         if still and on_lock:
-            return Wait(where=current_line(thread), is_file_lock=latest.doing == "flock")
+            return Wait(where=self._line_of(actor), is_file_lock=latest.doing == "flock")
         # A loop that polls for a lock also sleeps, but keeps waking.
         recent = samples[len(samples) // 2 :]
         slow = all(sample.doing == "work" for sample in recent) or (
@@ -115,8 +121,11 @@ class BlockDetector:
         )
         limit = ASSUME_SLOW_ACTOR_BLOCKED_AFTER_SECONDS if slow else _limit(was_waiting)
         if self._idle_seconds() > limit:
-            return Wait(where=current_line(thread), guessed=True)
+            return Wait(where=self._line_of(actor), guessed=True)
         return None
+
+    def _line_of(self, actor: RunningActor) -> str:
+        return "a line between its steps" if actor.process else current_line(self.threads[actor])
 
     def _by_time(self, actor: RunningActor, was_waiting: bool) -> Wait | None:
         # A driver that reports a busy database is, until it does, only slow.

@@ -30,12 +30,14 @@ class Interleave:
         limit: int = LIMIT,
         deadline: float = DEADLINE,
         reduce: bool = True,
+        processes: bool = False,
     ) -> list[Interleaved]:
         """Runs the actors in one order. The test runs again for each of the others.
 
         An order switches away from an actor that could have gone on at most `preemptions` times
         (None for any number). At most `limit` orders are tried, each for `deadline` seconds.
-        With `reduce`, orders that differ only in steps that commute are skipped.
+        With `reduce`, orders that differ only in steps that commute are skipped. With `processes`,
+        each actor runs in a forked process, and so shares no Python lock with another.
         """
         __tracebackhide__ = True
         with self._iteration.keeping_errors():
@@ -45,7 +47,7 @@ class Interleave:
                 "interleave",
                 lambda replay: OrderSearch(len(actors), preemptions, limit, reduce, replay),
             )
-            attempts = search.run(self._iteration.environment, actors, deadline)
+            attempts = search.run(self._iteration.environment, actors, deadline, processes)
         if attempts is None:
             self._iteration.is_discovery_run = True
             self._iteration.end_early()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from storeproof.hazards.actor.attempt import (
     NAMES,
@@ -16,6 +17,8 @@ from storeproof.hazards.actor.environment import Environment
 from storeproof.hazards.interleave.footprints import Footprints
 from storeproof.hazards.interleave.orders import Diverged, Orders
 from storeproof.hazards.interleave.scheduler import Interleaved, Scheduler
+from storeproof.hazards.processes.inside import Work
+from storeproof.hazards.processes.outside import forked, require_fork
 from storeproof.hazards.search import BLIND, Account, bad_replay, no_steps, not_deterministic
 from storeproof.hazards.stepping.unseen import Checked
 from storeproof.observe.dispatch import own_work
@@ -76,7 +79,7 @@ class OrderSearch:
         return "".join(NAMES[turn.chosen] for turn in self._latest.turns) if self._latest else None
 
     def run(
-        self, environment: Environment, actors: Sequence[Actor], deadline: float
+        self, environment: Environment, actors: Sequence[Actor], deadline: float, processes: bool
     ) -> list[Interleaved] | None:
         """Runs the next order.
 
@@ -95,8 +98,14 @@ class OrderSearch:
         self._latest = scheduler
         self.tried += 1
         order = list(map(NAMES.index, self._replay)) if self._replay else self._orders.next()
-        attempts = scheduler.run(actors, handles, order, self._on_tests_loop)
-        if not self._on_tests_loop and any(is_wrong_loop(one.error) for one in attempts):
+        if processes:
+            with forked(environment, _work_for(environment, actors, handles)) as standing_in:
+                attempts = scheduler.run(standing_in, handles, order)
+        else:
+            attempts = scheduler.run(actors, handles, order, self._on_tests_loop)
+        if not (self._on_tests_loop or processes) and any(
+            is_wrong_loop(one.error) for one in attempts
+        ):
             # A pool that opens at its first use has been bound to one actor's loop.
             self._on_tests_loop, self.tried, self._completed = True, 0, 0
             self._restart()
@@ -204,3 +213,15 @@ class OrderSearch:
             self._latest.shared.events,
             f"The server would not say who waits: {summarize(refusal)}" if refusal else "",
         )
+
+
+def _work_for(environment: Environment, actors: Sequence[Actor], handles: list[Any]) -> list[Work]:
+    __tracebackhide__ = True
+    require_fork("interleave with processes=True")
+    if environment.provider.in_process:
+        cause = (
+            f"{environment.provider.settings.name} lives in one process, which others cannot share."
+        )
+        raise StoreproofError("bad-hazard", cause, "Leave out processes=True on this provider.")
+    after_fork = environment.before_fork()
+    return [Work(actor, handle, after_fork) for actor, handle in zip(actors, handles, strict=True)]

@@ -70,6 +70,8 @@ class Connection(TrackedConnection):
     def command(self, sql: str) -> Any:
         return self.raw.execute(sql)
 
+    steer = command
+
     async def query(self, sql: str, values_of: Operation | None = None) -> Any:
         if sql.startswith(("BEGIN", "SAVEPOINT", "ROLLBACK", "RELEASE")):
             await self.raw.execute(sql)

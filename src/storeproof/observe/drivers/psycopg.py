@@ -94,6 +94,15 @@ class Connection(TrackedConnection):
     def command(self, sql: str) -> Any:
         return self.raw._exec_command(sql)
 
+    def steer(self, sql: str) -> None:
+        self._wait(self.command(sql))
+
+    def reopen(self) -> None:
+        raw, connect = self.raw, import_module("psycopg").connect
+        self._twins = raw.pgconn, connect(raw.info.dsn, password=raw.info.password)
+        raw.pgconn, raw._num_transactions = self._twins[1].pgconn, 0
+        raw._prepared.clear()
+
     def query(self, sql: str, values_of: Operation | None = None) -> Any:
         # The application's class of cursor decides how placeholders are written.
         is_plain = values_of is not None and values_of.method == "_execute_gen"

@@ -1,5 +1,6 @@
 """psycopg2. A batch stays one step, since nothing may set its cursor's `rowcount`."""
 
+from importlib import import_module
 from typing import Any
 
 from storeproof.observe.locations import Location
@@ -49,6 +50,13 @@ class Connection(TrackedConnection):
         # Under autocommit the driver sends nothing, although the application has said BEGIN.
         if self.reports_transaction():
             self.raw.cursor().execute("ROLLBACK")
+
+    def reopen(self) -> None:
+        raw, extensions = self.raw, import_module("psycopg2.extensions")
+        dsn = extensions.make_dsn(**raw.info.dsn_parameters, password=raw.info.password)
+        is_autocommit = raw.autocommit
+        extensions.connection.__init__(raw, dsn)
+        raw.autocommit = is_autocommit
 
     def interrupt(self) -> None:
         self.raw.cancel()

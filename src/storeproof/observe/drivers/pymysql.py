@@ -55,6 +55,10 @@ class Connection(TrackedConnection):
         is_plain = operation.method == "execute" and not (is_unbuffered or self.has_locked_tables)
         return is_plain and self.is_autocommit()
 
+    def reopen(self) -> None:
+        if self.driver == "pymysql":  # The drivers that share this class connect in other ways.
+            self.raw.connect()
+
     def command(self, sql: str) -> Any:
         with self.keeping_result():
             self.raw.query(sql)

@@ -21,6 +21,7 @@ from storeproof.hazards.search import Iteration, SearchState
 from storeproof.hazards.stepping.interceptor import mark
 from storeproof.hazards.timeline import Redact, entries, render
 from storeproof.integrations.django import as_request
+from storeproof.integrations.forking import before_fork
 from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.case import CaseStorage
 from storeproof.plugin.execute.outcomes import attach_phase, read_phase
@@ -63,7 +64,12 @@ def environment_of(storage: CaseStorage, handles: Callable[[int], list[Any]]) ->
 
     is_sql = storage.namespace.provider.sql
     return Environment(
-        storage.namespace, handles, digest if is_sql else None, as_request, storage.worker_of
+        storage.namespace,
+        handles,
+        digest if is_sql else None,
+        as_request,
+        storage.worker_of,
+        before_fork,
     )
 
 

@@ -1,0 +1,281 @@
+"""Searches one call: in turn, in a few orders, and with a crash after each commit."""
+
+import asyncio
+import gc
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from storeproof import realtime
+from storeproof.findings.places import Place
+from storeproof.hazards.actor.environment import Environment
+from storeproof.hazards.interleave.scheduler import Scheduler
+from storeproof.hazards.processes.inside import Work
+from storeproof.hazards.processes.outside import ActorProcess, ProcessEnded, forked
+from storeproof.hazards.stepping.model import Step
+from storeproof.observe.dispatch import Send, intercepting
+from storeproof.observe.guard.confinement import Confinement
+from storeproof.observe.operations import Operation, Sending
+from storeproof.problems import StoreproofError
+from storeproof.providers.sql.provider import SqlProvider
+from storeproof.races import verdicts
+from storeproof.races.answers import Answer, of_error
+from storeproof.races.caller import Reload, Replay
+from storeproof.races.database import Reader, Snapshot, Tables
+from storeproof.races.direct import Stacks
+from storeproof.races.verdicts import InTurn, Verdict
+
+MAX_STOPS = 16
+MAX_CRASHES = 8
+DEADLINE = 20.0
+CLOCK_SECONDS = 1.05
+"""After this long, a column that holds the time in seconds has another value."""
+_LOCKS = type(threading.Lock()), type(threading.RLock()), asyncio.Lock
+
+
+class CannotSearch(Exception):
+    """Says why, as in "3 calls ..."."""
+
+
+class DoesNotRepeat(CannotSearch):
+    """The call did not do what it did in its test's first run, which may have left rows."""
+
+
+class Taken(NamedTuple):
+    """A step of a caller's."""
+
+    step: Step
+    place: Place | None
+    locks: set[int]
+    """The `id` of each Python lock that the caller held."""
+
+
+class Trial(NamedTuple):
+    """One order, or one crash."""
+
+    order: tuple[int, ...] = ()
+    stop: int | None = None
+    """How many steps A takes before B runs whole, or before it dies. None for step by step."""
+    commits: int | None = None
+    """After how many A dies."""
+
+
+@dataclass
+class Outcome:
+    trial: Trial
+    answers: list[Answer]
+    steps: list[list[Taken]]
+    tables: Tables
+    verdict: Verdict | None = None
+
+
+class CallSearch:
+    def __init__(
+        self,
+        replay: Replay,
+        environment: Environment,
+        stacks: Stacks,
+        confinement: Confinement,
+        counted: Callable[[frozenset[str]], set[str]],
+    ) -> None:
+        """`counted` leaves out the tables that the project ignores."""
+        self.orders = self.crashes = 0
+        self._replay = replay
+        self._environment = environment
+        self._stacks = stacks
+        self._confinement = confinement
+        self._counted = counted
+        self._before: Tables = {}
+        self._written: set[str] = set()
+        # These two are set in a caller's process.
+        self._reload: Reload
+        self._locks: list[Any] = []
+
+    def run(self, is_known: Callable[[Outcome], bool]) -> Iterator[tuple[InTurn, Outcome]]:
+        """Yields each new difference that a second run confirms. The database ends as it was."""
+        namespace = self._environment.namespace
+        provider = namespace.provider
+        assert isinstance(provider, SqlProvider)
+        with ExitStack() as stack:
+            self._snapshot = stack.enter_context(closing(Snapshot(provider, namespace.name)))
+            self._reader = stack.enter_context(closing(Reader(provider, namespace.name)))
+            self._after_fork = self._environment.before_fork()
+            began = realtime.perf_counter()
+            in_turn, steps = self._in_turn()
+            again: InTurn | None = None
+            for trial in [*self._orders(steps), *self._crashes(steps)]:
+                outcome = self._try(trial, in_turn)
+                if outcome.verdict and not is_known(outcome):
+                    if (
+                        outcome.verdict.column
+                        and (left := began + CLOCK_SECONDS - realtime.perf_counter()) > 0
+                    ):
+                        realtime.sleep(left)
+                        again = None
+                    again = again or self._in_turn()[0]
+                    confirmed = self._try(trial, again, finds_locks=True)
+                    if confirmed.verdict == outcome.verdict and _agree(
+                        in_turn, again, outcome.verdict
+                    ):
+                        yield again, confirmed
+
+    def _in_turn(self) -> tuple[InTurn, list[Step]]:
+        try:
+            with forked(self._environment, [self._work()] * 2) as (first, second):
+                answers = self._answers([first])
+                written = (
+                    s.tables for s in first.steps if s.statement and s.statement.effect == "write"
+                )
+                self._written |= self._counted(frozenset[str]().union(*written))
+                if answers[0].kind == "error" or not any(step.durable for step in first.steps):
+                    raise DoesNotRepeat(
+                        f"write nothing, or fail, in a process of their own ({answers[0].text})"
+                    )
+                once = self._reader.read(self._written)
+                answers += self._answers([second])
+            twice = self._reader.read(self._written)
+        finally:
+            self._snapshot.restore()
+        updates = any(step.verb == "UPDATE" and step.changed for step in first.steps)
+        before = self._reader.read(self._written)
+        shared = [step for step in first.steps if not step.private]
+        return InTurn((answers[0], answers[1]), before, once, twice, updates), shared
+
+    def _orders(self, steps: list[Step]) -> Iterator[Trial]:
+        """Stops A after each step on a written table, if it has more to write. Then alternates."""
+        last = max((at for at, step in enumerate(steps) if step.may_write), default=0)
+        stops = [at + 1 for at, step in enumerate(steps[:last]) if step.tables & self._written]
+        if len(stops) > MAX_STOPS:
+            stops = [stops[at * len(stops) // MAX_STOPS] for at in range(MAX_STOPS)]
+        for stop in stops:
+            self.orders += 1
+            yield Trial((0,) * (stop + 1) + (1,), stop)
+        if any(step.leaves_open for step in steps) or len(stops) > 1:
+            self.orders += 1
+            yield Trial((0, 1) * (len(steps) + 1))
+
+    def _crashes(self, steps: list[Step]) -> Iterator[Trial]:
+        """Kills A after each commit that a change to a table that counts has yet to follow."""
+        changes = [
+            at for at, step in enumerate(steps) if step.changed and step.tables & self._written
+        ]
+        ends = [at for at, step in enumerate(steps) if step.durable]
+        for commits, at in enumerate(ends[:MAX_CRASHES], 1):
+            if changes and changes[0] <= at < changes[-1]:
+                self.crashes += 1
+                yield Trial(stop=at + 1, commits=commits)
+
+    def _try(self, trial: Trial, in_turn: InTurn, finds_locks: bool = False) -> Outcome:
+        try:
+            with forked(self._environment, [self._work(finds_locks)] * 2) as processes:
+                if trial.commits:
+                    processes[0].commits = trial.commits
+                    answers = [answer for one in processes for answer in self._answers([one])]
+                else:
+                    answers = self._answers(processes, trial.order)
+            tables = self._reader.read(in_turn.once)
+        finally:
+            self._snapshot.restore()
+        steps = [[Taken(s, *one.notes[s]) for s in one.steps if not s.private] for one in processes]
+        outcome = Outcome(trial, answers, steps, tables)
+        if trial.commits:
+            return replace(outcome, verdict=verdicts.of_crash(in_turn, tables))
+        errors = " ".join(step.result for one in processes for step in one.steps if step.failed)
+        return replace(outcome, verdict=verdicts.of_race(in_turn, answers, errors, tables))
+
+    def _answers(
+        self, processes: Sequence[ActorProcess], order: Sequence[int] = ()
+    ) -> list[Answer]:
+        scheduler = Scheduler(len(processes), self._environment, DEADLINE, None)
+        try:
+            attempts = scheduler.run(processes, [None] * len(processes), order)
+        except StoreproofError:
+            raise CannotSearch(
+                f"take over {DEADLINE:.0f} seconds in a process of their own"
+            ) from None
+        for process, one in zip(processes, attempts, strict=True):
+            if isinstance(one.error, ProcessEnded) and process.commits:
+                return [Answer("killed")]
+            if isinstance(one.error, CannotSearch):
+                raise one.error
+            if one.error:
+                raise CannotSearch(f"fail in a process of their own ({type(one.error).__name__})")
+        return [one.value for one in attempts]
+
+    # The rest runs in a caller's process.
+
+    def _work(self, finds_locks: bool = False) -> Work:
+        def prepare() -> None:
+            self._reload = Reload(self._replay.arguments)
+            found = gc.get_objects() if finds_locks else ()
+            self._locks = [one for one in found if type(one) in _LOCKS and not _is_held(one)]
+
+        def describe(step: Step) -> tuple[Place | None, set[int]]:
+            return self._stacks.place(), set(map(id, filter(_is_held, self._locks)))
+
+        return Work(self._call, None, self._after_fork, prepare, describe, divides_calls=False)
+
+    def _call(self, _: object) -> Any:
+        self._stack = ExitStack()  # It lasts until the process ends.
+        self._stack.enter_context(intercepting("recording", self._keep_to_one_database))
+        self._confinement.steps.clear()
+
+        run: Callable[[], Any] = self._replay.run
+
+        async def awaited() -> Answer:
+            try:
+                await self._reload.run_async()
+                result = await run()
+            except BaseException as error:
+                result = error
+            return self._checked(result)
+
+        if inspect.iscoroutinefunction(run):
+            return awaited()
+        try:
+            self._reload.run()
+            result = run()
+        except BaseException as error:
+            result = error
+        return self._checked(result)
+
+    def _checked(self, result: Answer | BaseException) -> Answer:
+        """Gives the answer, unless the caller was stopped from doing something, even unnoticed."""
+        if steps := self._confinement.steps:
+            raise CannotSearch(f"would be {steps[0]}")
+        if isinstance(result, StoreproofError):
+            raise CannotSearch(f"are refused ({result.problem.code})")
+        if isinstance(result, Answer):
+            return result
+        return of_error(result, self._environment.provider, is_request=self._replay.is_request)
+
+    def _keep_to_one_database(self, send: Send, operation: Operation) -> Sending:
+        """Refuses a write that the snapshot would not undo. A database in memory is its own."""
+        __tracebackhide__ = True
+        connection = operation.connection
+        if operation.statement.effect == "write" and any(
+            at.database for at in connection.locations
+        ):
+            if not self._environment.namespace.is_reached_by(connection):
+                self._confinement.steps.append("writing to a second database")
+                raise CannotSearch
+        return send(operation)
+
+
+def _is_held(lock: Any) -> bool:
+    return bool(lock.locked() if hasattr(lock, "locked") else lock._is_owned())
+
+
+def _agree(one: InTurn, other: InTurn, verdict: Verdict) -> bool:
+    """Says whether two runs in turn were alike in all that the verdict rests on."""
+
+    def basis(in_turn: InTurn) -> object:
+        tables = [state.get(verdict.table) for state in (in_turn.once, in_turn.twice)]
+        if verdict.kind == verdicts.UNFINISHED or not verdict.column:
+            return in_turn.answers, [table and verdicts.count(table) for table in tables]
+        return in_turn.answers, [table and table[verdict.column] for table in tables]
+
+    return basis(one) == basis(other)
