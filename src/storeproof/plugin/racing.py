@@ -21,7 +21,7 @@ from storeproof.integrations.django import as_request
 from storeproof.integrations.forking import before_fork
 from storeproof.launch.protocol import Stopped
 from storeproof.observe.callers import frames
-from storeproof.observe.dispatch import Send, intercepting, own_work
+from storeproof.observe.dispatch import Send, intercepting
 from storeproof.observe.guard.access import Access
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin import pytest_private
@@ -108,10 +108,11 @@ class Racing(TaskPlugin):
 
     def _search(self, item: pytest.Function, wanted: list[Wanted]) -> None:
         """Runs the test again, searches as it reaches each call, and then undoes that run."""
-        self._wanted, self._is_damaged = {one.id: one for one in wanted}, False
+        self._item, self._is_damaged = item, False
+        self._wanted = {one.id: one for one in wanted}
         with ExitStack() as stack:
             try:
-                names = {one.database for one in wanted}
+                names = set(map(self._name_of, wanted))
                 before = {
                     n: stack.enter_context(closing(Snapshot(self._provider, n))) for n in names
                 }
@@ -207,7 +208,7 @@ class Racing(TaskPlugin):
         return send(operation)
 
     def _search_call(self, wanted: Wanted, replay: Replay) -> None:
-        namespace, item = Namespace(self._provider, wanted.database), self._item
+        namespace, item = Namespace(self._provider, self._name_of(wanted)), self._item
         environment = Environment(namespace, lambda _: [], wrap=as_request, before_fork=before_fork)
         confinement, usual = self.guard.confinement, sys.getprofile()
         search = CallSearch(replay, environment, self._stacks, confinement, self._chooser.counted)
@@ -247,17 +248,18 @@ class Racing(TaskPlugin):
         assert isinstance(provider, SqlProvider)
         return provider
 
-    @own_work()
-    def _database_of(self, access: Access) -> str:
-        """Names a lent database, or one that the suite has made on the provider's server."""
-        if isinstance(access.namespace, Namespace):
-            return (
-                access.namespace.name
-                if access.namespace.provider.settings.name == self._mode.app.name
-                else ""
-            )
-        is_on_server = self._mode.app.is_on_provider(access) and access.location.family != "sqlite"
+    def _database_of(self, access: Access) -> int | str:
+        app = self._mode.app
+        if isinstance(access.namespace, Namespace) and app.is_lent(access):
+            return app.namespaces.index(access.namespace)
+        is_on_server = app.is_on_provider(access) and access.location.family != "sqlite"
         return access.location.database if is_on_server else ""
+
+    def _name_of(self, wanted: Wanted) -> str:
+        if isinstance(wanted.database, str):
+            return wanted.database
+        # A new process may have lent fewer. Its search then finds nothing written.
+        return self._mode.app.namespaces[: wanted.database + 1][-1].name
 
 
 def _name(error: BaseException) -> str:

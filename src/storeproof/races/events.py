@@ -19,7 +19,8 @@ class Wanted(msgspec.Struct):
     """A call that is to be searched."""
 
     id: CallId
-    database: str
+    database: int | str
+    """The number of a lent database, or the name of one that the suite has made."""
 
 
 class Search(msgspec.Struct):

@@ -90,7 +90,7 @@ class Chooser:
         folder: Path,
         ignored: Sequence[str],
         files: list[str] | None,
-        database_of: Callable[[Access], str],
+        database_of: Callable[[Access], int | str],
     ) -> None:
         """`database_of` names a database in which a search may work, and gives a blank if none."""
         self._folder = folder

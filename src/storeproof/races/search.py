@@ -209,12 +209,14 @@ class CallSearch:
 
     def _work(self, finds_locks: bool = False) -> Work:
         def prepare() -> None:
-            self._reload = Reload(self._replay.arguments)
             found = gc.get_objects() if finds_locks else ()
             self._locks = [one for one in found if type(one) in _LOCKS and not _is_held(one)]
+            self._reload = Reload(self._replay.arguments)
 
         def describe(step: Step) -> tuple[Place | None, set[int]]:
-            return self._stacks.place(), set(map(id, filter(_is_held, self._locks)))
+            drivers = getattr(step.connection and step.connection.raw, "lock", None)
+            held = {id(one) for one in self._locks if one is not drivers and _is_held(one)}
+            return self._stacks.place(), held
 
         return Work(self._call, None, self._after_fork, prepare, describe, divides_calls=False)
 

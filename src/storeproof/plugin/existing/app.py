@@ -27,7 +27,6 @@ from storeproof.observe.locations import DEFAULT_PORTS, location_of
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.collect.markers import configured_schema
 from storeproof.plugin.execute.schema_failure import schema_failure
-from storeproof.plugin.existing.kept_schema import KeptSchemas
 from storeproof.plugin.existing.own_drivers import with_own_drivers
 from storeproof.plugin.existing.redirect import Redirect
 from storeproof.problems import Problem, StoreproofError, problem, summarize
@@ -57,7 +56,8 @@ class App:
     namespace: Namespace
     django: DjangoDatabases
     on_schema_failure: Callable[[Problem], NoReturn]
-    kept: KeptSchemas | None = None
+    migrate: Callable[[str, Namespace, Callable[[set[str]], None]], None] | None = None
+    """Calls a function that runs migrations, or else loads what it built in an earlier run."""
 
     def __init__(
         self,
@@ -183,8 +183,8 @@ class App:
             schema = self._run(lambda: configured_schema(self.project), "`schema`")
             try:
                 apply = partial(apply_schema, schema, self.namespace, self.guard)
-                if isinstance(schema, Migrations) and self.kept:
-                    self.kept.build(schema.key, self.namespace, lambda _: apply())
+                if isinstance(schema, Migrations) and self.migrate:
+                    self.migrate(schema.key, self.namespace, lambda _: apply())
                 else:
                     apply()
                 self._has_migrated = isinstance(schema, Migrations)

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pytest
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from storeproof.coverage_gate.rules import default_mode
 from storeproof.integrations import django_builds
 from storeproof.observe.dispatch import Send, connections, intercepting, own_work
 from storeproof.observe.operations import Operation, Sending
+from storeproof.plugin.existing.app import App
 from storeproof.plugin.pytest_private import options_of_others
 from storeproof.providers.api.namespace import Namespace
 from storeproof.providers.kept_schemas import store
@@ -26,9 +26,6 @@ from storeproof.providers.kept_schemas.inputs import State, hashed, installed_pa
 from storeproof.providers.kept_schemas.watching import Build, Watcher
 from storeproof.providers.sql.namespace import SqlNamespace
 from storeproof.providers.sql.reset import CLEAN, COPY_SUFFIX, KEPT_PREFIX, Copy, NoCopy
-
-if TYPE_CHECKING:
-    from storeproof.plugin.existing.app import App
 
 log = logging.getLogger("storeproof.reset")
 _OPTIONS = {
@@ -40,7 +37,7 @@ _OPTIONS = {
 class KeptSchemas:
     """A pytest plugin. `providers/kept_schemas` says when a copy may stand in for a build."""
 
-    def __init__(self, app: "App", config: pytest.Config, *, is_our_server: bool) -> None:
+    def __init__(self, app: App, config: pytest.Config, *, is_our_server: bool) -> None:
         self._app, self._config = app, config
         self._is_our_server = is_our_server
         self._watcher = Watcher(self._is_ours)
@@ -53,6 +50,7 @@ class KeptSchemas:
         """Starts to watch, before the project is imported."""
         assert self._watching
         self._watching.enter_context(self._watcher.watching())
+        self._app.migrate = self.build
         django_builds.take_over_migrate(self._watcher.note_started, self._migrate)
         self._config.pluginmanager.register(self, "storeproof-kept-schemas")
 

@@ -134,8 +134,7 @@ class OneProvider(Mode):
             self._app.start()
         if not self.job.task:
             is_ours = bool(self.job.providers[self.provider].value)
-            self._app.kept = KeptSchemas(self._app, self.config, is_our_server=is_ours)
-            self._app.kept.start()
+            KeptSchemas(self._app, self.config, is_our_server=is_ours).start()
 
     def _check(self, paths: Paths) -> None:
         """Refuses options and plugins that this mode cannot work with."""
