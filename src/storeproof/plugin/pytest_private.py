@@ -2,18 +2,21 @@
 
 import ast
 import builtins
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Literal
 from unittest import TestCase
+from unittest.mock import patch
 
 import pytest
 from _pytest.assertion import rewrite
 from _pytest.compat import NOTSET
 from _pytest.runner import call_and_report
 from _pytest.skipping import xfailed_key
+from _pytest.unittest import TestCaseFunction, UnitTestCase
 
 
 def phase(item: pytest.Item, when: Literal["setup", "call"]) -> pytest.TestReport:
@@ -70,6 +73,50 @@ def around_test_method(
             yield
         finally:
             del vars(case)["_callTestMethod"]
+
+
+class GivenModule(pytest.Module):
+    """A module that another runner has imported, under the name that it chose."""
+
+    def __init__(self, *, module: ModuleType | None, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._module = module
+
+    def _getobj(self) -> ModuleType | None:
+        return self._module
+
+
+class GivenTests(UnitTestCase):
+    """A TestCase class with the instances that another runner made, in place of its methods."""
+
+    def __init__(self, *, tests: list[TestCase], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._tests = tests
+
+    def _getobj(self) -> type:
+        return type(self._tests[0])
+
+    def newinstance(self) -> TestCase:
+        return self._tests[0]
+
+    def collect(self) -> Iterator[pytest.Item]:
+        # This registers setUpClass. It must make no instance, and unittest ignores `__test__`.
+        with (
+            patch.object(TestCaseFunction, "from_parent", lambda *_, **__: None),
+            patch.object(self.obj, "__test__", True, create=True),
+        ):
+            list(super().collect())
+        for test in self._tests:
+            yield GivenTest.from_parent(self, name=test._testMethodName, given=test)
+
+
+class GivenTest(TestCaseFunction):
+    def __init__(self, *, given: TestCase, **arguments: Any) -> None:
+        self.given = given
+        super().__init__(**arguments)
+
+    def _getinstance(self) -> TestCase:
+        return copy.copy(self.given)  # What a test leaves on `self` is freed with the copy.
 
 
 def failure(item: pytest.Item, error: BaseException) -> pytest.TestReport:
