@@ -34,10 +34,13 @@ _ADDRESS_OPTIONS = re.compile(
 Databases = dict[str, dict[str, Any]]
 
 
-def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
+def replace_databases(
+    choose: Callable[[Databases], dict[str, str]], prepare: Callable[[Any], None] = lambda _: None
+) -> None:
     """Patches Django, for good, to use other databases.
 
-    `choose` gets the project's aliases, and gives a URL for each one to replace.
+    `choose` gets the project's aliases, and gives a URL for each one to replace. `prepare` gets
+    the connection of each, before Django migrates it.
     """
     urls: dict[str, str] = {}
 
@@ -50,8 +53,10 @@ def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
                 real = {a: s for a, s in databases.items() if not s["ENGINE"].endswith(".dummy")}
                 urls.update(choose(real))
                 for alias, url in urls.items():
-                    real[alias].update(database_settings(url, real[alias]))
-                    real[alias]["TEST"] = {**real[alias]["TEST"], "NAME": real[alias]["NAME"]}
+                    new, test = database_settings(url, real[alias]), real[alias]["TEST"]
+                    if new["ENGINE"] != real[alias]["ENGINE"]:
+                        test = test | {"CHARSET": None, "COLLATION": None}
+                    real[alias].update(new, TEST=test | {"NAME": new["NAME"]})
             return databases
 
         module.ConnectionHandler.configure_settings = configure_settings
@@ -65,12 +70,29 @@ def replace_databases(choose: Callable[[Databases], dict[str, str]]) -> None:
                 name = creation.connection.settings_dict["NAME"]
                 creation._get_test_db_name = lambda: name
                 creation._create_test_db = creation._destroy_test_db = lambda *_, **__: None
+                prepare(creation.connection)
             return create(creation, *args, **kwargs)
 
         module.BaseDatabaseCreation.create_test_db = create_test_db
 
     register_post_import_hook(replace_settings, "django.db.utils")
     register_post_import_hook(replace_creation, "django.db.backends.base.creation")
+
+
+def use_driver_of(url: str) -> None:
+    """Has Django use psycopg2 if the URL names it. It prefers psycopg, which Storeproof brings."""
+
+    def import_without_psycopg(package: Any) -> None:
+        psycopg = sys.modules.get("psycopg")
+        sys.modules["psycopg"] = None  # type: ignore[assignment]
+        try:
+            import_module(f"{package.__name__}.base")
+        finally:
+            del sys.modules["psycopg"]
+            sys.modules.update({"psycopg": psycopg} if psycopg else {})
+
+    if url.startswith("postgresql+psycopg2:"):
+        register_post_import_hook(import_without_psycopg, "django.db.backends.postgresql")
 
 
 def tell_children(lent: dict[str, tuple[str, str]]) -> None:
@@ -98,12 +120,23 @@ def point_child(databases: KnownDatabases, is_child: Callable[[], bool]) -> None
         }
 
     if lent:
+        use_driver_of(next(iter(lent.values()))[0])
         replace_databases(choose)
 
 
+def family_of_engine(engine: str) -> str:
+    return next((family for family, (_, mark) in _ENGINES.items() if re.search(mark, engine)), "")
+
+
+def is_in_memory(settings: dict[str, Any]) -> bool:
+    """Whether Django would make this alias's test database in memory."""
+    name = str(settings["TEST"]["NAME"] or ":memory:")
+    is_sqlite = family_of_engine(settings["ENGINE"]) == "sqlite"
+    return is_sqlite and (name == ":memory:" or "mode=memory" in name)
+
+
 def _location(settings: dict[str, Any]) -> Location:
-    engines = _ENGINES.items()
-    family = next((f for f, (_, mark) in engines if re.search(mark, settings["ENGINE"])), "")
+    family = family_of_engine(settings["ENGINE"])
     name, port = str(settings["NAME"]), str(settings["PORT"])
     if family == "sqlite":
         return Location(family, "" if "memory" in name else name)
@@ -114,8 +147,8 @@ def _location(settings: dict[str, Any]) -> Location:
 def place_of(alias: str, settings: dict[str, Any]) -> str:
     """Gives a key that is equal for two aliases that would share a test database."""
     name = str(settings["TEST"]["NAME"] or settings["NAME"])
-    is_apart = not name or ("sqlite" in settings["ENGINE"] and "memory" in name)
-    return alias if is_apart else "{ENGINE} {HOST} {PORT} {}".format(name, **settings)
+    apart = alias if not name or is_in_memory(settings) else ""
+    return "{ENGINE} {HOST} {PORT} {} {}".format(name, apart, **settings)
 
 
 def database_settings(address: str, old: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from sqlalchemy import make_url
 
 from storeproof.config import Project
 from storeproof.integrations.alembic import Migrations
-from storeproof.integrations.django_databases import DjangoDatabases, use_settings_module
+from storeproof.integrations.django_databases import DjangoDatabases
+from storeproof.integrations.django_project import DjangoProject
 from storeproof.observe.callers import CALLER, is_connection_set_up, is_dropping_all
 from storeproof.observe.dispatch import Send, intercepting, own_work
 from storeproof.observe.guard.access import Access
@@ -77,6 +78,10 @@ class App:
         self.guard = guard
         self.namespaces: list[Namespace] = []
         self.is_built = False
+        self.rebuilds = 0
+        self.django_project: DjangoProject | None = None
+        self.problems: list[Problem] = []
+        """What fails the run and no test. The next result carries it to the record."""
         self._run_id = run_id
         self._cleanup = cleanup
         self._has_called_hook = False
@@ -92,7 +97,7 @@ class App:
         self._place = location_of(make_url(self.namespace.url))
         self.guard.before_database_work = self._disconnect
         self.guard.children.lent_address = self.namespace.client_variables
-        self.django = DjangoDatabases(self.namespace, self.lend)
+        self.django = DjangoDatabases(self.namespace, self.lend, self.remark)
         self.django.install()
         if self.settings.redirect and self._place.family != "sqlite":
             self._redirect = Redirect(self.guard.databases, self.lend, lambda: CALLER.get().test)
@@ -129,6 +134,9 @@ class App:
             if self.guard.databases.of_connection(operation.connection).namespace is self.namespace:
                 self._has_migrated = False
                 self.remark(_REPLACED_SCHEMA)
+        if verb in ("CREATE", "ALTER", "DROP", "RENAME") and self.django.is_in_use:
+            if self.is_lent(self.guard.databases.of_connection(operation.connection)):
+                self.django.note_schema_change()
         return self._redirect(send, operation) if self._redirect else send(operation)
 
     def lend(self) -> Namespace:
@@ -163,7 +171,8 @@ class App:
         self.guard.children.lent_variables = variables
         os.environ.update(variables)
         if self.settings.django:
-            use_settings_module(self.settings.django, root)
+            self.django_project = self.django_project or DjangoProject(self.settings.django, root)
+            self.django_project.set_environment()
         if self.settings.hook and str(root) not in sys.path:
             sys.path.insert(0, str(root))
 
@@ -206,6 +215,7 @@ class App:
 
     def rebuild(self) -> None:
         """Builds every database again, after a test whose work the reset could not undo."""
+        self.rebuilds += 1
         for namespace in self.namespaces:
             with own_work():
                 namespace.build(self._apply_schema if namespace is self.namespace else lambda: None)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from storeproof.coverage_gate.record import NOT_SELECTED
 from storeproof.declarations.enrolment import EnrolmentSpec
 from storeproof.plugin.collect.collection import OTHER_PROCESS, Collection
 from storeproof.plugin.collect.markers import name_of
 from storeproof.plugin.existing.app import App
+from storeproof.plugin.existing.django_runner import RUNNER
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, TARGET, Target, target_of
 from storeproof.problems import Problem
@@ -52,4 +54,22 @@ class ExistingCollection(Collection):
 
     def _end(self, session: pytest.Session) -> Iterable[Problem]:
         self._app.end_collection()
-        return self._app.guard.take_refusals()
+        runner = session.config.stash.get(RUNNER, None)
+        return [*self._app.guard.take_refusals(), *(runner.problems() if runner else ())]
+
+    def _uncollected_files(
+        self, session: pytest.Session, skipped: dict[Path, pytest.CollectReport]
+    ) -> dict[str, str]:
+        """Lists what is left out of the tests that Django's runner found, if it was asked."""
+        files = super()._uncollected_files(session, skipped)
+        runner = session.config.stash.get(RUNNER, None)
+        if not (runner and runner.collection):
+            return files
+        root, opened = self._project.root, {collector.path for collector in self._run.opened}
+        for name, reason in list(files.items()):
+            if reason == NOT_SELECTED and not runner.collection.takes(root / name):
+                del files[name]
+        for name in map(self._relative, runner.collection.files.keys() - opened):
+            if not self._out_of_scope.reason(root / name):
+                files[name] = NOT_SELECTED
+        return files

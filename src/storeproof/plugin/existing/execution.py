@@ -17,7 +17,7 @@ from storeproof.plugin.existing.app import App
 from storeproof.plugin.existing.namespaces import NEEDS_COMMITS, AppNamespaces, ContentChecks
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
-from storeproof.problems import StoreproofError
+from storeproof.problems import Problem, StoreproofError
 from storeproof.providers.lifecycle.handoff import Entries
 
 
@@ -74,6 +74,9 @@ class ExistingExecution(Execution):
         report: pytest.TestReport,
         error: BaseException | None,
     ) -> None:
+        if self._app.problems:
+            found = self._app.problems.pop()
+            phase.refusal = Problem(found.code, self.redact(found.message))
         if target.spec.existing and outcomes.read_own_outcome(phase, report):
             return
         super()._read_outcome(phase, item, target, report, error)
@@ -99,6 +102,8 @@ class ExistingExecution(Execution):
         self, fixturedef: pytest.FixtureDef[object]
     ) -> Generator[None, object, object]:
         __tracebackhide__ = True
+        if fixturedef.scope != "function":
+            self._app.django.before_wider_fixture()
         try:
             result = yield
         except skips.ENDINGS as ending:
@@ -106,12 +111,14 @@ class ExistingExecution(Execution):
             raise
         if fixturedef.scope != "function":
             self._lent.after_wider_fixture(fixturedef.argname)
+            self._app.django.after_wider_set_up(fixturedef)
         return result
 
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
         super().pytest_fixture_post_finalizer(fixturedef)
         if fixturedef.scope != "function":
             self._lent.after_wider_fixture()
+            self._app.django.after_wider_teardown(fixturedef)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_parametrize_id(self, val: object, argname: str) -> str | None:
