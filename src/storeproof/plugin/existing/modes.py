@@ -21,6 +21,7 @@ from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.plugin.at_exit import own_journal, stack_until_exit
 from storeproof.plugin.existing.app import App
 from storeproof.plugin.existing.collection import ExistingCollection
+from storeproof.plugin.existing.django_runner import follow_own_runner
 from storeproof.plugin.existing.execution import ExistingExecution
 from storeproof.plugin.existing.kept_schema import KeptSchemas
 from storeproof.plugin.existing.sharing import share_with_others
@@ -74,12 +75,9 @@ class OneProvider(Mode):
             args[:0] = self.app.arguments()
         with _as_usage_error():
             self._check(paths)
-        if self.config.getini("python_files") == ["test_*.py", "*_test.py"]:
-            # Django and unittest run these, and pytest would leave them out without a word.
-            for pattern in "tests.py", "tests_*.py":
-                self.config.addinivalue_line("python_files", pattern)
         self.app.set_environment()
         self.app.call_hook()
+        follow_own_runner(self.config, self.app)
 
     def after_other_plugins(self) -> None:
         """Sets the variables again, since a plugin such as pytest-env may have replaced them."""
