@@ -11,6 +11,11 @@ import pytest
 
 from storeproof.plugin.mode import Mode
 
+_NEEDS_RUN = (
+    "under plain pytest Django stays on its own database: "
+    "use `storeproof run`, or pytest --storeproof-provider NAME"
+)
+
 
 class Hooks:
     def __init__(self, mode: Mode) -> None:
@@ -104,7 +109,9 @@ class Hooks:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None]:
         """Goes ahead of any other parametrisation, so that the provider leads the test's id."""
-        if "_storeproof" in metafunc.fixturenames:
+        if self._is_left_to_run(metafunc.definition):
+            pass
+        elif "_storeproof" in metafunc.fixturenames:
             self.mode.collection.parametrize(metafunc)
         elif "provider_db" in metafunc.fixturenames:
             self.run.shadowed.append(metafunc.definition)
@@ -113,8 +120,32 @@ class Hooks:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         yield
+        for item in filter(self._is_on_djangos_database, items):
+            item.add_marker(pytest.mark.skip(_NEEDS_RUN))
         if self.mode.has("collection"):
             self.mode.collection.route(items)
+
+    def _is_on_djangos_database(self, item: pytest.Item) -> bool:
+        """Says whether plain pytest would run it on Django's own database, whatever its id says."""
+        names = getattr(item, "fixturenames", ())
+        if self.mode.lent or "_storeproof" not in names or "django.db" not in sys.modules:
+            return False
+        from storeproof.integrations.django_databases import is_django_test
+        from storeproof.plugin.target import target_of
+
+        target = target_of(item)
+        # Outside an existing suite, `provider_db` and a store have a database of their own.
+        has_its_own = not self.run.paths.has_app and (
+            "provider_db" in names or (target and not target.spec.plain)
+        )
+        return is_django_test(item) and not has_its_own and not (target and not target.entry.sql)
+
+    def _is_left_to_run(self, item: pytest.Item) -> bool:
+        """Says whether such a test is skipped once, with no gate, as one for `storeproof run`."""
+        if not self._is_on_djangos_database(item) or not self.run.paths.has_app:
+            return False
+        bases = getattr(getattr(item, "cls", None), "__mro__", ())
+        return all(base.__module__ != "storeproof.declarations.suite" for base in bases)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
@@ -188,5 +219,5 @@ class Hooks:
         In an existing suite, a marker alone is meant for `storeproof run`.
         """
         if "_storeproof" in getattr(item, "fixturenames", ()):
-            return True
+            return not self._is_left_to_run(item)
         return item.get_closest_marker("storeproof") is not None and not self.run.paths.has_app
