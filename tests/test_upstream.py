@@ -175,6 +175,10 @@ def test_asyncio_can_leave_a_task_and_shows_what_is_ready():
         "django.test.testcases:TransactionTestCase._fixture_teardown(self)",
         "django.test.testcases:TransactionTestCase._reset_sequences(db_name)",
         "django.test.testcases:TransactionTestCase._databases_names(include_mirrors=True)",
+        "django.db.backends.sqlite3.base:DatabaseWrapper.is_in_memory_db(self)",
+        "django.test.runner:DiscoverRunner.build_suite(self, test_labels",
+        "django.test.runner:DiscoverRunner.setup_databases(self, **kwargs)",
+        "django.test.runner:DiscoverRunner.run_checks(self, databases)",
         "django.db.models.sql.query:Query.add_q(self, q_object",
     ],
 )

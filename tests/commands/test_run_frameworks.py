@@ -64,7 +64,7 @@ def test_the_flask_example(project, postgres, mariadb):
 def test_the_django_example_and_what_is_refused_there(project, postgres, mariadb):
     copy_example(project, "django", postgres, mariadb)
     project.write(
-        "tests/tests.py",
+        "tests/test_more.py",
         """
         import pytest
         from storeproof import SQL, Suite
