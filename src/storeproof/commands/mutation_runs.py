@@ -87,5 +87,10 @@ class MutationRuns:
             self._mutants_of[child] = names
 
     def _start(self, provider: str, job: events.Mutations) -> Child:
-        task = Task("storeproof.plugin.mutating:Mutating", msgspec.to_builtins(job), self._advice)
+        task = Task(
+            "storeproof.plugin.mutating:Mutating",
+            msgspec.to_builtins(job),
+            self._advice,
+            may_skip_migrations=True,
+        )
         return self._launcher.start(self._arguments, provider, task=task, events=events.AnyEvent)

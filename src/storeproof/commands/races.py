@@ -127,7 +127,12 @@ def _run(
         def run(name: str, jobs: list[Search], label: str) -> None:
             advice = project.config.app.on(name).advice
             for job in jobs:
-                task = Task("storeproof.plugin.racing:Racing", msgspec.to_builtins(job), advice)
+                task = Task(
+                    "storeproof.plugin.racing:Racing",
+                    msgspec.to_builtins(job),
+                    advice,
+                    may_skip_migrations=True,
+                )
                 launcher.start(arguments, name, task=task, events=AnyEvent)
             with progress(label) as bar:
                 for child in launcher.as_they_end(lambda: bar(results.ended, results.tests)):

@@ -6,6 +6,7 @@ from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
+from unittest import TestCase
 
 from wrapt import register_post_import_hook
 
@@ -105,7 +106,9 @@ class Places:
         test files says so as it does to pytest, with `__tracebackhide__` in its module.
         """
         owner = frame.f_globals.get(frame.f_code.co_qualname.partition(".")[0])
-        is_of_the_test = isinstance(owner, type) and issubclass(self.test_class, owner)
+        is_of_the_test = isinstance(owner, type) and (
+            issubclass(self.test_class, owner) or issubclass(owner, TestCase)
+        )
         if frame.f_code.co_filename == self.test_file:
             return is_of_the_test or not isinstance(owner, type)
         is_helper = frame.f_globals.get("__tracebackhide__") is True

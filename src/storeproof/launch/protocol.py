@@ -27,6 +27,8 @@ class Task(msgspec.Struct):
     """What that class is to do, as plain data."""
     advice: str
     """The cure that the guard gives with a refusal, where no database is lent."""
+    may_skip_migrations: bool = False
+    """Whether a kept schema will do, as in a local run."""
 
 
 class Share(msgspec.Struct):

@@ -20,6 +20,8 @@ class Answer(NamedTuple):
     text: str
     kind: Literal["done", "refused", "error"] = "done"
     """`refused` is the application's own no. An `error` is one that it did not handle."""
+    flags: tuple[str, ...] = ()
+    """The true and false values at the top of a JSON body."""
 
 
 def of_response(status: int, location: str | None, body: bytes) -> Answer:
@@ -30,11 +32,11 @@ def of_response(status: int, location: str | None, body: bytes) -> Answer:
     text = str(status)
     if location and 300 <= status < 400:
         text += f" to {_OWN_TO_A_CALL.sub('*', urlsplit(location).path)}"
-    text += "".join(f" {key}={json.dumps(value)}" for key, value in flags)
+    shown = tuple(f"{key}={json.dumps(value)}" for key, value in flags)
     if status >= 500 and status != 503:
         return Answer(text, "error")
     says_no = any(key in ("ok", "success") and not value for key, value in flags)
-    return Answer(text, "refused" if status >= 400 or says_no else "done")
+    return Answer(text, "refused" if status >= 400 or says_no else "done", shown)
 
 
 def of_value(value: object) -> Answer:

@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Iterator
+from itertools import takewhile
 from types import CellType, FrameType, FunctionType
 
 from storeproof.findings.places import Place, Places, function_name
@@ -38,7 +40,7 @@ class Stacks:
         """
         found: Place | None = None
         fallback: Place | None = None
-        for frame in frames():
+        for frame in _frames_of_the_test():
             code, (file, is_test) = frame.f_code, self._file_of(frame)
             if (frame.f_globals.get("__name__"), code.co_name) == _FLUSH:
                 found, fallback = None, fallback or found
@@ -61,7 +63,7 @@ class Stacks:
         """
         called: FrameType | None = None
         is_above_application = False
-        for frame in frames():
+        for frame in _frames_of_the_test():
             file, is_test = self._file_of(frame)
             if is_test or _RUNS_OTHERS.match(frame.f_globals.get("__name__", "")):
                 is_above_application = False
@@ -111,6 +113,11 @@ def replay_of(frame: FrameType) -> Replay:
         is_request=False,
         arguments=(*args, *kwargs.values()),
     )
+
+
+def _frames_of_the_test() -> Iterator[FrameType]:
+    """Stops at pytest, since a project's own script may be running that."""
+    return takewhile(lambda f: f.f_globals.get("__name__") != "_pytest.runner", frames())
 
 
 def _is_a_model(frame: FrameType) -> bool:

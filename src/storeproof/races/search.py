@@ -28,6 +28,7 @@ from storeproof.races.database import Reader, Snapshot, Tables
 from storeproof.races.direct import Stacks
 from storeproof.races.verdicts import InTurn, Verdict
 
+ALL = 1 << 30
 MAX_STOPS = 16
 MAX_CRASHES = 8
 DEADLINE = 20.0
@@ -88,7 +89,6 @@ class CallSearch:
         self._stacks = stacks
         self._confinement = confinement
         self._counted = counted
-        self._before: Tables = {}
         self._written: set[str] = set()
         # These two are set in a caller's process.
         self._reload: Reload
@@ -103,58 +103,69 @@ class CallSearch:
             self._snapshot = stack.enter_context(closing(Snapshot(provider, namespace.name)))
             self._reader = stack.enter_context(closing(Reader(provider, namespace.name)))
             self._after_fork = self._environment.before_fork()
-            began = realtime.perf_counter()
             in_turn, steps = self._in_turn()
+            clock_moves = realtime.perf_counter() + CLOCK_SECONDS
             again: InTurn | None = None
-            for trial in [*self._orders(steps), *self._crashes(steps)]:
-                outcome = self._try(trial, in_turn)
-                if outcome.verdict and not is_known(outcome):
-                    if (
-                        outcome.verdict.column
-                        and (left := began + CLOCK_SECONDS - realtime.perf_counter()) > 0
-                    ):
-                        realtime.sleep(left)
-                        again = None
-                    again = again or self._in_turn()[0]
-                    confirmed = self._try(trial, again, finds_locks=True)
-                    if confirmed.verdict == outcome.verdict and _agree(
-                        in_turn, again, outcome.verdict
-                    ):
-                        yield again, confirmed
+            for trials in self._orders(steps), self._crashes(steps):
+                for trial in trials:
+                    self.orders += not trial.commits
+                    self.crashes += bool(trial.commits)
+                    if not (outcome := self._try(trial, in_turn)).verdict:
+                        continue
+                    verdict = outcome.verdict
+                    if not is_known(outcome):
+                        if verdict.column and (left := clock_moves - realtime.perf_counter()) > 0:
+                            realtime.sleep(left)
+                            again = None
+                        again = again or self._in_turn()[0]
+                        outcome = self._try(trial, again, finds_locks=True)
+                        if outcome.verdict != verdict or not _agree(in_turn, again, verdict):
+                            continue
+                        yield again, outcome
+                    if verdict.kind in verdicts.KINDS:
+                        break  # The call's other orders would mostly show the same fault again.
 
     def _in_turn(self) -> tuple[InTurn, list[Step]]:
         try:
             with forked(self._environment, [self._work()] * 2) as (first, second):
+                first.free_steps = second.free_steps = lambda: ALL
                 answers = self._answers([first])
-                written = (
-                    s.tables for s in first.steps if s.statement and s.statement.effect == "write"
-                )
-                self._written |= self._counted(frozenset[str]().union(*written))
+                writes = (s for s in first.steps if s.statement and s.statement.effect == "write")
+                names = [name for step in writes for name in sorted(self._counted(step.tables))]
                 if answers[0].kind == "error" or not any(step.durable for step in first.steps):
                     raise DoesNotRepeat(
                         f"write nothing, or fail, in a process of their own ({answers[0].text})"
                     )
-                once = self._reader.read(self._written)
+                once = self._reader.read(names)
                 answers += self._answers([second])
-            twice = self._reader.read(self._written)
+            twice = self._reader.read(names)
         finally:
             self._snapshot.restore()
         updates = any(step.verb == "UPDATE" and step.changed for step in first.steps)
-        before = self._reader.read(self._written)
+        before = self._reader.read(names)
         shared = [step for step in first.steps if not step.private]
-        return InTurn((answers[0], answers[1]), before, once, twice, updates), shared
+        written = verdicts.without_logs([name for name in dict.fromkeys(names) if name in once])
+        self._written = set(written)
+        return InTurn((answers[0], answers[1]), before, once, twice, written, updates), shared
 
     def _orders(self, steps: list[Step]) -> Iterator[Trial]:
-        """Stops A after each step on a written table, if it has more to write. Then alternates."""
-        last = max((at for at, step in enumerate(steps) if step.may_write), default=0)
-        stops = [at + 1 for at, step in enumerate(steps[:last]) if step.tables & self._written]
+        """Stops A before each write that follows news, and then lets the two alternate.
+
+        News is a read of a table that the call writes, or a commit. To stop between two reads, or
+        between two writes of one transaction, gives B nothing more to go wrong on.
+        """
+        stops, has_news = [], False
+        for at, step in enumerate(steps):
+            takes_lock = step.statement is not None and step.statement.effect == "lock"
+            if has_news and (step.may_write or takes_lock):
+                stops.append(at)
+                has_news = False
+            has_news |= step.durable or (step.reads_tables and bool(step.tables & self._written))
         if len(stops) > MAX_STOPS:
             stops = [stops[at * len(stops) // MAX_STOPS] for at in range(MAX_STOPS)]
         for stop in stops:
-            self.orders += 1
-            yield Trial((0,) * (stop + 1) + (1,), stop)
+            yield Trial((0, 1), stop)
         if any(step.leaves_open for step in steps) or len(stops) > 1:
-            self.orders += 1
             yield Trial((0, 1) * (len(steps) + 1))
 
     def _crashes(self, steps: list[Step]) -> Iterator[Trial]:
@@ -165,12 +176,13 @@ class CallSearch:
         ends = [at for at, step in enumerate(steps) if step.durable]
         for commits, at in enumerate(ends[:MAX_CRASHES], 1):
             if changes and changes[0] <= at < changes[-1]:
-                self.crashes += 1
                 yield Trial(stop=at + 1, commits=commits)
 
     def _try(self, trial: Trial, in_turn: InTurn, finds_locks: bool = False) -> Outcome:
         try:
             with forked(self._environment, [self._work(finds_locks)] * 2) as processes:
+                if trial.stop:
+                    _free_up_to(trial.stop, *processes)
                 if trial.commits:
                     processes[0].commits = trial.commits
                     answers = [answer for one in processes for answer in self._answers([one])]
@@ -265,6 +277,24 @@ class CallSearch:
                 self._confinement.steps.append("writing to a second database")
                 raise CannotSearch
         return send(operation)
+
+
+def _free_up_to(stop: int, first: ActorProcess, second: ActorProcess) -> None:
+    """Lets each run unasked wherever the other cannot make it wait, but has A stop once."""
+    first.free_steps = lambda: ALL if second.has_ended else 0 if first.steps else stop
+    second.free_steps = lambda: ALL if first.has_ended or not _holds_locks(first.steps) else 0
+
+
+def _holds_locks(steps: list[Step]) -> bool:
+    """Says whether a caller that stands before its last step may hold a lock in the database."""
+    holding = set()
+    for step in steps[:-1]:
+        is_plain_read = step.statement is not None and step.statement.effect == "read"
+        if not step.leaves_open:
+            holding.discard(step.connection)
+        elif not is_plain_read or (step.connection and step.connection.reports_busy):
+            holding.add(step.connection)
+    return bool(holding) or any(s.statement and s.statement.takes_session_lock for s in steps)
 
 
 def _is_held(lock: Any) -> bool:

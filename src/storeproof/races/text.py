@@ -79,14 +79,20 @@ def _difference(in_turn: InTurn, outcome: Outcome, verdict: Verdict) -> str:
         usual, found = f"two values of {column}", "one value, twice"
     elif usual == found:
         usual = found = ""
+    every = [*in_turn.answers, *outcome.answers]
+    with_flags = [set(answer.flags) for answer in every if answer.flags]
+
+    def listed(answers: Sequence[Answer], rows: str) -> str:
+        """Shows only the flags that tell the answers apart."""
+        words = (
+            [a.text, *(f for f in a.flags if any(f not in s for s in with_flags))] for a in answers
+        )
+        return ", ".join(map(" ".join, words)) + (f" and {rows}" if rows else "")
+
     if outcome.trial.commits:
-        one, retry = _with(in_turn.answers[:1], usual), _with(outcome.answers[1:], found)
+        one, retry = listed(in_turn.answers[:1], usual), listed(outcome.answers[1:], found)
         return f"One call: {one}; a crash and a retry: {retry}"
-    return f"In turn: {_with(in_turn.answers, usual)}; together: {_with(outcome.answers, found)}"
-
-
-def _with(answers: Sequence[Answer], rows: str) -> str:
-    return ", ".join(answer.text for answer in answers) + (f" and {rows}" if rows else "")
+    return f"In turn: {listed(in_turn.answers, usual)}; together: {listed(outcome.answers, found)}"
 
 
 def _what_happened(outcome: Outcome, replay: Replay, place: Place) -> Iterator[str]:

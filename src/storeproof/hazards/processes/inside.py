@@ -58,8 +58,7 @@ def serve(
     try:
         outcome = attempt(prepare, None)
         channel.send(messages.READY)
-        channel.recv()
-        actor = _Asking(environment, work, channel)
+        actor = _Asking(environment, work, channel, channel.recv())
         if outcome.ok:
             CALLER.set(CALLER.get()._replace(actor=actor))
             with taking_steps(environment, lambda: actor):
@@ -82,7 +81,9 @@ def _on_a_new_thread(awaitable: Awaitable[Any]) -> Any:
 
 
 class _Asking(RunningActor):
-    def __init__(self, environment: Environment, work: Work, channel: Connection) -> None:
+    def __init__(
+        self, environment: Environment, work: Work, channel: Connection, free: int
+    ) -> None:
         super().__init__(environment)
         self.divides_calls = work.divides_calls
         self._describe = work.describe
@@ -91,10 +92,15 @@ class _Asking(RunningActor):
         self._current: Step | None = None
         """The step that has the channel. Those of the actor's other threads and tasks wait."""
         self._latest: Step | None = None
+        self._free = free
+        """How many more steps it may take without asking. Private ones do not count."""
+        self._unasked: list[tuple[messages.Reached, messages.Answered]] = []
 
     def tell(self, message: object) -> None:
         with self._changed:
-            latest, self._latest = self._latest, None
+            if self._unasked:
+                self._channel.send(messages.Unasked(self._unasked))
+            latest, self._latest, self._unasked = self._latest, None, []
             if latest and latest.rows:
                 self._channel.send(messages.Fetched([*map(safe_repr, latest.rows[:-1])]))
             self._channel.send(message)
@@ -115,6 +121,13 @@ class _Asking(RunningActor):
     def send(self, step: Step, send: Callable[[], Sending]) -> Sending:
         __tracebackhide__ = True
         reached = self._reached(step)
+        if self._free:
+            self._free -= not step.private
+            try:
+                yield from send()
+            finally:
+                self._unasked.append((reached, _answered(step)))
+            return
         while not self._take_channel(step):
             yield Until(self._changed, lambda: self._current is None)
         try:
@@ -127,8 +140,8 @@ class _Asking(RunningActor):
                 except WouldWait:
                     self.tell(messages.BUSY)
         finally:
-            self.tell(messages.Answered({name: getattr(step, name) for name in _AFTER}))
-            self._channel.recv()
+            self.tell(_answered(step))
+            self._free = self._channel.recv()
             with self._changed:
                 self._current, self._latest = None, step
                 self._changed.notify_all()
@@ -146,6 +159,10 @@ class _Asking(RunningActor):
             line = messages.Line(at.code.co_filename, at.code.co_qualname, at.number, at.module)
         fields = {name: getattr(step, name) for name in _BEFORE}
         return messages.Reached(step.kind, step.text, fields, facts, line, self._describe(step))
+
+
+def _answered(step: Step) -> messages.Answered:
+    return messages.Answered({name: getattr(step, name) for name in _AFTER})
 
 
 def _ended(outcome: Attempt) -> messages.Ended:

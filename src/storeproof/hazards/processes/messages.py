@@ -1,18 +1,23 @@
 """What an actor's process and its thread say to each other.
 
-process                      thread
-Ready              ->
-                   <-        BEGIN, in the actor's first turn
-Reached            ->                                              (for each step)
-                   <-        whether it may not wait for a lock, in the step's turn
-BUSY or Answered   ->
-                   <-        GO_ON
-Ended              ->
+In order:
+
+    process                      thread
+    READY              ->
+                       <-        how many steps it may take unasked, in the actor's first turn
+    Reached            ->                                                       (for each step)
+                       <-        whether it must not wait for a lock, in the step's turn
+    BUSY or Answered   ->
+                       <-        how many steps it may take unasked
+    Ended              ->
+
+Asking costs more than most statements do. So a caller that knows its order lets a process run
+unasked up to where that order switches, and hears of those steps afterwards, as `Unasked`.
 """
 
 from typing import Any, Literal, NamedTuple
 
-READY, BEGIN, BUSY, GO_ON = "ready", "begin", "busy", "go on"
+READY, BUSY = "ready", "busy"
 
 
 class ConnectionFacts(NamedTuple):
@@ -42,6 +47,10 @@ class Reached(NamedTuple):
 
 class Answered(NamedTuple):
     fields: dict[str, Any]
+
+
+class Unasked(NamedTuple):
+    steps: list[tuple[Reached, Answered]]
 
 
 class Fetched(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing import Pipe
@@ -62,6 +62,9 @@ class ActorProcess:
     def __init__(self, environment: Environment, work: Work) -> None:
         self.commits: int | None = None
         """If it is set, the process is killed at its first step after that many commits."""
+        self.free_steps: Callable[[], int] = lambda: 0
+        """Says how many steps it may now take that the scheduler neither sees nor stops."""
+        self.has_ended = False
         self.steps: list[Step] = []
         self.notes: dict[Step, Any] = {}
         """What `describe` gave for each step."""
@@ -88,12 +91,13 @@ class ActorProcess:
         assert actor is not None
         actor.process = self._process
         try:
-            self._channel.send(messages.BEGIN)
+            self._channel.send(self.free_steps())
             while not isinstance(message := self._receive(), messages.Ended):
                 if sum(step.durable for step in self.steps) == self.commits:
                     raise ProcessEnded("it was killed")
-                self._take(actor, message)
+                self._take(actor, self._step_for(message))
         finally:
+            self.has_ended = True
             self._kill()  # Its locks go with it, as they would at the end of a request.
         if message.error:
             raise message.error
@@ -111,14 +115,20 @@ class ActorProcess:
             with suppress(OSError):
                 kill(self._process, signal.SIGKILL)
 
-    def _take(self, actor: RunningActor, reached: messages.Reached) -> None:
-        __tracebackhide__ = True
+    def _step_for(self, reached: messages.Reached) -> Step:
         step = Step(reached.kind, reached.text, **reached.fields)
         if line := reached.line:
             code = _NO_CODE.replace(co_filename=line.file, co_qualname=line.function)
             step.line = SourceLine(code, line.number, line.module)
+        if facts := reached.connection:
+            step.connection = self._connections.setdefault(facts.number, _RemoteConnection(facts))
+            step.statement = classify(step.text, facts.family)
         self.steps.append(step)
         self.notes[step] = reached.note
+        return step
+
+    def _take(self, actor: RunningActor, step: Step) -> None:
+        __tracebackhide__ = True
 
         def send() -> Sending:
             self._channel.send(step.no_wait)
@@ -127,16 +137,14 @@ class ActorProcess:
             vars(step).update(answer.fields)
             yield from ()
 
-        if facts := reached.connection:
-            step.connection = self._connections.setdefault(facts.number, _RemoteConnection(facts))
-            step.statement = classify(step.text, facts.family)
-            actor.connections[step.connection] = not step.is_elsewhere
+        if step.connection:
+            actor.connections.update(dict.fromkeys(self._connections.values(), True))
             for wait in actor.take(step, send):
                 wait()
         else:
             actor.take_marked(step)
             list(send())
-        self._channel.send(messages.GO_ON)
+        self._channel.send(self.free_steps())
 
     def _receive(self) -> Any:
         """Gives the next message that needs an answer."""
@@ -148,6 +156,9 @@ class ActorProcess:
                 raise ProcessEnded("its process ended") from None
             if isinstance(message, messages.Fetched):
                 self.steps[-1].rows = [*map(_Shown, message.rows), None]
+            elif isinstance(message, messages.Unasked):
+                for reached, answered in message.steps:
+                    vars(self._step_for(reached)).update(answered.fields)
             elif isinstance(message, messages.Limited):
                 if actor := current_actor():
                     actor.note_limit(message.limit)

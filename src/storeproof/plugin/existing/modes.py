@@ -130,7 +130,7 @@ class OneProvider(Mode):
         self._app.on_schema_failure = self._stop_for_schema
         with _as_usage_error():
             self._app.start()
-        if not self.job.task:
+        if not self.job.task or self.job.task.may_skip_migrations:
             is_ours = bool(self.job.providers[self.provider].value)
             KeptSchemas(self._app, self.config, is_our_server=is_ours).start()
 
