@@ -22,6 +22,8 @@ _EXHAUSTIVE = re.compile(
             r"hazards/test_(isolation|reduction.py::test_on_a_database)",
             r"hazards/test_scenarios.py::.*\[(?!orders|crashes)",
             r"mutation/test_drivers",
+            r"races/test_planted.py::.*\[(?!django)",
+            r"commands/test_kept_schemas.py::test_no_edit",
             r"observe/test_(children|ownership)",
             # Each released format, and each way for a run or a test to leave something behind.
             r"commands/test_(released_files|demo|baseline|verdicts)",
