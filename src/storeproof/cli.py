@@ -9,7 +9,18 @@ import click
 
 from storeproof.problems import StoreproofError
 
-COMMANDS = ("demo", "init", "run", "races", "mutate", "providers", "check", "baseline", "clean")
+COMMANDS = (
+    "demo",
+    "init",
+    "run",
+    "races",
+    "mutate",
+    "migrations",
+    "providers",
+    "check",
+    "baseline",
+    "clean",
+)
 
 
 class Commands(click.Group):

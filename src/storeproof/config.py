@@ -11,6 +11,7 @@ from storeproof import pyproject
 from storeproof.problems import StoreproofError, choices
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+ImportName = Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:[\w.]+$")]
 PLACEHOLDERS = (
     "url",
     "async_url",
@@ -48,7 +49,7 @@ class AppSettings(msgspec.Struct, frozen=True):
 
 
 class AppConfig(AppSettings, frozen=True):
-    hook: Annotated[str, msgspec.Meta(pattern=r"^[\w.]+:[\w.]+$")] | None = None
+    hook: ImportName | None = None
     reset: bool = False
     redirect: bool = False
     in_turn: bool = False
@@ -81,6 +82,14 @@ class RacesConfig(msgspec.Struct, frozen=True):
     ignore: list[Text] = []
 
 
+class MigrationsConfig(msgspec.Struct, frozen=True):
+    alembic: Text | None = None
+    app: ImportName | None = None
+    start: ImportName | None = None
+    rows: ImportName | None = None
+    create_all: bool = False
+
+
 class Config(msgspec.Struct, frozen=True):
     providers: Annotated[list[Text], msgspec.Meta(min_length=1)] | None = None
     require: list[Text] = []
@@ -93,6 +102,7 @@ class Config(msgspec.Struct, frozen=True):
     provider: dict[str, ProviderConfig] = {}
     app: AppConfig = AppConfig()
     races: RacesConfig = RacesConfig()
+    migrations: MigrationsConfig = MigrationsConfig()
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -131,6 +141,8 @@ def load_project(start: Path) -> Project:
         _check_placeholders(_convert(app, AppConfig, where), where)
     if isinstance(table, dict) and "races" in table:
         _convert(table["races"], RacesConfig, "[tool.storeproof.races]")
+    if isinstance(table, dict) and "migrations" in table:
+        _convert(table["migrations"], MigrationsConfig, "[tool.storeproof.migrations]")
     return Project(path.parent, _convert(table, Config, "[tool.storeproof]"), configured=True)
 
 
@@ -155,6 +167,11 @@ _EXAMPLES = {
     "in_turn": "true",
     "args": '["--db-url={url}"]',
     "ignore": '["audit_log", "*_version"]',
+    "alembic": '"migrations/alembic.ini"',
+    "app": '"myapp:create_app"',
+    "start": '"myapp.legacy:metadata"',
+    "rows": '"tests.migration_rows:rows"',
+    "create_all": "true",
     "providers": '["memory", "sqlite", "postgres"]',
     "require": '["postgres"]',
     "scan": '["myapp.stores"]',

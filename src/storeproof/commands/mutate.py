@@ -19,7 +19,7 @@ from storeproof.commands.show import INTERRUPTED, say
 from storeproof.config import AppConfig, Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.record import Record
-from storeproof.findings.accepted import read_accepted
+from storeproof.findings.accepted import SHARED_FILE, read_accepted
 from storeproof.launch.launcher import launching_in
 from storeproof.mutation.events import Mutations
 from storeproof.mutation.ledger import Ledger
@@ -91,7 +91,7 @@ def mutate(
         say(_why_no_mutants(ledger, since, project.root))
     stale = reasons.unmatched(one.as_finding() for one in found.mutants if one.survived)
     if stale and not (found.partial or since or only or found.untried):
-        say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}.")
+        say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}. {SHARED_FILE}")
     click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
     is_blind = is_empty and (not since or found.left_out)
     if fail_on_new and (found.findings or found.untried or is_blind):

@@ -5,18 +5,20 @@ from __future__ import annotations
 import logging.config
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from sqlalchemy import URL, Connection, Engine
+from sqlalchemy import URL, Connection, Engine, event
 from sqlalchemy.exc import InvalidRequestError
 
+from storeproof import pyproject
 from storeproof.observe.guard.refusals import foreign_database
-from storeproof.problems import StoreproofError
+from storeproof.problems import StoreproofError, abbreviate
+from storeproof.providers.api.base import PREFIX
 from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.lifecycle.schema import SharedSchema
 from storeproof.providers.sql.engine.async_drivers import async_url, create_async
@@ -26,8 +28,11 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
     from storeproof.providers.api.database import Database
+    from storeproof.providers.api.namespace import Namespace
 
-_ALEMBIC = OptionalPackage("alembic.command", "alembic>=1.16", "alembic")
+ALEMBIC = OptionalPackage("alembic.command", "alembic>=1.16", "alembic")
+_RETURN_THE_STATEMENT = ("before_execute", "before_cursor_execute")
+"""SQLAlchemy keeps each listener of these in a form that does."""
 _ONE_DATABASE = "Give each database a `schema` of its own."
 
 
@@ -41,6 +46,26 @@ def alembic(path: str | os.PathLike[str] = "alembic.ini") -> Migrations:
     folders = [*_upwards(Path(caller).resolve()), Path.cwd()] if caller else [Path.cwd()]
     places = (folder / Path(path).expanduser() for folder in folders)
     return Migrations(next(filter(Path.is_file, places), Path(path).expanduser()).resolve())
+
+
+def find_configuration(root: Path) -> Migrations | None:
+    """Looks for the project's one alembic.ini, as near to its root as there is any."""
+    table = root / "pyproject.toml"
+    if table.is_file() and "alembic" in pyproject.read_tools(table):
+        return Migrations(table)
+    for depth in range(4):
+        found = [
+            file
+            for file in sorted(root.glob(f"{'[!.]*/' * depth}alembic.ini"))
+            if not {"site-packages", "node_modules"} & set(file.relative_to(root).parts)
+        ]
+        if len(found) > 1:
+            names = abbreviate(file.relative_to(root).as_posix() for file in found)
+            cure = "Name one with `alembic` in [tool.storeproof.migrations]."
+            raise StoreproofError("bad-migrations", f"There are several: {names}.", cure)
+        if found:
+            return Migrations(found[0].resolve())
+    return None
 
 
 def _upwards(file: Path) -> Iterator[Path]:
@@ -59,29 +84,43 @@ class Migrations(SharedSchema):
         return f"alembic {self.path}"
 
     def __call__(self, db: Database) -> None:
-        provider, namespace = db._namespace.provider, db._namespace.name
+        self.run(db._namespace, lambda config: ALEMBIC.load("alembic()").upgrade(config, "heads"))
+
+    def run(
+        self,
+        namespace: Namespace,
+        command: Callable[[Config], object],
+        with_listeners: bool = False,
+    ) -> None:
+        """Calls a command that runs env.py, and points that at the namespace."""
+        provider, name = namespace.provider, namespace.name
         if not isinstance(provider, SqlProvider):
             return
         if not self.path.is_file():
             cause = f"There is no Alembic configuration at {self.path}."
             cure = (
-                "Give alembic() the path of alembic.ini, from the test file or a folder above it."
+                "Give alembic() the path of alembic.ini, from the test file or a folder above it. "
+                "In pyproject.toml, give it from that file."
             )
             raise StoreproofError("bad-migrations", cause, cure)
+        ALEMBIC.load("alembic()")
         try:
-            self._upgrade(provider, namespace, provider.engine_url(namespace))
+            self._run(
+                command, EngineRedirect(provider, name, with_listeners), provider.engine_url(name)
+            )
             return
         except InvalidRequestError as error:
             # An async env.py shows itself only so, and before it has connected.
             if "requires an async driver" not in str(error):
                 raise
-        self._upgrade(provider, namespace, async_url(provider, namespace))
+        self._run(
+            command, EngineRedirect(provider, name, with_listeners), async_url(provider, name)
+        )
 
-    def _upgrade(self, provider: SqlProvider, namespace: str, url: URL) -> None:
-        command = _ALEMBIC.load("alembic()")
-        config, redirect = self._config(url), EngineRedirect(provider, namespace)
+    def _run(self, command: Callable[[Config], object], redirect: EngineRedirect, url: URL) -> None:
+        config = self._config(url)
         with chdir(self._working_folder(config)), _preserving_logging_and_path(), redirect.active():
-            command.upgrade(config, "heads")
+            command(config)
         if not redirect.migrated:
             cause = f"The env.py of {self.path} ended without running the migrations."
             cure = "Have it call context.run_migrations() on a connection, also under pytest."
@@ -101,6 +140,8 @@ class Migrations(SharedSchema):
         config = Pinned(ini if ini.is_file() else None, toml if toml.is_file() else None)
         text = url.render_as_string(hide_password=False).replace("%", "%%")
         Config.set_section_option(config, config.config_ini_section, "sqlalchemy.url", text)
+        if not config.get_alembic_option("script_location"):  # Flask-Migrate's file names none.
+            config.set_main_option("script_location", str(self.path.parent).replace("%", "%%"))
         return config
 
     def _working_folder(self, config: Config) -> Path:
@@ -137,7 +178,8 @@ class EngineRedirect:
     A revision that opens a connection of its own is not redirected, so the guard refuses it.
     """
 
-    def __init__(self, provider: SqlProvider, namespace: str) -> None:
+    def __init__(self, provider: SqlProvider, namespace: str, with_listeners: bool) -> None:
+        self._with_listeners = with_listeners
         self._provider = provider
         self._namespace = namespace
         self._migrating = False
@@ -189,4 +231,22 @@ class EngineRedirect:
         ours.update_execution_options(**engine.get_execution_options())
         if getattr(engine.dialect, "_on_connect_isolation_level", None) == "AUTOCOMMIT":
             ours.update_execution_options(isolation_level="AUTOCOMMIT")
+        # An engine that `redirect` has moved here has listeners that were written for SQLite.
+        is_moved = (engine.url.database or "").startswith(PREFIX) and engine.driver != "asyncpg"
+        if self._with_listeners and engine.name == ours.name and not is_moved:
+            _copy_listeners(engine, ours)
         return ours
+
+
+def _copy_listeners(source: Engine, target: Engine) -> None:
+    """Copies the project's listeners, but not those of `do_connect`, which choose the address."""
+    pairs: list[tuple[Any, Any]] = [(source, target), (source.pool, target.pool)]
+    for old, new in pairs:
+        for name in old.dispatch._event_names:
+            for listener in getattr(old.dispatch, name).listeners:
+                # The pool's other listeners are the dialect's, which the target has for itself.
+                if old is source or not getattr(listener, "__module__", "").startswith(
+                    "sqlalchemy"
+                ):
+                    returns = {"retval": True} if name in _RETURN_THE_STATEMENT else {}
+                    event.listen(new, name, listener, **returns)

@@ -24,8 +24,8 @@ _BELOW_THE_APPLICATION = {
 ENGINE = {
     *("", "__main__", "authoring", "bootstrap", "cli", "commands", "concurrency", "config"),
     *("coverage_gate", "declarations", "findings", "hazards", "integrations", "launch"),
-    *("mutation", "observe", "plugin", "problems", "providers", "proxies", "pyproject"),
-    *("races", "realtime", "report", "writing"),
+    *("migrations", "mutation", "observe", "plugin", "problems", "providers", "proxies"),
+    *("pyproject", "races", "realtime", "report", "writing"),
 }
 """The parts of this package that run tests. Any other is a library, as a third party's would be."""
 _SET_UP = {

@@ -1,0 +1,211 @@
+"""Applies one migration over generated rows, and decides whose fault a failure is."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from storeproof.migrations.attempts import Attempt, attempt, named_in
+from storeproof.migrations.checkpoints import Checkpoints
+from storeproof.migrations.events import NOT_CHECKED, Issue
+from storeproof.migrations.history import History, Step
+from storeproof.migrations.losses import Contents, losses, read_rows
+from storeproof.migrations.rows import Filled, Generator, Kinds
+from storeproof.migrations.tables import Schema
+from storeproof.problems import StoreproofError, abbreviate, one_line
+
+RowsHook = Callable[[sa.Connection, str], object]
+SUPPLY = "supply your own with `rows` in [tool.storeproof.migrations]"
+_WRONG_FORMAT = r"invalid|incorrect|malformed|out of range|conver|cannot cast"
+_CHECK = r"check constraint|constraint `[^`]*` failed"
+_NULL = r"null value|not null|cannot be null|value NULL|use of null|data truncated"
+
+
+class Trial(NamedTuple):
+    attempt: Attempt
+    filled: Filled
+    contents: Contents
+    """What the tables held before the migration."""
+    is_supplied: bool
+    """Whether the project's hook wrote rows, and so vouches for them."""
+
+
+@dataclass
+class OverRows:
+    history: History
+    checkpoints: Checkpoints
+    hook: RowsHook | None
+    step: Step
+    before: Schema
+    after: Schema
+    touched: set[str]
+    """The tables from before the migration that its statements name."""
+
+    def check(self) -> list[Issue]:
+        """Tries all kinds of row at once, since that mostly passes."""
+        trial = self._try(Kinds(nulls=True, extremes=True))
+        # Over rows, a data migration may reach tables that it did not reach when empty.
+        while more := self.before.named_by(trial.attempt.statements) - self.touched:
+            self.touched |= more
+            trial = self._try(Kinds(nulls=True, extremes=True))
+        if not trial.attempt.error:
+            return [*self._left_empty(trial), *self._losses(trial)]
+        without_nulls = self._try(Kinds(extremes=True))
+        if not without_nulls.attempt.error:
+            return [
+                self._only_with_nulls(trial),
+                *self._left_empty(trial),
+                *self._losses(without_nulls),
+            ]
+        if not self._try(Kinds(extremes=True, high_ids=True)).attempt.error:
+            what = f"fails when {self._tables(trial)} with ids from 1, and passes with higher ids"
+            return [self._issue("over-rows-ids", what, without_nulls, "", advice=True)]
+        plain = self._try(Kinds())
+        if plain.attempt.error:
+            return [self._verdict(plain, "")]
+        return [self._verdict(without_nulls, " with the longest values that fit")]
+
+    def _try(self, kinds: Kinds) -> Trial:
+        history, step = self.history, self.step
+        self.checkpoints.restore(step.number)
+        with history.own_connection() as connection:
+            generator = Generator(connection, self.before, self.after, history.hints(step), kinds)
+            filled = generator.fill(self.before.with_children(self.touched))
+        is_supplied = self._call_hook()
+        with history.own_connection() as connection:
+            contents = read_rows(connection, self.before, filled.rows)
+        return Trial(attempt(history, lambda: history.up([step])), filled, contents, is_supplied)
+
+    def _call_hook(self) -> bool:
+        def call() -> None:
+            with history.guard.guarding(), history.engine.begin() as connection:
+                assert self.hook
+                self.hook(connection, self.step.name)
+
+        history = self.history
+        if not self.hook:
+            return False
+        done = attempt(history, call)
+        if done.error:
+            cause = f"`rows` failed before {self.step.name}: {one_line(done.message)}."
+            cure = "It is called as rows(connection, migration), on the schema before each one."
+            raise StoreproofError("bad-config", cause, cure)
+        return bool(done.writes)
+
+    def _verdict(self, trial: Trial, which: str) -> Issue:
+        done = trial.attempt
+        if done.refusal and re.search(_NULL, done.message, re.IGNORECASE):
+            if named_in(done.message, trial.filled.null_columns):
+                return self._only_with_nulls(trial)
+        if not trial.is_supplied and (why := self._why_the_rows_may_be_wrong(trial)):
+            what = f"was not checked over rows, since {why}"
+            return self._issue(NOT_CHECKED, what, trial, f"To check it, {SUPPLY}.", advice=True)
+        cure = f"If real rows never look like this, {SUPPLY}, or accept the finding."
+        return self._issue("over-rows", f"fails when {self._tables(trial)}{which}", trial, cure)
+
+    def _why_the_rows_may_be_wrong(self, trial: Trial) -> str:
+        """Gives a reason to think that real rows would have passed, or else a blank."""
+        done, filled = trial.attempt, trial.filled
+        if not done.refusal:
+            return "its Python code could not use the generated ones"
+        message = done.message.lower()
+        if re.search(_WRONG_FORMAT, message) and filled.texts & set(re.findall(r"\d+", message)):
+            return "it expects text in a format that the generated ones do not have"
+        for name in self.touched & set(self.after.tables):
+            old, new = self.before.tables[name], self.after.tables[name]
+            made_up = [column for table, column in filled.made_up if table == name]
+            keys = [" ".join(key.columns) for key in set(new.foreign_keys) - set(old.foreign_keys)]
+            uniques = new.uniques - old.uniques | {new.key} - {old.key}
+            if (
+                (
+                    re.search(_CHECK, message)
+                    and named_in(" ".join(new.checks - old.checks), made_up)
+                )
+                or ("foreign key" in message and named_in(" ".join(keys), made_up))
+                or (
+                    re.search("unique|duplicate", message)
+                    and any(_repeats(trial.contents[name], one) for one in uniques)
+                )
+            ):
+                return "it adds a constraint that the generated values were not made for"
+        if re.search(_NULL, message):
+            made_up = [column for _, column in filled.made_up if column not in self._keys]
+            for sql in done.writes:
+                target, *conditions = re.split(r"(?i)\b(?:WHERE|CASE|JOIN)\b", sql)
+                is_backfill = re.match(r"(?i)\s*UPDATE\b", target)
+                compared = re.sub(r"(?i)\S+ IS (NOT )?NULL", "", " ".join(conditions))
+                if is_backfill and named_in(compared, made_up):
+                    if named_in(message, re.findall(r"(\w+)\W? ?=", target)):
+                        return "its UPDATE looks for values that the generated ones do not have"
+        return ""
+
+    @property
+    def _keys(self) -> set[str]:
+        return {column for table in self.before.tables.values() for column in table.key}
+
+    def _only_with_nulls(self, trial: Trial) -> Issue:
+        what = f"fails when {self._tables(trial)} with NULLs"
+        cure = "If real rows can have them, give those rows a value first."
+        return self._issue("over-nulls", what, trial, cure, advice=True)
+
+    def _tables(self, trial: Trial) -> str:
+        names = self._blamed(trial)
+        verb = "has" if len(names) == 1 else "have"
+        return f"{abbreviate((f'`{name}`' for name in names), 3)} {verb} rows"
+
+    def _blamed(self, trial: Trial) -> list[str]:
+        done = trial.attempt
+        found = self.before.named_by([done.failed_sql, done.message]) & self.touched
+        return sorted(found or self.touched)
+
+    def _issue(self, kind: str, what: str, trial: Trial, cure: str, advice: bool = False) -> Issue:
+        done, shown = trial.attempt, []
+        for name in self._blamed(trial)[:3]:
+            columns = self.before.tables[name].columns
+            for column in (named_in(done.message, columns) or named_in(done.failed_sql, columns))[
+                :3
+            ]:
+                held = dict.fromkeys(_shown(row[column]) for row in trial.contents.get(name, ()))
+                shown.append(f"{name}.{column} = {abbreviate(held, 6)}")
+        rows = [f"Rows: {'; '.join(shown)}"] if shown else []
+        line = done.line(self.history, self.step)
+        return Issue(kind, what, line, "", advice, [*done.details(), *rows], cure)
+
+    def _left_empty(self, trial: Trial) -> Iterator[Issue]:
+        for name in sorted(self.touched):
+            if not trial.contents[name]:
+                what = f"was not checked over rows of `{name}`, which took no generated row"
+                line, details = (
+                    self.history.line_of(self.step),
+                    [trial.filled.refused.get(name, "")],
+                )
+                yield Issue(NOT_CHECKED, what, line, name, True, details, f"To check it, {SUPPLY}.")
+
+    def _losses(self, trial: Trial) -> Iterator[Issue]:
+        """Must follow its trial at once, since it reads the database."""
+        names = {*trial.contents, *(set(self.after.tables) - set(self.before.tables))}
+        with self.history.own_connection() as connection:
+            now = read_rows(connection, self.after, names)
+        schemas, line = (self.before, self.after), self.history.line_of(self.step)
+        for subject, what, seen in sorted(
+            losses(schemas, trial.contents, now, trial.attempt.writes)
+        ):
+            cure = "If that is meant, accept the finding."
+            yield Issue("loses-data", what, line, subject, True, [seen] if seen else [], cure)
+
+
+def _repeats(rows: list[dict[str, object]], columns: tuple[str, ...]) -> bool:
+    """Says whether the rows had equal values in these columns even before the migration."""
+    if not rows or not columns or not set(columns) <= set(rows[0]):
+        return False
+    held = [[row[column] for column in columns] for row in rows]
+    whole = [str(one) for one in held if None not in one]
+    return len(set(whole)) < len(whole)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, str):
+        return repr(value) if len(value) < 30 else f"'{value[:8]}...' ({len(value)} characters)"
+    return "NULL" if value is None else f"{value!s:.30}"
