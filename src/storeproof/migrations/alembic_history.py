@@ -32,8 +32,6 @@ _BY_COLUMNS = ("add_index", "remove_index", "add_constraint", "remove_constraint
 
 
 class AlembicHistory(History):
-    shares_a_transaction = True
-
     def __init__(
         self, migrations: Migrations, namespace: SqlNamespace, guard: Guard, places: Places
     ) -> None:

@@ -98,6 +98,8 @@ def attempt(history: History, work: Callable[[], object]) -> Attempt:
         if done.refusal and history.namespace.provider.is_lost(done.refusal):
             cause = f"The connection was lost during a migration: {one_line(done.message)}."
             raise StoreproofError("unfinished", cause, "Check the server.") from None
+    finally:
+        history.close_projects()
     return done
 
 

@@ -120,9 +120,9 @@ class DjangoHistory(History):
     def spellings(self, step: Step) -> list[str]:
         return [step.name, *step.name.split(".", 1)]
 
-    def disconnect(self) -> None:
+    def close_projects(self) -> None:
         _django("db").connections.close_all()
-        super().disconnect()
+        super().close_projects()
 
     @contextmanager
     def _connected(self) -> Iterator[None]:

@@ -3,11 +3,12 @@
 import linecache
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import TypeEngine
 
 from storeproof.findings.places import Places
@@ -40,14 +41,13 @@ class History(ABC):
     """In an order in which they can be applied."""
     own_table: str
     """The table in which the tool records what it has applied."""
-    shares_a_transaction = False
-    """Whether a run of several migrations can differ from a run of each."""
 
     def __init__(self, namespace: SqlNamespace, guard: Guard, places: Places) -> None:
         self.namespace = namespace
         self.guard = guard
         self.places = places
         self.notes: list[str] = []
+        self._connection_of_ours: Connection | None = None
         with own_work():
             self.engine = namespace.provider.connector(namespace.name).unpooled_engine()
 
@@ -72,12 +72,31 @@ class History(ABC):
 
     @contextmanager
     def own_connection(self) -> Iterator[Connection]:
-        """Connects with none of the project's settings. Each statement is committed by itself."""
-        with own_work(), self.engine.connect() as connection:
-            yield connection.execution_options(isolation_level="AUTOCOMMIT")
+        """Gives a connection with none of the project's settings, which commits each statement."""
+        with own_work():
+            self._connection_of_ours = self._connection_of_ours or self._connect()
+            yield self._connection_of_ours
+
+    def _connect(self) -> Connection:
+        connection = self.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        if self.engine.name == "sqlite":
+            connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+            connection.exec_driver_sql("PRAGMA synchronous = OFF")
+        if self.engine.driver == "psycopg":  # A prepared SELECT * fails once its table changes.
+            connection.connection.driver_connection.prepare_threshold = None  # type: ignore[union-attr]
+        connection.detach()  # So that `close_projects` leaves it open.
+        return connection
+
+    def close_projects(self) -> None:
+        """Closes the project's connections, as the end of its own command would."""
+        self.namespace.close_idle()
 
     def disconnect(self) -> None:
-        self.namespace.close_idle()
+        self.close_projects()
+        if self._connection_of_ours:
+            with self.own_connection() as connection, suppress(DBAPIError):
+                self._connection_of_ours = None
+                connection.close()
 
     def spellings(self, step: Step) -> list[str]:
         """Gives the names by whose start a user may select the step."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,16 +43,27 @@ class OverRows:
     after: Schema
     touched: set[str]
     """The tables from before the migration that its statements name."""
+    has_seeds: bool = False
+    """Whether it leaves rows in the tables that it touches or makes, even when empty."""
 
-    def check(self) -> list[Issue]:
-        """Tries all kinds of row at once, since that mostly passes."""
+    def check(self, exactly: bool) -> list[Issue] | None:
+        """Tries all kinds of row at once, since that mostly passes.
+
+        Unless it works `exactly`, it gives None for a failure, and does not look for the cause.
+        """
         trial = self._try(Kinds(nulls=True, extremes=True))
         # Over rows, a data migration may reach tables that it did not reach when empty.
         while more := self.before.named_by(trial.attempt.statements) - self.touched:
+            if not exactly:
+                return None
             self.touched |= more
             trial = self._try(Kinds(nulls=True, extremes=True))
         if not trial.attempt.error:
-            return [*self._left_empty(trial), *self._losses(trial)]
+            issues = [*self._left_empty(trial), *self._losses(trial)]
+            self._remove_rows(trial)
+            return issues
+        if not exactly:
+            return None
         without_nulls = self._try(Kinds(extremes=True))
         if not without_nulls.attempt.error:
             return [
@@ -69,7 +81,8 @@ class OverRows:
 
     def _try(self, kinds: Kinds) -> Trial:
         history, step = self.history, self.step
-        self.checkpoints.restore(step.number)
+        self.checkpoints.reach(step.number)
+        self.checkpoints.applied = None
         with history.own_connection() as connection:
             generator = Generator(connection, self.before, self.after, history.hints(step), kinds)
             filled = generator.fill(self.before.with_children(self.touched))
@@ -77,6 +90,17 @@ class OverRows:
         with history.own_connection() as connection:
             contents = read_rows(connection, self.before, filled.rows)
         return Trial(attempt(history, lambda: history.up([step])), filled, contents, is_supplied)
+
+    def _remove_rows(self, trial: Trial) -> None:
+        """Empties the tables if all their rows are generated, which is quicker than a copy."""
+        if self.has_seeds or trial.filled.has_seeds or trial.is_supplied:
+            return
+        added = [name for name in self.after.tables if name not in self.before.tables]
+        names = [name for name in (*trial.filled.rows, *added) if name in self.after.tables]
+        with self.history.own_connection() as connection, suppress(sa.exc.DBAPIError):
+            for name in reversed(names):
+                connection.execute(self.after.tables[name].clause.delete())
+            self.checkpoints.assume(self.step.number + 1)
 
     def _call_hook(self) -> bool:
         def call() -> None:

@@ -41,6 +41,8 @@ class Filled:
     """The digits that stand for text of an unknown format."""
     null_columns: set[str] = field(default_factory=set)
     """Those in which even a plain row had to have NULL."""
+    has_seeds: bool = False
+    """Whether any of the tables had rows already."""
 
 
 class Generator:
@@ -64,8 +66,6 @@ class Generator:
         order = self._in_order(names)
         labels = (self._labels(name, c) for name in names for c in self._tables[name].columns)
         self._plain_rows = min(max([2, *map(len, labels)]), MAX_ROWS)
-        if self._connection.dialect.name == "sqlite":
-            self._connection.exec_driver_sql("PRAGMA foreign_keys = ON")
         later = [(name, key) for name in order for key in self._fill(name)]
         for name, key in later:
             self._link(name, key)
@@ -155,6 +155,7 @@ class Generator:
         parents = {key: self._parent_rows(key) for key in keys if key not in later}
         linked = {column for key in keys for column in key.columns}
         seeded = self._connection.scalar(sa.select(sa.func.count()).select_from(table.clause)) or 0
+        self._filled.has_seeds |= bool(seeded)
         kinds = ["plain"] * self._plain_rows
         kinds += ["extreme"] * self._kinds.extremes + ["null"] * self._kinds.nulls
         rows, error = self._filled.rows.setdefault(name, []), ""

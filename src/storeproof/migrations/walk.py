@@ -3,19 +3,21 @@
 import linecache
 import re
 import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from storeproof.migrations.attempts import Attempt, attempt
-from storeproof.migrations.checkpoints import Checkpoints
+from storeproof.migrations.checkpoints import Checkpoints, FailsWhenEmpty
 from storeproof.migrations.events import MODELS, NOT_CHECKED, Checked, Issue
 from storeproof.migrations.history import History, Step
+from storeproof.migrations.losses import read_rows
 from storeproof.migrations.over_rows import OverRows, RowsHook
 from storeproof.migrations.tables import Schema, reflect
 from storeproof.observe.callers import is_application
 from storeproof.problems import one_line
 
 _NO_TABLE = re.compile(r"(?i)no such table|(relation|table) \S+ does(n't| not) exist|unknown table")
+_UNDO_ALL = "Have the downgrade undo all that the upgrade does."
 
 
 @dataclass
@@ -25,81 +27,88 @@ class Walk:
     hook: RowsHook | None
     has_create_all: bool
     """Whether the application makes the tables that no migration does."""
-    _schema: Schema | None = None
-    """As it is after the last step, if that was checked."""
 
     def run(self, selected: Collection[Step], with_models: bool) -> Iterator[Checked]:
         """Ends at a migration that fails when empty, since the later ones cannot be reached."""
-        steps = self.history.steps
-        for step in steps if with_models else steps[: max(selected).number + 1]:
-            if step in selected:
-                self._schema = self._schema or self._reflect(Schema(), ())
-                self.checkpoints.save(step.number)
-            applied = self._up([step])
-            if applied.error:
-                yield Checked(step.name, [self._fails_when_empty(step, applied)])
-                return
-            if step in selected:
-                yield self._check(step, applied)
-            else:
-                self._schema = None
-        if with_models:
-            yield Checked(MODELS, self._compare_with_models())
-            if self.history.shares_a_transaction and len(steps) > 1:
-                yield from self._check_all_at_once()
+        self._schemas: dict[int, Schema] = {}  # By the number of migrations applied.
+        try:
+            for step in sorted(selected):
+                checked = self._check(step, exactly=False) or self._check(step, exactly=True)
+                assert checked
+                del self._schemas[step.number]
+                yield checked
+            if with_models:
+                yield from self._check_in_one_run()
+                yield Checked(MODELS, self._compare_with_models())
+        except FailsWhenEmpty as failure:
+            yield Checked(failure.step.name, [self._fails_when_empty(failure.step, failure.done)])
 
-    def _up(self, steps: Sequence[Step]) -> Attempt:
-        return attempt(self.history, lambda: self.history.up(steps))
+    def _check(self, step: Step, exactly: bool) -> Checked | None:
+        """Unless it works `exactly`, it avoids copies, and gives None as soon as anything fails."""
+        history, checkpoints, number = self.history, self.checkpoints, step.number
+        checkpoints.reach(number, exactly)
+        if exactly or number not in self._schemas:
+            self._schemas[number] = self._reflect(Schema(), ())
+        before, applied = self._schemas[number], checkpoints.apply(step)
+        if applied.error:
+            if checkpoints.is_exact:
+                raise FailsWhenEmpty(step, applied)
+            return None
+        touched = _touched(before, applied)
+        after = self._schemas[number + 1] = self._reflect(before, touched)
+        rows = OverRows(history, checkpoints, self.hook, step, before, after, touched)
+        with history.own_connection() as connection:
+            changed = touched | (set(after.tables) - set(before.tables))
+            rows.has_seeds = any(read_rows(connection, after, changed).values())
+        checked = self._check_down(rows, applied, exactly)
+        if not exactly and any(issue.kind != "down-differs" for issue in checked.issues):
+            return None
+        found = rows.check(exactly) if touched else []
+        if found is None:
+            return None
+        checked.issues[:0] = found
+        return checked
 
     def _reflect(self, earlier: Schema, touched: Collection[str]) -> Schema:
         with self.history.own_connection() as connection:
             stale = earlier.with_children(touched)
             return reflect(connection, self.history.own_table, earlier, stale)
 
-    def _touched(self, schema: Schema, done: Attempt) -> set[str]:
-        """With a driver whose statements are not seen, any table may have been touched."""
-        return schema.named_by(done.statements) if done.statements else set(schema.tables)
-
-    def _check(self, step: Step, applied: Attempt) -> Checked:
-        assert self._schema
-        before, touched = self._schema, self._touched(self._schema, applied)
-        self._schema = after = self._reflect(before, touched)
-        self.checkpoints.save(step.number + 1)
-        checked = self._check_down(step, applied, before, touched)
-        if touched:
-            rows = OverRows(self.history, self.checkpoints, self.hook, step, before, after, touched)
-            checked.issues[:0] = rows.check()
-        self.checkpoints.restore(step.number + 1)
-        return checked
-
-    def _check_down(
-        self, step: Step, applied: Attempt, before: Schema, touched: set[str]
-    ) -> Checked:
-        history, answers = self.history, []
+    def _check_down(self, rows: OverRows, applied: Attempt, exactly: bool) -> Checked:
+        history, checkpoints, step, before = self.history, self.checkpoints, rows.step, rows.before
+        answers: list[bool] = []
         down = attempt(history, lambda: answers.append(history.down(step)))
-        is_empty = not down.error and bool(applied.writes) and not down.writes
-        if answers == [False] or is_empty or _is_refused_on_purpose(down):
+        if answers == [False]:
             return Checked(step.name, [], has_downgrade=False)
+        checkpoints.applied = None
+        is_empty = not down.error and bool(applied.writes) and not down.writes
+        if is_empty or _is_refused_on_purpose(down):
+            return Checked(step.name, [], has_downgrade=False)
+        line = history.line_of(step, "downgrade")
         if down.error:
-            line = down.line(history, step, "downgrade")
             cure = "Correct the downgrade, or have it raise NotImplementedError."
-            issue = Issue("down", "cannot be downgraded", line, "", False, down.details(), cure)
-            return Checked(step.name, [self._excused(issue, down)])
-        changed = before.differences(self._reflect(before, touched | self._touched(before, down)))
-        again, line = self._up([step]), history.line_of(step, "downgrade")
-        cure = "Have the downgrade undo all that the upgrade does."
+            issue = Issue("down", "cannot be downgraded", down.line(history, step, "downgrade"))
+            return Checked(step.name, [self._completed(issue, down, [], cure)])
+        changed = before.differences(self._reflect(before, rows.touched | _touched(before, down)))
         listed = [f"The downgrade {one}" for one in changed[:6]]
+        is_undone = not (changed or exactly or (rows.touched and rows.has_seeds))
+        if is_undone and rows.touched:
+            checkpoints.assume(step.number)  # The run over rows is then also the one after this.
+            return Checked(step.name, [])
+        again = checkpoints.apply(step)
+        checkpoints.applied = None
         if again.error:
-            what, details = "fails when it is applied again after its downgrade", again.details()
-            issue = Issue(
-                "up-again", what, again.line(history, step), "", False, details + listed, cure
-            )
-            return Checked(step.name, [self._excused(issue, again)])
+            what = "fails when it is applied again after its downgrade"
+            issue = Issue("up-again", what, again.line(history, step))
+            return Checked(step.name, [self._completed(issue, again, listed, _UNDO_ALL)])
+        if is_undone:
+            checkpoints.assume(step.number + 1)
         what = "has a downgrade that does not restore the schema"
-        issue = Issue("down-differs", what, line, "", True, listed, cure)
+        issue = Issue("down-differs", what, line, "", True, listed, _UNDO_ALL)
         return Checked(step.name, [issue] if changed else [])
 
-    def _excused(self, issue: Issue, done: Attempt) -> Issue:
+    def _completed(self, issue: Issue, done: Attempt, details: list[str], cure: str) -> Issue:
+        issue.details, issue.cure = done.details() + details, cure
         issue.advice = self.has_create_all and bool(_NO_TABLE.search(done.message))
         return issue
 
@@ -113,31 +122,34 @@ class Walk:
         line = done.line(self.history, step)
         return Issue("when-empty", "fails when empty", line, "", False, done.details(), cure)
 
-    def _compare_with_models(self) -> list[Issue]:
-        issues: list[Issue] = []
-        done = attempt(self.history, lambda: issues.extend(self.history.compare_with_models()))
-        if done.error:
-            what = f"the models could not be compared: {one_line(done.message)}"
-            issues.append(
-                Issue(NOT_CHECKED, what, self.history.line_of(self.history.steps[-1]), advice=True)
-            )
-        for issue in issues:
-            issue.advice |= self.has_create_all and issue.kind == "missing-table"
-        return issues
-
-    def _check_all_at_once(self) -> Iterator[Checked]:
-        """Applies the history as a new installation does, perhaps in one transaction."""
+    def _check_in_one_run(self) -> Iterator[Checked]:
+        """Applies the history as a new installation does, which may be in one transaction."""
         self.checkpoints.start_again()
         steps = self.history.steps
-        if (done := self._up(steps)).error:
+        if (done := self.checkpoints.apply(*steps)).error:
+            self.checkpoints.reach(len(steps))
             paths = {frame.filename for frame in done.frames}
             step = next((one for one in steps if one.path in paths), steps[-1])
             what = "fails when it is applied in one run with the migrations before it"
             cure = "If it needs their commit, pass transaction_per_migration=True to configure()."
-            line = done.line(self.history, step)
-            yield Checked(
-                step.name, [Issue("in-one-run", what, line, "", False, done.details(), cure)]
-            )
+            issue = Issue("in-one-run", what, done.line(self.history, step))
+            yield Checked(step.name, [self._completed(issue, done, [], cure)])
+
+    def _compare_with_models(self) -> list[Issue]:
+        history = self.history
+        issues: list[Issue] = []
+        done = attempt(history, lambda: issues.extend(history.compare_with_models()))
+        if done.error:
+            what = f"the models could not be compared: {one_line(done.message)}"
+            issues.append(Issue(NOT_CHECKED, what, history.line_of(history.steps[-1]), "", True))
+        for issue in issues:
+            issue.advice |= self.has_create_all and issue.kind == "missing-table"
+        return issues
+
+
+def _touched(schema: Schema, done: Attempt) -> set[str]:
+    """With a driver whose statements are not seen, any table may have been touched."""
+    return schema.named_by(done.statements) if done.statements else set(schema.tables)
 
 
 def _is_refused_on_purpose(down: Attempt) -> bool:
@@ -146,5 +158,4 @@ def _is_refused_on_purpose(down: Attempt) -> bool:
         return False
     *_, (frame, number) = traceback.walk_tb(down.error.__traceback__)
     is_raise = bool(re.search(r"\braise\b", linecache.getline(frame.f_code.co_filename, number)))
-    is_of_django = type(down.error).__name__ == "IrreversibleError"
-    return is_of_django or (is_raise and is_application(frame.f_globals.get("__name__", "")))
+    return is_raise and is_application(frame.f_globals.get("__name__", ""))
