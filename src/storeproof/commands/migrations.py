@@ -23,6 +23,8 @@ from storeproof.problems import Problem, abbreviate, change_texts, problem
 from storeproof.providers.redact import Redactor
 from storeproof.report.files import DEFAULT_OUT
 
+_PLUGIN = "storeproof.plugin.migrating:Migrating"
+
 
 @click.command()
 @click.argument("revisions", metavar="[REVISION]...", nargs=-1)
@@ -88,7 +90,7 @@ def migrations(
 def _run(
     project: Project, selection: Selection, only: list[str], results: Results, stops: list[Problem]
 ) -> None:
-    """Checks all providers at once. It adds to `stops` whatever kept one from being checked."""
+    """Checks each provider, and adds to `stops` whatever kept one from being checked."""
     with launching_in(project, only, say) as launcher:
         assert launcher.servers
         servers, redact = launcher.servers, Redactor(launcher.servers.entries.values())
@@ -105,15 +107,16 @@ def _run(
         launcher.on_event = note
         if not only:
             stops += _absent(project, servers, results)
-        for name in servers.names:
-            advice = project.config.app.on(name).advice
-            plugin = "storeproof.plugin.migrating:Migrating"
-            task = Task(plugin, msgspec.to_builtins(selection), advice)
-            launcher.start([], name, task=task, events=AnyEvent)
+        details = msgspec.to_builtins(selection)
+        in_turn = [[name] for name in servers.names] if project.config.app.in_turn else []
         with progress(f"Checking migrations on {', '.join(servers.names)}") as bar:
-            for child in launcher.as_they_end(lambda: bar(*results.progress())):
-                if not any(isinstance(event, Ended | Stopped) for event in child.events):
-                    note(child, Stopped(child.unfinished().problem))
+            for names in in_turn or [servers.names]:
+                for name in names:
+                    task = Task(_PLUGIN, details, project.config.app.on(name).advice)
+                    launcher.start([], name, task=task, events=AnyEvent)
+                for child in launcher.as_they_end(lambda: bar(*results.progress())):
+                    if not any(isinstance(event, Ended | Stopped) for event in child.events):
+                        note(child, Stopped(child.unfinished().problem))
 
 
 def _absent(project: Project, servers: Servers, results: Results) -> list[Problem]:

@@ -193,7 +193,7 @@ def _issue(change: Any, line: Line) -> Issue:
     if isinstance(one, Column):
         subject = f"{change[2]}.{one.name}"
     elif kind.startswith("table"):
-        subject = one.fullname
+        subject = f"{one.fullname}"  # Not the subclass of str that SQLAlchemy keeps.
     elif hasattr(one, "columns"):
         subject = f"{one.table.name} ({', '.join(column.name for column in one.columns)})"
     else:  # A plugin of Alembic's may compare other things.

@@ -81,6 +81,8 @@ class DjangoHistory(History):
             command = _django("core.management.commands.migrate").Command()
             command.verbosity = 0
             command.sync_apps(self._connection, self._loader.unmigrated_apps)
+            # A recorder remembers that it has seen its table.
+            self._executor.recorder = type(self._executor.recorder)(self._connection)
             self._executor.recorder.ensure_schema()
 
     def up(self, steps: Sequence[Step]) -> None:
@@ -140,7 +142,10 @@ class DjangoHistory(History):
     def _before(self, step: Step) -> tuple[Any, Any]:
         """Gives a copy of the models before the step, and its migration."""
         state = self._states[step.number]
-        _ = state.apps  # Rendered here once, so that each copy has them.
+        # They are rendered here once, so that each copy has them.
+        for apps in state.apps, _django("apps").apps:
+            if model := apps.all_models.get("contenttypes", {}).get("contenttype"):
+                model.objects.clear_cache()  # It may hold rows of an earlier attempt.
         return state.clone(), self._plan[step.number][0]
 
     def _step(self, number: int, migration: Any) -> Step:

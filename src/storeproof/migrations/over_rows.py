@@ -97,10 +97,16 @@ class OverRows:
             return
         added = [name for name in self.after.tables if name not in self.before.tables]
         names = [name for name in (*trial.filled.rows, *added) if name in self.after.tables]
-        with self.history.own_connection() as connection, suppress(sa.exc.DBAPIError):
-            for name in reversed(names):
-                connection.execute(self.after.tables[name].clause.delete())
-            self.checkpoints.assume(self.step.number + 1)
+        with self.history.own_connection() as connection:
+            while names:
+                left = list(names)
+                for name in reversed(left):
+                    with suppress(sa.exc.DBAPIError):  # Rows of another table still refer to it.
+                        connection.execute(self.after.tables[name].clause.delete())
+                        names.remove(name)
+                if names == left:
+                    return
+        self.checkpoints.assume(self.step.number + 1)
 
     def _call_hook(self) -> bool:
         def call() -> None:
@@ -137,37 +143,34 @@ class OverRows:
         message = done.message.lower()
         if re.search(_WRONG_FORMAT, message) and filled.texts & set(re.findall(r"\d+", message)):
             return "it expects text in a format that the generated ones do not have"
-        for name in self.touched & set(self.after.tables):
-            old, new = self.before.tables[name], self.after.tables[name]
-            made_up = [column for table, column in filled.made_up if table == name]
-            keys = [" ".join(key.columns) for key in set(new.foreign_keys) - set(old.foreign_keys)]
-            uniques = new.uniques - old.uniques | {new.key} - {old.key}
-            if (
-                (
-                    re.search(_CHECK, message)
-                    and named_in(" ".join(new.checks - old.checks), made_up)
-                )
-                or ("foreign key" in message and named_in(" ".join(keys), made_up))
-                or (
-                    re.search("unique|duplicate", message)
-                    and any(_repeats(trial.contents[name], one) for one in uniques)
-                )
-            ):
-                return "it adds a constraint that the generated values were not made for"
-        if re.search(_NULL, message):
-            made_up = [column for _, column in filled.made_up if column not in self._keys]
-            for sql in done.writes:
-                target, *conditions = re.split(r"(?i)\b(?:WHERE|CASE|JOIN)\b", sql)
-                is_backfill = re.match(r"(?i)\s*UPDATE\b", target)
-                compared = re.sub(r"(?i)\S+ IS (NOT )?NULL", "", " ".join(conditions))
-                if is_backfill and named_in(compared, made_up):
-                    if named_in(message, re.findall(r"(\w+)\W? ?=", target)):
-                        return "its UPDATE looks for values that the generated ones do not have"
+        if any(self._is_new_constraint(trial, name) for name in self.touched):
+            return "it adds a constraint that the generated values were not made for"
+        if re.search(_NULL, message) and any(self._picks_rows(trial, sql) for sql in done.writes):
+            return "its UPDATE looks for values that the generated ones do not have"
         return ""
 
-    @property
-    def _keys(self) -> set[str]:
-        return {column for table in self.before.tables.values() for column in table.key}
+    def _is_new_constraint(self, trial: Trial, name: str) -> bool:
+        """Says whether the error is that of a new constraint on values that were made up."""
+        old, message = self.before.tables[name], trial.attempt.message.lower()
+        new = self.after.tables.get(name, old)
+        made_up = [column for table, column in trial.filled.made_up if table == name]
+        if "foreign key" in message:
+            keys = set(new.foreign_keys) - set(old.foreign_keys)
+            return any(column in made_up for key in keys for column in key.columns)
+        if re.search(_CHECK, message):
+            return bool(named_in(" ".join(new.checks - old.checks), made_up))
+        uniques = (new.uniques | {new.key}) - (old.uniques | {old.key})
+        is_unique = bool(re.search("unique|duplicate", message))
+        return is_unique and any(_repeats(trial.contents[name], one) for one in uniques)
+
+    def _picks_rows(self, trial: Trial, sql: str) -> bool:
+        """Says whether it is an UPDATE of the error's column, which compares made-up values."""
+        target, *conditions = re.split(r"(?i)\b(?:WHERE|CASE|JOIN)\b", sql)
+        compared = re.sub(r"(?i)\S+ IS (NOT )?NULL", "", " ".join(conditions))
+        keys = {column for table in self.before.tables.values() for column in table.key}
+        made_up = {column for _, column in trial.filled.made_up} - keys
+        assigned = re.findall(r"(\w+)\W? ?=", target) if named_in(target, ["UPDATE"]) else []
+        return bool(named_in(compared, made_up) and named_in(trial.attempt.message, assigned))
 
     def _only_with_nulls(self, trial: Trial) -> Issue:
         what = f"fails when {self._tables(trial)} with NULLs"

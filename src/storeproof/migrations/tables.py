@@ -120,7 +120,7 @@ def reflect(
 
 
 def _qualified(schema: str | None, name: str) -> str:
-    return f"{schema}.{name}" if schema else name
+    return f"{schema}.{name}" if schema else f"{name}"
 
 
 def _read(inspector: sa.Inspector, schema: str | None, tables: dict[str, Table]) -> None:
