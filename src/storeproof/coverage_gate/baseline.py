@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, cast, get_args
 import msgspec
 
 from storeproof.coverage_gate.clauses import by_clause, fold
-from storeproof.coverage_gate.record import Change, Clause, Key, Record
+from storeproof.coverage_gate.record import REVERSED, Change, Clause, Key, Record
 from storeproof.problems import Problem, abbreviate, problem
 
 BASELINE_FORMAT = 3
@@ -244,7 +244,8 @@ def _new_gaps(
 
 def _cells(record: Record) -> _Cells:
     cells: _Cells = defaultdict(dict)
-    for (key, clause, provider), cases in by_clause(record.results).items():
+    results = (result for result in record.results if result.provider != REVERSED)
+    for (key, clause, provider), cases in by_clause(results).items():
         whole = fold(cases)
         passes = [case for case in cases if case.outcome == "passed" and case.in_scope]
         proven = sum(not (case.unobserved and case.evidence == "none") for case in passes)

@@ -43,6 +43,8 @@ def strongest(evidence: Iterable[Evidence]) -> Evidence:
     return max(evidence, key=WEAKEST_FIRST.index, default="exempt")
 
 
+REVERSED = "sqlite-reversed"
+"""The column that `storeproof run --reverse-rows` adds. It is no provider, and is never pinned."""
 NO_SCHEMA = "the schema could not be built"
 """How the reason starts for a test that did not run because of that."""
 NOT_SELECTED = "not selected"

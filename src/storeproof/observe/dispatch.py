@@ -16,7 +16,9 @@ from storeproof.observe.operations import Operation, Sending, TrackedConnection,
 Send = Callable[[Operation], Sending]
 Interceptor = Callable[[Send, Operation], Sending]
 """May raise, block, or change the operation. It passes it on with `send`, once or more."""
-Stage = Literal["guard", "existing", "recording", "mutation", "step", "evidence", "rejections"]
+Stage = Literal[
+    "guard", "existing", "recording", "reversing", "mutation", "step", "evidence", "rejections"
+]
 """In the order in which an operation meets them."""
 
 _STAGES = get_args(Stage)

@@ -21,6 +21,7 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
+from storeproof.observe import reversing
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard import clients, shell
 from storeproof.observe.guard.access import KnownDatabases
@@ -67,6 +68,8 @@ class Children:
         is_client = command.name in clients.READERS
         if variable and not _only_prints_its_environment(command):
             environ = {**command.environ, VARIABLE: variable}
+            if reverses := os.environ.get(reversing.VARIABLE):
+                environ[reversing.VARIABLE] = reverses
             # It holds a password, so a program whose environment was emptied does not get it.
             may_be_django = _is_our_python(command) or "DJANGO_SETTINGS_MODULE" in environ
             if may_be_django and (django := os.environ.get(DJANGO_VARIABLE)):

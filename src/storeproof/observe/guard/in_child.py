@@ -1,8 +1,10 @@
 """The guard of a Python process that a test started. `storeproof.bootstrap` loads it."""
 
+import os
 from contextlib import ExitStack
 from typing import cast
 
+from storeproof.observe import reversing
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.guard.access import KnownDatabases
 from storeproof.observe.guard.guard import Guard, Level
@@ -25,4 +27,6 @@ def start(parent: Parent) -> tuple[Guard, ExitStack]:
         guard.confinement.prepare()
     cleanup.enter_context(guard.installed())
     cleanup.enter_context(intercepting("evidence", guard.reports.report_use))
+    if os.environ.get(reversing.VARIABLE):
+        cleanup.enter_context(intercepting("reversing", reversing.Reverser()))
     return guard, cleanup

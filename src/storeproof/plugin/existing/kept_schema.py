@@ -16,6 +16,7 @@ from sqlalchemy import make_url
 from storeproof import realtime
 from storeproof.coverage_gate.rules import default_mode
 from storeproof.integrations import django_builds
+from storeproof.observe import reversing
 from storeproof.observe.dispatch import Send, connections, intercepting, own_work
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin.existing.app import App
@@ -136,7 +137,8 @@ class KeptSchemas:
         server = entry.server, namespace.url, namespace.provider.build_conditions(namespace.name)
         project = self._app.project.root, self._app.settings, options_of_others(self._config)
         packages, today = installed_packages(watcher.search_path), datetime.date.today()
-        parts = what, facts, sorted(modules), python, packages, server, project, today
+        order = os.environ.get(reversing.VARIABLE)  # A data migration may depend on it.
+        parts = order, what, facts, sorted(modules), python, packages, server, project, today
         return hashed(self._mask(ascii(parts)))
 
     def _load(self, what: str, namespace: SqlNamespace, key: str, kept: store.Kept) -> bool:

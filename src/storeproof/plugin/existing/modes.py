@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from storeproof import bootstrap
 from storeproof.config import load_project
-from storeproof.coverage_gate.record import Record
+from storeproof.coverage_gate.record import REVERSED, Record
 from storeproof.coverage_gate.rules import judge
 from storeproof.launch.protocol import Channel, Job, ReachedMaxfail, Stopped
+from storeproof.observe import reversing
+from storeproof.observe.dispatch import intercepting
 from storeproof.observe.guard.journal import Journal
 from storeproof.observe.guard.scratch import KeptScratch
 from storeproof.plugin.at_exit import own_journal, stack_until_exit
@@ -46,7 +48,8 @@ class OneProvider(Mode):
         self, config: pytest.Config, job: Job | None, channel: Channel | None, provider: str
     ) -> None:
         super().__init__(config, job, channel)
-        self.provider = provider
+        self.column = provider
+        self.provider = "sqlite" if provider == REVERSED else provider
         self.replay_options = f" --storeproof-provider={provider}"
         self._app: App | None = None
 
@@ -126,6 +129,9 @@ class OneProvider(Mode):
         guard = self.install_guard(project, Journal(self.job.journal), advice)
         guard.set_level("on")
         cleanup.callback(guard.pass_on_refusals)
+        if self.column == REVERSED:
+            os.environ[reversing.VARIABLE] = "1"
+            cleanup.enter_context(intercepting("reversing", reversing.Reverser()))
         self._app = App(project, entries, self.provider, self.job.id, guard, cleanup)
         self._app.on_schema_failure = self._stop_for_schema
         with _as_usage_error():
@@ -159,13 +165,13 @@ class PartOfRun(OneProvider):
 
     def before_other_plugins(self) -> None:
         if self.job and self.job.share and self.channel:
-            share_with_others(self.config, self.job.share, self.channel, self.provider)
+            share_with_others(self.config, self.job.share, self.channel, self.column)
 
     def before_configure(self) -> None:
         """Adds the provider to the JUnit file's name, so that runs do not overwrite each other."""
         if self.config.getoption("xmlpath", None):
             stem, suffix = os.path.splitext(self.config.option.xmlpath)
-            self.config.option.xmlpath = f"{stem}-{self.provider}{suffix}"
+            self.config.option.xmlpath = f"{stem}-{self.column}{suffix}"
 
     def _new_controller(self) -> Controller:
         assert self.channel is not None
