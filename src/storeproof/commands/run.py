@@ -7,6 +7,7 @@ import click
 from msgspec.structs import replace
 
 from storeproof.commands.running.parts import NO_TESTS_COLLECTED
+from storeproof.commands.running.reversed_rows import add_column, find_causes
 from storeproof.commands.running.schedule import Schedule
 from storeproof.commands.show import say, show
 from storeproof.config import Project, load_project
@@ -40,12 +41,14 @@ _ONLY_LISTS = {
     "--storeproof-out", "out", type=click.Path(path_type=Path), help="The report's folder."
 )
 @click.option("--in-turn", is_flag=True, help="Run one provider at a time.")
+@click.option("--reverse-rows", is_flag=True, help="Also run on SQLite with rows reversed.")
 def run(
     arguments: tuple[str, ...],
     only: tuple[str, ...],
     require: tuple[str, ...],
     out: Path | None,
     in_turn: bool,
+    reverse_rows: bool,
 ) -> None:
     """Run the project's own tests once on each SQL provider, and judge them as one run."""
     project = load_project(Path.cwd())
@@ -59,10 +62,13 @@ def run(
         assert launcher.servers and launcher.journal
         if only_lists:
             raise SystemExit(launcher.wait(launcher.start(arguments, launcher.servers.names[0])))
+        if reverse_rows:
+            add_column(launcher.servers)
         parts = Schedule(launcher, project, arguments, out).run(
             in_turn=in_turn or project.config.app.in_turn
         )
         late = [refused.problem for refused in launcher.journal.read(Refused)]
+        late += find_causes(launcher, project, arguments, parts)
     record = _judge(parts, late, project, split_names(require))
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     record = report.record
@@ -82,7 +88,8 @@ def split_names(given: tuple[str, ...]) -> list[str]:
 def _judge(parts: list[Part], late: list[Problem], project: Project, require: list[str]) -> Record:
     """Joins the providers' records and judges them.
 
-    `late` has what the guard refused after a process had written its record.
+    `late` has what the guard refused after a process had written its record, and the queries
+    behind the failures of `--reverse-rows`.
     """
     record = with_accepted(join(parts), project)
     record.errors += late

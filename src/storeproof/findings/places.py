@@ -132,6 +132,10 @@ class Places:
         module.Query.add_q = marking
 
 
+def is_test_file(file: str) -> bool:
+    return bool(_NOT_THE_APPLICATION.search(file))
+
+
 def _is_deleting(origin: Any, model: Any) -> bool:
     """Whether Django was asked to delete from this model, and has not reached it by a cascade."""
     asked = origin if hasattr(origin, "_meta") else getattr(origin, "model", model)

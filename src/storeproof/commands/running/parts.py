@@ -3,9 +3,10 @@
 import os
 import re
 
+from storeproof.commands.running.reversed_rows import as_column
 from storeproof.config import Project
 from storeproof.coverage_gate.merge import Part, join
-from storeproof.coverage_gate.record import Record
+from storeproof.coverage_gate.record import REVERSED, Record
 from storeproof.coverage_gate.rules import default_mode
 from storeproof.coverage_gate.weighing import weigh
 from storeproof.launch.launcher import Child
@@ -21,7 +22,9 @@ _VARYING = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 
 
 def part_of(child: Child) -> Part:
-    return Part([child.provider, *child.job.also], _record_of(child))
+    record = _record_of(child)
+    named = as_column(record) if child.provider == REVERSED else record
+    return Part([child.provider, *child.job.also], named)
 
 
 def _record_of(child: Child) -> Record:
