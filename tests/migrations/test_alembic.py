@@ -142,6 +142,50 @@ with engine"""
     assert not (project.path / "real.db").exists()
 
 
+def test_an_async_env_py_in_a_subfolder_and_a_model_of_a_view(project, check, postgres):
+    project.env(STOREPROOF_POSTGRES=postgres)
+    check.alembic("[tool.storeproof.provider.postgres]", 'async_driver = "asyncpg"')
+    check.revision("first", create("t"), 'op.drop_table("t")')
+    check.revision("second", 'op.add_column("t", sa.Column("a", sa.Integer, nullable=False))')
+    check.revision("view", 'op.execute("CREATE VIEW v AS SELECT id FROM t")', top="import models")
+    project.write(
+        "api/models.py", "import sqlalchemy as sa", f'v = sa.Table("v", sa.MetaData(), {ID})'
+    )
+    project.write("api/alembic.ini", "[alembic]", "script_location = db", "prepend_sys_path = .")
+    (project.path / "alembic.ini").unlink()
+    (project.path / "migrations").rename(project.path / "api/db")
+    project.write(
+        "api/db/env.py",
+        """
+        import asyncio
+
+        from alembic import context
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        from models import v
+
+        def migrate(connection):
+            context.configure(connection=connection, target_metadata=v.metadata)
+            with context.begin_transaction():
+                context.run_migrations()
+
+        async def main():
+            engine = create_async_engine(context.config.get_main_option("sqlalchemy.url"))
+            async with engine.connect() as connection:
+                await connection.run_sync(migrate)
+            await engine.dispose()
+
+        asyncio.run(main())
+        """,
+    )
+
+    run = check("--provider", "postgres")
+
+    assert run.failures == {"second over-rows": {"postgres"}}
+    assert "api/db/versions/second.py:6" in run.output and "ALTER TABLE t ADD" in run.output
+    assert run.table["first"] == ["✓"] and run.file["finished"]
+
+
 def test_selecting_and_accepting(project, check):
     check.alembic(app=f'sa.Table("t", metadata, {ID})')
     check.revision("first", create("t"), 'op.drop_table("t")')

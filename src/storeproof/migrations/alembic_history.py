@@ -14,7 +14,7 @@ from alembic.runtime.environment import EnvironmentContext
 from alembic.runtime.migration import MigrationContext, MigrationStep
 from alembic.script import Script, ScriptDirectory
 from alembic.util import load_python_file
-from sqlalchemy import Column, MetaData, TypeDecorator, event
+from sqlalchemy import Column, MetaData, Table, TypeDecorator, event, inspect
 from sqlalchemy.exc import InvalidRequestError
 from sqlalchemy.types import TypeEngine
 
@@ -72,11 +72,18 @@ class AlembicHistory(History):
         }
 
     def compare_with_models(self) -> list[Issue]:
-        line, found = self.line_of(self.steps[-1]), []
+        line = self.line_of(self.steps[-1])
+        found: list[Any] = []
 
         def compare(context: MigrationContext) -> list[Any]:
             with warnings.catch_warnings(action="ignore"):
-                found.extend(compare_metadata(context, context.opts["target_metadata"]))
+                changes = compare_metadata(context, context.opts["target_metadata"])
+            # Alembic sees no view, and by default no other schema.
+            assert context.connection
+            has = inspect(context.connection).has_table
+            absent = [one[1] for one in changes if one[0] == "add_table"]
+            unseen = [table for table in absent if has(table.name, table.schema)]
+            found.extend(one for one in changes if not _is_about(one, unseen))
             return []
 
         if not any(models.tables for models in self._models):
@@ -167,6 +174,11 @@ def _removing_listeners_of(path: str) -> Iterator[None]:
         for listener in added:
             with suppress(InvalidRequestError):  # The file has removed it itself.
                 event.remove(*listener)
+
+
+def _is_about(change: Any, tables: list[Table]) -> bool:
+    thing = change[1] if change[0] in ("add_table", "add_index") else None
+    return getattr(thing, "table", thing) in tables
 
 
 def _without_renamed(changes: list[Any]) -> list[Any]:

@@ -71,7 +71,8 @@ class OverRows:
                 *self._left_empty(trial),
                 *self._losses(without_nulls),
             ]
-        if not self._try(Kinds(extremes=True, high_ids=True)).attempt.error:
+        high = self._try(Kinds(extremes=True, high_ids=True))
+        if not high.attempt.error and _sizes(high) == _sizes(without_nulls):
             what = f"fails when {self._tables(trial)} with ids from 1, and passes with higher ids"
             return [self._issue("over-rows-ids", what, without_nulls, "", advice=True)]
         plain = self._try(Kinds())
@@ -221,6 +222,10 @@ class OverRows:
         ):
             cure = "If that is meant, accept the finding."
             yield Issue("loses-data", what, line, subject, True, [seen] if seen else [], cure)
+
+
+def _sizes(trial: Trial) -> dict[str, int]:
+    return {name: len(rows) for name, rows in trial.contents.items()}
 
 
 def _repeats(rows: list[dict[str, object]], columns: tuple[str, ...]) -> bool:

@@ -58,12 +58,13 @@ class Results:
     def render(self, findings: list[Finding], shows_all: bool) -> Iterator[str]:
         """Yields the table, and those of the findings that are not accepted."""
         yield from self._table(shows_all)
-        new = _joined([one for one in findings if not self._accepted.reason_for(one)])
-        whole = [one for one in new if shows_all or not one.advice]
+        new = [one for one in findings if not self._accepted.reason_for(one)]
+        whole = _joined([one for one in new if shows_all or not one.advice])
+        rest = _joined([replace(one, detail="") for one in new if one.advice and not shows_all])
         yield ""
         yield from render_findings(whole, shows_all, "failed")
         for title, is_unchecked in ("Not checked", True), ("Advice", False):
-            brief = [f for f in new if f not in whole and (f.kind == NOT_CHECKED) == is_unchecked]
+            brief = [one for one in rest if (one.kind == NOT_CHECKED) == is_unchecked]
             if brief:
                 yield f"{title} ({len(brief)}; --all shows each in full):"
                 yield from (f"  {one.id}  {one.summary}" for one in brief[:MAX_PLACES])

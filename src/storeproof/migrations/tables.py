@@ -143,7 +143,8 @@ def _read(inspector: sa.Inspector, schema: str | None, tables: dict[str, Table])
     for table, index in each("indexes"):
         columns = tuple(index.get("expressions") or map(str, index["column_names"]))
         (table.uniques if index["unique"] else table.indexes).add(columns)
-        table.other_names.update(filter(None, [index["name"]]))
+        # MySQL names an index after its column, which many tables may have.
+        table.other_names.update({index["name"]} - {None, *table.columns})
     for table, unique in each("unique_constraints"):
         table.uniques.add(tuple(unique["column_names"]))
     for table, check in each("check_constraints"):
