@@ -86,7 +86,7 @@ class Walk:
             return Checked(step.name, [], has_downgrade=False)
         line = history.line_of(step, "downgrade")
         if down.error:
-            cure = "Correct the downgrade, or have it raise NotImplementedError."
+            cure = "Correct the downgrade, or start it with a `raise` if there is no way back."
             issue = Issue("down", "cannot be downgraded", down.line(history, step, "downgrade"))
             return Checked(step.name, [self._completed(issue, down, [], cure)])
         changed = before.differences(self._reflect(before, rows.touched | _touched(before, down)))
