@@ -83,7 +83,7 @@ class DjangoRunner:
         is_controller = has_workers and not hasattr(config, "workerinput")
         if any(map(option.get, lists)) or (is_controller and not option["collectonly"]):
             return None
-        self.command.uses_databases = not option["collectonly"]
+        self.command.uses_databases &= not option["collectonly"]
         self.command.migrates = not option["nomigrations"]
         if "django.db" in sys.modules:
             _blocker(config).unblock()
