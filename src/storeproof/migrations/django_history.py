@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -32,7 +32,8 @@ def django_histories(
     """Gives a history for each database that was lent to an alias, with `default` first."""
     if not _django("apps").apps.ready:
         import_module("django").setup()
-    _django("test.utils").setup_test_environment()  # So that a migration sends no real mail.
+    with suppress(RuntimeError):  # The project's test command has done it.
+        _django("test.utils").setup_test_environment()  # So that a migration sends no real mail.
     connections = _django("db").connections
     found: dict[SqlNamespace, str] = {}
     for alias in sorted(connections, key=lambda alias: alias != "default"):

@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
@@ -21,6 +21,7 @@ from storeproof.migrations.events import MODELS, Ended, Planned, Selection
 from storeproof.migrations.history import History, Step, no_migrations
 from storeproof.migrations.walk import Walk
 from storeproof.plugin.collect.markers import configured_schema
+from storeproof.plugin.existing.django_runner import RUNNER
 from storeproof.plugin.existing.modes import OneProvider
 from storeproof.plugin.task import TaskPlugin
 from storeproof.problems import StoreproofError, summarize
@@ -34,6 +35,13 @@ class Migrating(TaskPlugin):
     """The project's plugins and first conftests are loaded, since they may hold its settings."""
 
     mode: OneProvider
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_cmdline_main")
+    def pytest_cmdline_main_without_migrating(self) -> Generator[None, int, int]:
+        """Lets a Django project's own test command load its settings, but not migrate."""
+        if RUNNER in self.config.stash:
+            self.config.stash[RUNNER].command.uses_databases = False
+        return (yield)
 
     def pytest_configure(self) -> None:
         self.mode.app.is_built = True  # `schema` is not wanted, and may be what is broken.
@@ -93,7 +101,7 @@ class Migrating(TaskPlugin):
                 app.namespace.provider.wipe(app.namespace.name)  # The application may migrate it.
                 histories = [AlembicHistory(migrations, app.namespace, self.guard, places)]
         elif _uses_django():
-            where = "INSTALLED_APPS, outside libraries"
+            where = "the project's own INSTALLED_APPS, or MIGRATION_MODULES turns them off"
             if plugin := sys.modules.get("pytest_django.plugin"):
                 cleanup.enter_context(self.config.stash[plugin.blocking_manager_key].unblock())
             with self._explaining("Django's migrations could not be loaded"):
