@@ -8,6 +8,9 @@ from tests.support.exhaustive import is_exhaustive  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.servers import live  # noqa: E402
 
+# No test needs the system's certificates, which PyMySQL would read again for each connection.
+os.environ["SSL_CERT_FILE"] = os.devnull
+
 
 @pytest.fixture
 def project(pytester, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -59,12 +60,19 @@ class Project:
         for name in list(os.environ):
             if name.startswith(("STOREPROOF_", "GITHUB_", "PYTEST_XDIST")) or name == "CI":
                 monkeypatch.delenv(name)
+        cache = self.path.with_name(f"{self.path.name}-cache")
+        # Each project has a cache of its own, but for the compiled page, which is the same in all.
+        page, link = self.path.with_name("compiled-page"), cache / "storeproof" / "page"
+        page.mkdir(exist_ok=True)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):
+            link.symlink_to(page)
         # Loading every plugin that the development environment has would double each run's time.
         self.env(
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
             PYTEST_PLUGINS="storeproof.plugin,xdist.plugin",
             PYTHONPATH=os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), QUICK_EXIT])),
-            XDG_CACHE_HOME=str(self.path.with_name(f"{self.path.name}-cache")),
+            XDG_CACHE_HOME=str(cache),
         )
 
     def env(self, **variables):

@@ -1,6 +1,7 @@
-"""Spares each Python that a test starts its last garbage collection, a fifth of a short run."""
+"""Spares each Python that a test starts most of its garbage collections, a third of a short run."""
 
 import atexit
 import gc
 
+gc.set_threshold(50_000)
 atexit.register(gc.freeze)
