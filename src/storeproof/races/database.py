@@ -31,7 +31,9 @@ Table = dict[str, list[str]]
 """Each column's values, sorted. Two callers make the same rows, in either order."""
 Tables = dict[str, Table]
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*")
+TIME = "a time"
+"""Stands for any time, since no two runs have the same."""
+_A_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*")
 _SYSTEM_SCHEMAS = "information_schema", "pg_catalog"
 
 
@@ -154,7 +156,9 @@ class Reader:
 
 def _masked(value: Any) -> str:
     if isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
-        return "a time"
+        return TIME
     if isinstance(value, float):
         return f"{value:.2f}"  # One that drifts with time must still be compared.
-    return _TIME.sub("a time", repr(bytes(value) if isinstance(value, memoryview) else value))
+    if isinstance(value, str) and _A_TIME.fullmatch(value):
+        return TIME
+    return _A_TIME.sub(TIME, repr(bytes(value) if isinstance(value, memoryview) else value))

@@ -141,12 +141,11 @@ class CallSearch:
             twice = self._reader.read(names)
         finally:
             self._snapshot.restore()
-        updates = any(step.verb == "UPDATE" and step.changed for step in first.steps)
         before = self._reader.read(names)
         shared = [step for step in first.steps if not step.private]
         written = verdicts.without_logs([name for name in dict.fromkeys(names) if name in once])
         self._written = set(written)
-        return InTurn((answers[0], answers[1]), before, once, twice, written, updates), shared
+        return InTurn((answers[0], answers[1]), before, once, twice, written), shared
 
     def _orders(self, steps: list[Step]) -> Iterator[Trial]:
         """Stops A before each write that follows news, and then lets the two alternate.
@@ -195,8 +194,8 @@ class CallSearch:
         outcome = Outcome(trial, answers, steps, tables)
         if trial.commits:
             return replace(outcome, verdict=verdicts.of_crash(in_turn, tables))
-        errors = " ".join(step.result for one in processes for step in one.steps if step.failed)
-        return replace(outcome, verdict=verdicts.of_race(in_turn, answers, errors, tables))
+        sent = [process.steps for process in processes]
+        return replace(outcome, verdict=verdicts.of_race(in_turn, answers, sent, tables))
 
     def _answers(
         self, processes: Sequence[ActorProcess], order: Sequence[int] = ()

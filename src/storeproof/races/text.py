@@ -30,9 +30,13 @@ _NUMBERS = "no", "one", "two", "three", "four"
 
 
 def id_of(outcome: Outcome) -> str:
-    """A function's crashes are one finding, and so are its errors, whichever line each is at."""
+    """Gives one id to a function's findings of one kind, whichever line each is at.
+
+    Rows that are made twice have one cause, whether or not the second caller in turn is refused.
+    """
     assert outcome.verdict
     place, kind = _place(outcome), outcome.verdict.kind
+    kind = verdicts.DUPLICATE_ROWS if kind == verdicts.ACCEPTED_TWICE else kind
     return finding_id("race", kind, place.file, place.function)
 
 

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from storeproof.hazards.stepping.model import Step
 from storeproof.races.answers import Answer
-from storeproof.races.database import Table, Tables
+from storeproof.races.database import TIME, Table, Tables
 
 ACCEPTED_TWICE, DUPLICATE_ROWS, LOST_UPDATE = "accepted-twice", "duplicate-rows", "lost-update"
 UNFINISHED, DEADLOCK, NEW_ERROR = "unfinished-retry", "deadlock", "new-error"
@@ -29,8 +30,6 @@ class InTurn(NamedTuple):
     twice: Tables
     written: list[str]
     """The tables that are no log, in the order in which the call first writes them."""
-    updates: bool
-    """Whether the call changes rows, and does not only insert or delete them."""
 
 
 class Verdict(NamedTuple):
@@ -39,8 +38,11 @@ class Verdict(NamedTuple):
     column: str = ""
 
 
-def of_race(in_turn: InTurn, answers: list[Answer], errors: str, found: Tables) -> Verdict | None:
-    """`errors` has what the database said to the statements that it refused."""
+def of_race(
+    in_turn: InTurn, answers: list[Answer], steps: list[list[Step]], found: Tables
+) -> Verdict | None:
+    """`answers` and `steps` have an item for each caller."""
+    errors = " ".join(step.result for own in steps for step in own if step.failed)
     first, second = in_turn.answers
     if any(one.kind == "error" and one not in in_turn.answers for one in answers):
         if "locked" in errors and "database" in errors:
@@ -51,8 +53,13 @@ def of_race(in_turn: InTurn, answers: list[Answer], errors: str, found: Tables) 
         if count(found[table]) > max(count(in_turn.twice[table]), count(in_turn.once[table])):
             return Verdict(ACCEPTED_TWICE if is_second_like_first else DUPLICATE_ROWS, table)
     if is_second_like_first:
+        # A caller whose conditional UPDATE found no row knows that it lost, whatever it returns.
+        both_update = all(any(s.verb == "UPDATE" and s.changed for s in own) for own in steps)
         changed = (t for t in in_turn.written if in_turn.once[t] != in_turn.before[t])
-        return Verdict(ACCEPTED_TWICE if _is_a_limit(in_turn) else OTHER_ANSWERS, next(changed, ""))
+        return Verdict(
+            ACCEPTED_TWICE if both_update and _is_a_limit(in_turn) else OTHER_ANSWERS,
+            next(changed, ""),
+        )
     if any(one not in in_turn.answers for one in answers) or any(a.kind != "done" for a in answers):
         return None  # The application has seen the conflict, and has told a caller.
     if verdict := next(_lost_updates(in_turn, found), None) or next(_repeats(in_turn, found), None):
@@ -71,7 +78,8 @@ def of_crash(in_turn: InTurn, found: Tables) -> Verdict | None:
             return Verdict(UNFINISHED, table)
         for column in now if count(before) == count(once) == count(now) else ():
             if now[column] == before[column] and now[column] not in (once[column], twice[column]):
-                return Verdict(UNFINISHED, table, column)
+                if TIME not in (*before[column], *once[column]):
+                    return Verdict(UNFINISHED, table, column)
     counts = [{table: count(one[table]) for table in found} for one in (found, *in_turn[2:4])]
     if counts[0] not in counts[1:]:
         return Verdict(LEFT_OVER, min(t for t in found if counts[0][t] != counts[1][t]))
@@ -115,7 +123,7 @@ def _is_a_limit(in_turn: InTurn) -> bool:
     """
     first, second = in_turn.answers
     is_gone = second.text == "404" or second.text.endswith("DoesNotExist")
-    if first.kind != "done" or not in_turn.updates or is_gone or second.kind == "error":
+    if first.kind != "done" or is_gone or second.kind == "error":
         return False
     if not second.text[:3].isdecimal():
         return second.kind == "refused" or second.text == "None"
