@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import FrameType
 
@@ -38,7 +38,7 @@ from storeproof.races.direct import Stacks, entry_of, replay_of
 from storeproof.races.events import CallId, Wanted
 from storeproof.races.recording import REQUEST, Chooser, Recording
 from storeproof.races.requests import watch_requests
-from storeproof.races.search import CallSearch, CannotSearch, DoesNotRepeat
+from storeproof.races.search import CallSearch, CannotSearch, DoesNotRepeat, Outcome
 
 _SEARCHES_ITSELF = {"race", "interleave", "crash", "faulty"}
 
@@ -58,6 +58,8 @@ class Racing(TaskPlugin):
         self._reports: list[pytest.TestReport] = []
         self._item: pytest.Function
         self._recording: Recording | None = None
+        self._latest: Access | None = None
+        self._searched: set[str] = set()
         self._wanted: dict[CallId, Wanted] = {}
         self._numbers: Counter[str] = Counter()
         self._is_in_body = self._is_in_request = self._is_damaged = False
@@ -110,22 +112,19 @@ class Racing(TaskPlugin):
         """Runs the test again, searches as it reaches each call, and then undoes that run."""
         self._item, self._is_damaged = item, False
         self._wanted = {one.id: one for one in wanted}
+        self._searched, before = set(), {}
         with ExitStack() as stack:
-            try:
-                names = set(map(self._name_of, wanted))
-                before = {
-                    n: stack.enter_context(closing(Snapshot(self._provider, n))) for n in names
-                }
-            except Exception as error:
-                return self._leave_out(f"are in a database that cannot be kept ({_name(error)})")
+            for name in {self._name_of(one.database) for one in wanted}:
+                with suppress(Exception):  # The test's own fixture may create it.
+                    before[name] = stack.enter_context(closing(Snapshot(self._provider, name)))
             self._run(item)
-            self._end_interrupted_transactions(item)
+            was_interrupted = self._end_interrupted_transactions(item)
             try:
-                for name, snapshot in before.items():
+                for name in self._searched.intersection(before):
                     with self._transactions.committed(Namespace(self._provider, name)):
-                        snapshot.restore()
+                        before[name].restore()
             except Exception:
-                self._is_damaged = True
+                self._is_damaged |= was_interrupted
         if self._is_damaged:
             pytest_private.tear_down_the_rest(item, None)
             self._mode.app.django.close()
@@ -140,12 +139,15 @@ class Racing(TaskPlugin):
             self.channel.post(events.LeftOut(self._item.nodeid, why))
         self._wanted = {}
 
-    def _end_interrupted_transactions(self, item: pytest.Function) -> None:
-        """Tears down each fixture that expects its rows to go with a transaction that it holds."""
+    def _end_interrupted_transactions(self, item: pytest.Function) -> bool:
+        """Tears down each fixture that expects its rows to go with a transaction that it holds.
+
+        It says whether the search has committed any such rows.
+        """
         for outer in [*reversed(item.listchain()[:-2]), None]:
             if any(one.has_transaction() for one in self._transactions.interrupted):
                 pytest_private.tear_down_the_rest(item, outer)
-        self._transactions.interrupted.clear()
+        return self._transactions.forget()
 
     def _run(self, item: pytest.Function) -> bool:
         """Runs the test, keeps its wider fixtures, and says whether it passed."""
@@ -201,14 +203,21 @@ class Racing(TaskPlugin):
     def _intercept(self, send: Send, operation: Operation) -> Sending:
         __tracebackhide__ = True
         self._transactions.note(operation)
-        if self._recording and self._is_in_body and operation.kind == "statement":
-            self._recording.note(
-                operation, self.guard.databases.of_connection(operation.connection)
-            )
+        if operation.kind == "statement" and operation.statement.uses_own_tables:
+            access = self.guard.databases.of_connection(operation.connection)
+            if self._recording and self._is_in_body:
+                self._recording.note(operation, access)
+            if self._database_of(access) != "":
+                self._latest = access
+                if self._recording:
+                    self._recording.latest = access
         return send(operation)
 
     def _search_call(self, wanted: Wanted, replay: Replay) -> None:
-        namespace, item = Namespace(self._provider, self._name_of(wanted)), self._item
+        latest = self._latest if wanted.is_latest else None
+        name = self._name_of(self._database_of(latest) if latest else wanted.database)
+        namespace, item = Namespace(self._provider, name), self._item
+        self._searched.add(name)
         environment = Environment(namespace, lambda _: [], wrap=as_request, before_fork=before_fork)
         confinement, usual = self.guard.confinement, sys.getprofile()
         search = CallSearch(replay, environment, self._stacks, confinement, self._chooser.counted)
@@ -216,7 +225,7 @@ class Racing(TaskPlugin):
         try:
             with closing(namespace), self._transactions.committed(namespace):
                 confinement.set_mode("refusing")
-                for in_turn, outcome in search.run(lambda one: text.id_of(one) in self._known):
+                for in_turn, outcome in search.run(self._is_new):
                     self._report(text.finding_of(in_turn, outcome, replay))
         except CannotSearch as why:
             if isinstance(why, DoesNotRepeat) and self._job.again is None:
@@ -232,6 +241,10 @@ class Racing(TaskPlugin):
         finally:
             confinement.set_mode("")
             sys.setprofile(usual)
+
+    def _is_new(self, outcome: Outcome) -> bool:
+        """Says no also for one with no line in the project, such as a test's own call of an ORM."""
+        return bool(text.place_of(outcome).file) and text.id_of(outcome) not in self._known
 
     def _report(self, finding: Finding) -> None:
         item, provider = self._item, self._mode.app.name
@@ -255,11 +268,11 @@ class Racing(TaskPlugin):
         is_on_server = app.is_on_provider(access) and access.location.family != "sqlite"
         return access.location.database if is_on_server else ""
 
-    def _name_of(self, wanted: Wanted) -> str:
-        if isinstance(wanted.database, str):
-            return wanted.database
+    def _name_of(self, database: int | str) -> str:
+        if isinstance(database, str):
+            return database
         # A new process may have lent fewer. Its search then finds nothing written.
-        return self._mode.app.namespaces[: wanted.database + 1][-1].name
+        return self._mode.app.namespaces[: database + 1][-1].name
 
 
 def _name(error: BaseException) -> str:

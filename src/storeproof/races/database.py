@@ -43,6 +43,7 @@ class Transactions:
     def __init__(self) -> None:
         self.interrupted: set[TrackedConnection] = set()
         """Those whose open transaction had written when it was committed."""
+        self._has_committed_rows = False
         self._savepoints: WeakKeyDictionary[TrackedConnection, list[str]] = WeakKeyDictionary()
 
     def note(self, operation: Operation) -> None:
@@ -59,11 +60,18 @@ class Transactions:
             elif name in names:
                 del names[names.index(name) + (verb == "ROLLBACK") :]
 
+    def forget(self) -> bool:
+        """Says whether any transaction's rows were committed since the last call."""
+        self.interrupted.clear()
+        found, self._has_committed_rows = self._has_committed_rows, False
+        return found
+
     @contextmanager
     def committed(self, namespace: Namespace) -> Iterator[None]:
         held = [one for one in connections() if one.has_transaction()]
         held = [one for one in held if namespace.is_reached_by(one)]
         self.interrupted.update(one for one in held if one.has_changed)
+        self._has_committed_rows |= bool(self.interrupted)
         try:
             for connection in held:
                 _steer(connection, "COMMIT")

@@ -21,6 +21,8 @@ class Wanted(msgspec.Struct):
     id: CallId
     database: int | str
     """The number of a lent database, or the name of one that the suite has made."""
+    is_latest: bool
+    """Whether that was the last one used before the call. Each run may get another."""
 
 
 class Search(msgspec.Struct):

@@ -37,6 +37,8 @@ class Sent(NamedTuple):
 @dataclass
 class Call:
     id: CallId
+    latest: Access | None
+    """The database that was last used before it."""
     frame: FrameType | None = None
     """It is held, so that no later call's frame is taken for it."""
     sent: list[Sent] = field(default_factory=list)
@@ -47,6 +49,7 @@ class Recording:
 
     def __init__(self, stacks: Stacks) -> None:
         self.calls: list[Call] = []
+        self.latest: Access | None = None
         self._stacks = stacks
         self._numbers: Counter[str] = Counter()
         self._request: Call | None = None
@@ -61,7 +64,7 @@ class Recording:
             self._request = None
 
     def note(self, operation: Operation, access: Access) -> None:
-        if not operation.statement.uses_own_tables or is_connection_set_up():
+        if is_connection_set_up():
             return
         if call := self._request or self._direct_call():
             tables = tables_in(operation.sql, operation.connection.family)
@@ -77,7 +80,7 @@ class Recording:
         return next(same, None) or self._begin(entry_of(frame), frame)
 
     def _begin(self, entry: str, frame: FrameType | None = None) -> Call:
-        self.calls.append(Call(CallId(entry, self._numbers[entry]), frame))
+        self.calls.append(Call(CallId(entry, self._numbers[entry]), self.latest, frame))
         self._numbers[entry] += 1
         return self.calls[-1]
 
@@ -120,7 +123,9 @@ class Chooser:
         if len(databases) > 1 or "" in databases:
             return "write to several databases, or to one that Storeproof cannot restore"
         statements = sorted({ascii((one.verb, sorted(one.tables), one.place)) for one in steps})
-        return Wanted(call.id, databases.pop()) if self._is_first(statements) else REPEATS
+        [database] = databases
+        is_latest = call.latest is not None and self._database_of(call.latest) == database
+        return Wanted(call.id, database, is_latest) if self._is_first(statements) else REPEATS
 
     def _is_first(self, statements: list[str]) -> bool:
         name = hashlib.sha256("".join(statements).encode()).hexdigest()

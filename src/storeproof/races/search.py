@@ -94,7 +94,7 @@ class CallSearch:
         self._reload: Reload
         self._locks: list[Any] = []
 
-    def run(self, is_known: Callable[[Outcome], bool]) -> Iterator[tuple[InTurn, Outcome]]:
+    def run(self, is_new: Callable[[Outcome], bool]) -> Iterator[tuple[InTurn, Outcome]]:
         """Yields each new difference that a second run confirms. The database ends as it was."""
         namespace = self._environment.namespace
         provider = namespace.provider
@@ -106,24 +106,23 @@ class CallSearch:
             in_turn, steps = self._in_turn()
             clock_moves = realtime.perf_counter() + CLOCK_SECONDS
             again: InTurn | None = None
-            for trials in self._orders(steps), self._crashes(steps):
-                for trial in trials:
-                    self.orders += not trial.commits
-                    self.crashes += bool(trial.commits)
-                    if not (outcome := self._try(trial, in_turn)).verdict:
-                        continue
-                    verdict = outcome.verdict
-                    if not is_known(outcome):
-                        if verdict.column and (left := clock_moves - realtime.perf_counter()) > 0:
-                            realtime.sleep(left)
-                            again = None
-                        again = again or self._in_turn()[0]
-                        outcome = self._try(trial, again, finds_locks=True)
-                        if outcome.verdict != verdict or not _agree(in_turn, again, verdict):
-                            continue
+            has_found = False
+            for trial in (*self._orders(steps), *self._crashes(steps)):
+                if has_found and trial.stop is None:
+                    continue  # Step by step, the callers would mostly meet that fault again.
+                self.orders += not trial.commits
+                self.crashes += bool(trial.commits)
+                if not (verdict := (outcome := self._try(trial, in_turn)).verdict):
+                    continue
+                has_found |= verdict.kind in verdicts.KINDS
+                if is_new(outcome):
+                    if verdict.column and (left := clock_moves - realtime.perf_counter()) > 0:
+                        realtime.sleep(left)
+                        again = None
+                    again = again or self._in_turn()[0]
+                    outcome = self._try(trial, again, finds_locks=True)
+                    if outcome.verdict == verdict and _agree(in_turn, again, verdict):
                         yield again, outcome
-                    if verdict.kind in verdicts.KINDS:
-                        break  # The call's other orders would mostly show the same fault again.
 
     def _in_turn(self) -> tuple[InTurn, list[Step]]:
         try:

@@ -35,14 +35,14 @@ def id_of(outcome: Outcome) -> str:
     Rows that are made twice have one cause, whether or not the second caller in turn is refused.
     """
     assert outcome.verdict
-    place, kind = _place(outcome), outcome.verdict.kind
+    place, kind = place_of(outcome), outcome.verdict.kind
     kind = verdicts.DUPLICATE_ROWS if kind == verdicts.ACCEPTED_TWICE else kind
     return finding_id("race", kind, place.file, place.function)
 
 
 def finding_of(in_turn: InTurn, outcome: Outcome, replay: Replay) -> Finding:
     """Leaves `provider`, `test` and `replay` to the caller."""
-    verdict, place = outcome.verdict, _place(outcome)
+    verdict, place = outcome.verdict, place_of(outcome)
     assert verdict
     is_advice = verdict.kind in verdicts.ADVICE
     source = linecache.getline(place.path, place.line).strip()
@@ -145,7 +145,7 @@ def _culprit(outcome: Outcome) -> Taken | None:
     return next(iter(later or writes), None)
 
 
-def _place(outcome: Outcome) -> Place:
+def place_of(outcome: Outcome) -> Place:
     culprit = _culprit(outcome)
     places = [culprit and culprit.place, *(one.place for one in reversed(outcome.steps[0]))]
     return next(filter(None, places), _NOWHERE)
