@@ -115,8 +115,14 @@ class Project(msgspec.Struct, frozen=True):
         return self.root / self.config.baseline if self.config.baseline else None
 
 
+STAND_IN: list[Project] = []
+"""In a process of `storeproof init`, the settings that it tries before it writes them."""
+
+
 def load_project(start: Path) -> Project:
     """Reads the nearest pyproject.toml at or above `start`."""
+    if STAND_IN:
+        return STAND_IN[-1]
     path = pyproject.nearest(start)
     if path is None:
         return Project(start)

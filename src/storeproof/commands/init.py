@@ -1,65 +1,133 @@
 """`storeproof init`"""
 
-import json
-import re
-import sys
-import tomllib
-from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import click
 
-from storeproof.commands.recognise import recognise
-from storeproof.config import load_project
+from storeproof.adoption import table, workflow
+from storeproof.adoption.guess import Guess
+from storeproof.adoption.reading import Reading
+from storeproof.adoption.seen import Seen
+from storeproof.adoption.summary import describe
+from storeproof.adoption.table import PYPROJECT
+from storeproof.adoption.trial import trying
+from storeproof.config import Config, load_project
 from storeproof.problems import StoreproofError
 
-PYPROJECT = Path("pyproject.toml")
 WORKFLOW = Path(".github/workflows/storeproof.yml")
-VARIABLE = "STOREPROOF_GIT_URL"
+_ANNOUNCEMENT = (
+    "Running a sample of the tests, for a minute at most, to see how they get their database. "
+    "They can reach no database or server but those that Storeproof lends. --no-trial skips this."
+)
 
 
-@click.command()
-def init() -> None:
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", metavar="[PYTEST ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--no-trial", is_flag=True, help="Run no test, and write what the files suggest.")
+def init(arguments: tuple[str, ...], no_trial: bool) -> None:
     """Write the configuration, a CI workflow and a first suite. No file is overwritten.
 
-    A project whose tests have a database already is set up for `storeproof run`.
+    A project whose tests have a database already is set up for `storeproof run`, by trying a sample
+    of those tests. Run again, this checks the configuration in the same way.
     """
     try:
-        app = recognise()
-        table = app.config if app else _template("config.toml")
-        settings = _configure(table)
-        if app is None:
-            _create(_test_folder(settings) / "test_storeproof.py", _template("suite.py.txt"))
-        elif "app" in settings["tool"]["storeproof"]:
-            click.echo(f"Found {app.found}.")
-        else:
-            added = table[table.index("[tool.storeproof.app]") :]
-            click.echo(f"Found {app.found}. For `storeproof run`, add:\n\n{added}")
-        is_run = "app" in settings["tool"]["storeproof"]
-        source = _source()
-        if (
-            _create(WORKFLOW, _workflow(settings, source, is_run, bool(app and app.is_django)))
-            and source is None
-        ):
-            click.echo(
-                f"  It installs Storeproof from the repository variable {VARIABLE}: set that on "
-                "GitHub, to git+https://... and a commit."
-            )
+        is_sound = _init(arguments, no_trial)
     except BrokenPipeError:
         raise
     except OSError as error:
-        cause = f"{error.filename} cannot be written: {error.strerror}."
+        cause = f"{error.filename or PYPROJECT} cannot be written: {error.strerror}."
         raise StoreproofError(
             "cannot-write", cause, "Put that right, and run this again."
         ) from None
-    if app is None and not is_run:
+    if not is_sound:
+        raise SystemExit(1)
+
+
+def _init(arguments: tuple[str, ...], no_trial: bool) -> bool:
+    """Does the work. It gives False if a configuration that was there already does not work."""
+    project = load_project(Path.cwd()) if PYPROJECT.exists() else None
+    present = project.config if project and project.configured else None
+    if present is None:
+        table.check_can_append(_template("config.toml"))  # Before a minute is spent on the trial.
+    reading = Reading()
+    has_trial = reading.sources.has_tests and not no_trial
+    has_app = present is not None and "app" in table.read_settings()["tool"]["storeproof"]
+    guess, runs = None, []
+    if present and has_app:
+        runs = _check(present, arguments, reading) if has_trial else []
+    elif reading.sources.has_tests:
+        guess, runs = _search(arguments, reading) if has_trial else (reading.untried(), [])
+        is_seen = any(t.has_evidence or t.elsewhere or t.refusal for s in runs for t in s.tests)
+        if not is_seen and not reading.uses_database:
+            guess, runs = None, []
+
+    _configure(guess, is_configured=present is not None)
+    settings, config = table.read_settings(), load_project(Path.cwd()).config
+    is_run = "app" in settings["tool"]["storeproof"]
+    if not is_run and guess is None:
+        _create(_test_folder(settings) / "test_storeproof.py", _template("suite.py.txt"))
         click.echo("For tests that you have, see `env` and `hook` in docs/existing-suites.md.")
+    _write_workflow(workflow.render(_template("workflow.yml.jinja"), settings, config, reading))
+
+    for seen in runs:
+        for line in describe(seen, guess.config() if guess else config):
+            click.echo(line)
+    if guess and not runs:
+        click.echo("No test was run, so this is a guess. `storeproof init` again will try it.")
+    if guess and guess.only and len(runs) > 1:
+        click.echo(f"No sampled test worked on SQLite, so `providers` has only {guess.only}.")
     command = "storeproof run" if is_run else "pytest"
     ways = {"sqlite": command, "postgres": f"STOREPROOF_POSTGRES=local {command}"}
-    steps = [ways[n] for n in ways if n in settings["tool"]["storeproof"].get("providers", ways)]
+    steps = [ways[name] for name in ways if name in (config.providers or ways)]
     click.echo(f"Next: {', or with PostgreSQL too: '.join(steps) or command}")
+    return not has_app or all(seen.reached or seen.is_cut_short for seen in runs)
+
+
+def _search(arguments: tuple[str, ...], reading: Reading) -> tuple[Guess, list[Seen]]:
+    click.echo(_ANNOUNCEMENT)
+    try:
+        with trying(reading.guess.config(), arguments, reading, click.echo) as trial:
+            return trial.search()
+    except StoreproofError as error:
+        if error.problem.code != "provider-not-covered":
+            raise
+        click.echo(error.problem.cause)
+        return reading.untried(), []
+
+
+def _check(config: Config, arguments: tuple[str, ...], reading: Reading) -> list[Seen]:
+    click.echo(_ANNOUNCEMENT)
+    with trying(config, arguments, reading, click.echo) as trial:
+        return trial.check(config)
+
+
+def _configure(guess: Guess | None, is_configured: bool) -> None:
+    if is_configured:
+        click.echo(f"Kept [tool.storeproof] in {PYPROJECT}, which was there already.")
+        if guess:
+            app = table.render(guess.table()["app"], "tool.storeproof.app")
+            click.echo(f"The project has tests on a database. For `storeproof run`, add:\n\n{app}")
+        return
+    text = table.render(guess.table()) if guess else _template("config.toml")
+    said = f"Added [tool.storeproof] to {PYPROJECT}" if PYPROJECT.exists() else f"Wrote {PYPROJECT}"
+    table.append(text)
+    click.echo(f"{said}:\n\n{text}" if guess else f"{said}.")
+
+
+def _write_workflow(text: str) -> None:
+    if not _create(WORKFLOW, text):
+        return
+    if workflow.git_url() is None:
+        click.echo(
+            f"  It installs Storeproof from the repository variable {workflow.VARIABLE}: set that "
+            "on GitHub, to git+https://... and a commit."
+        )
+    if workflow.folder_in_repository():
+        click.echo(
+            "  Move it to .github/workflows at the top of the repository, for GitHub to see."
+        )
 
 
 def _template(name: str) -> str:
@@ -77,64 +145,10 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _configure(table: str) -> dict[str, Any]:
-    """Adds the table to pyproject.toml, and gives all its settings.
-
-    It only appends, so that every comment and blank line stays where it is.
-    """
-    if not PYPROJECT.exists():
-        _create(PYPROJECT, table)
-        return tomllib.loads(table)
-    configured = load_project(Path.cwd()).configured
-    old = PYPROJECT.read_bytes().decode("utf-8-sig")
-    if configured:
-        click.echo(f"Kept [tool.storeproof] in {PYPROJECT}, which was there already.")
-        return tomllib.loads(old)
-    added = ("\n" if old.endswith("\n") else "\n\n") + table
-    added = added.replace("\n", "\r\n") if "\r\n" in old else added
-    try:
-        settings = tomllib.loads(old + added)
-    except tomllib.TOMLDecodeError:
-        cause = f"{PYPROJECT} writes `tool` as an inline table, which cannot be added to."
-        raise StoreproofError("bad-config", cause, "Write it as [tool.NAME] sections.") from None
-    with PYPROJECT.open("ab") as file:
-        file.write(added.encode())
-    click.echo(f"Added [tool.storeproof] to {PYPROJECT}.")
-    return settings
-
-
 def _test_folder(settings: dict[str, Any]) -> Path:
     options = settings.get("tool", {}).get("pytest", {})
     paths = options.get("ini_options", options).get("testpaths", [])
     names = paths.split() if isinstance(paths, str) else paths
     return next(
         (Path(name) for name in [*names, "tests", "test"] if Path(name).is_dir()), Path("tests")
-    )
-
-
-def _source() -> str | None:
-    """Gives the git URL of this copy, if CI can fetch it too.
-
-    By name alone, pip could get another package.
-    """
-    origin = json.loads(distribution("storeproof").read_text("direct_url.json") or "{}")
-    if "vcs_info" in origin and origin["url"].startswith("https://"):
-        return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
-    return None
-
-
-def _workflow(settings: dict[str, Any], source: str | None, is_run: bool, is_django: bool) -> str:
-    project = " ." if "project" in settings or Path("setup.py").is_file() else ""
-    project += " -r requirements.txt" if Path("requirements.txt").is_file() else ""
-    project += " pytest-django" if is_django else ""
-    workflow = _template("workflow.yml")
-    if "postgres" not in settings["tool"]["storeproof"].get("providers", ["postgres"]):
-        workflow = re.sub(
-            r"(?s)    services:.*?(?=    steps)| --storeproof-req.*?5432/postgres", "", workflow
-        )
-    return (
-        workflow.replace("python -m pytest", "storeproof run" if is_run else "python -m pytest")
-        .replace("@PYTHON@", f"{sys.version_info.major}.{sys.version_info.minor}")
-        .replace("@PROJECT@", project)
-        .replace("@SOURCE@", json.dumps(source) if source else f"${{{{ vars.{VARIABLE} }}}}")
     )

@@ -23,7 +23,7 @@ _BELOW_THE_APPLICATION = {
 }
 ENGINE = {
     *("", "__main__", "authoring", "bootstrap", "cli", "commands", "concurrency", "config"),
-    *("coverage_gate", "declarations", "findings", "hazards", "integrations", "launch"),
+    *("adoption", "coverage_gate", "declarations", "findings", "hazards", "integrations", "launch"),
     *("migrations", "mutation", "observe", "plugin", "problems", "providers", "proxies"),
     *("pyproject", "races", "realtime", "report", "writing"),
 }

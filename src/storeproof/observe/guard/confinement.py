@@ -20,7 +20,7 @@ from storeproof.observe.guard.access import KnownDatabases
 from storeproof.observe.guard.journal import Created, Lent, Listening, Stopped
 from storeproof.observe.guard.reports import Reports
 
-Mode = Literal["", "noting", "refusing"]
+Mode = Literal["", "noting", "refusing", "refusing servers"]
 _SQL_SOCKETS = (".s.PGSQL.", "mysql", "mariadb")
 
 
@@ -50,6 +50,7 @@ class Confinement:
         """Switches confinement for this process and its children.
 
         `noting` lets each step through, and so shows what a test does when it is unbroken.
+        `refusing servers` leaves files to the guard.
         """
         if mode != self._mode:
             self._mode = mode
@@ -58,7 +59,7 @@ class Confinement:
     def check_file(self, verb: str, path: str) -> None:
         """Checks a step on a path that the run did not create. Adding to a log loses nothing."""
         __tracebackhide__ = True
-        if verb != file_steps.APPEND and (mode := self._current_mode()):
+        if verb != file_steps.APPEND and (mode := self._current_mode()) in ("noting", "refusing"):
             if verb != file_steps.OVERWRITE or os.path.getsize(path):
                 self._forbid(mode, f"{verb.lower()} file:{path}")
 
@@ -121,7 +122,7 @@ class Confinement:
         self.steps.append(step)
         if self._databases.is_child:
             self._reports.send(Stopped(step))
-        if mode == "refusing":
+        if mode != "noting":
             raise Confined(f"Storeproof stopped this process from {step}.")
 
 
