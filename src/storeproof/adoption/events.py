@@ -8,6 +8,9 @@ from storeproof.config import Config
 from storeproof.launch.protocol import CommonEvent, Event
 from storeproof.problems import Problem
 
+SQLITE_URL = r"""["']sqlite(\+\w+)?://"""
+"""Finds an engine that is written in the code."""
+
 
 class Sample(msgspec.Struct):
     """The details of a child's task."""
@@ -16,6 +19,8 @@ class Sample(msgspec.Struct):
     config: Config
     """It stands in for `[tool.storeproof]`, which is not written yet."""
     first_files: list[str]
+    tests: list[str]
+    """The ids of the tests to run, if an earlier child has chosen them."""
 
 
 class Collected(Event):
@@ -69,6 +74,12 @@ class Tried(Event):
     is_raw: bool = False
     """Whether it sent the provider a statement that neither SQLAlchemy nor Django wrote."""
     refusal: Problem | None = None
+
+    @property
+    def shows_something(self) -> bool:
+        """Whether it says anything of how the tests get their database."""
+        has_sent = self.has_connected or self.has_evidence or self.has_own_engine
+        return bool(has_sent or self.elsewhere or self.outcome == "failed")
 
 
 AnyEvent = (

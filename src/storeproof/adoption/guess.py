@@ -1,5 +1,6 @@
 """A configuration that may work, with what else could stand in each of its places."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,11 +66,12 @@ class Guess:
             "redirect": self.redirect,
             "provider": {n: _filled(keys) for n, keys in own.items() if self.only in ("", n)},
         }
+        has_our_url = self.redirect or self.schemas[0] or re.search(r"{(async_)?url}", str(app))
         table = {
             "providers": [self.only] if self.only else [],
             "require": [self.only or "sqlite"],
             "schema": self.schemas[0],
-            "provider": {"postgres": self.drivers} if self.only != "sqlite" else {},
+            "provider": {"postgres": self.drivers} if has_our_url and self.only != "sqlite" else {},
         }
         return _filled(table) | {"app": _filled(app)}
 

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from storeproof.adoption.django_module import find_settings
+from storeproof.adoption.events import SQLITE_URL
 from storeproof.adoption.guess import Guess
 from storeproof.adoption.selectors import find_selectors
 from storeproof.adoption.sources import Sources
@@ -21,10 +22,9 @@ _LIBRARIES = {
     *("tortoise", "databases", "dataset", "pony", "piccolo", "ormar", "advanced_alchemy"),
 }
 """Those that serve several products."""
-_SQLITE_URL = r"""["']sqlite(\+\w+)?://"""
 _MAKES_TABLES = r"create_all\b|\bupgrade\(|init_db\(|create_tables\("
 _NOPROC = tuple(f"--postgresql-{part}={{{part}}}" for part in ("host", "port", "user", "password"))
-_SERVER_URL = "postgresql://{user}:{password}@{host}:{port}/"
+_SERVER = "://{user}:{password}@{host}:{port}/"
 
 
 class Reading:
@@ -45,7 +45,7 @@ class Reading:
 
     @property
     def knows_sqlite(self) -> bool:
-        return self.sources.mentions(rf"{_SQLITE_URL}|backends\.sqlite3|import (aio)?sqlite")
+        return self.sources.mentions(rf"{SQLITE_URL}|backends\.sqlite3|import (aio)?sqlite")
 
     @property
     def has_postgres_driver(self) -> bool:
@@ -54,14 +54,14 @@ class Reading:
 
     def first_files(self) -> list[str]:
         """Lists the tests' files that name a database, which a sample should not miss."""
-        pattern = "|".join([_SQLITE_URL, *map(re.escape, self.guess.variables)])
+        pattern = "|".join([SQLITE_URL, *map(re.escape, self.guess.variables)])
         return [str(f) for f, text in self.sources.test_code.items() if re.search(pattern, text)]
 
     def untried(self) -> Guess:
         """Gives the guess to write when no test can be watched, with `redirect` if it seems due."""
         tests = "\n".join(self.sources.test_code.values())
         has_own_engine = re.search(
-            rf"(?i)(engine\(\s*|\w*(url|uri)\W*\s*[=:]\s*)f?{_SQLITE_URL}", tests
+            rf"(?i)(engine\(\s*|\w*(url|uri)\W*\s*[=:]\s*)f?{SQLITE_URL}", tests
         )
         is_sqlalchemy = self.sources.mentions("sqlalchemy|sqlmodel") and not self.guess.only
         return replace(self.guess, redirect=bool(has_own_engine and is_sqlalchemy))
@@ -120,7 +120,9 @@ class Reading:
                         forms = ["{url}", "{async_url}", "{plain_url}"]
                         # Its help shows an address with no database: the tests add a name to it.
                         is_server = re.search(r"://[^\s/]+/[^\w<{]", ast.unparse(call))
-                        forms.insert(0 if is_server else len(forms), _SERVER_URL)
+                        schemes = ["postgresql"] * bool(find_spec("psycopg2"))
+                        servers = [f"{one}{_SERVER}" for one in (*schemes, "postgresql+psycopg")]
+                        forms = [*servers, *forms] if is_server else [*forms, *servers]
                         return *((f"{option}={form}",) for form in forms), ()
         return ()
 

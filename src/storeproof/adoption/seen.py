@@ -54,6 +54,10 @@ class Seen:
         """Compares the two by the tests that both had the time for."""
         if self.is_cut_short and not self.tests:
             return False
+        passed = {test.test for test in other.tests if test.outcome == "passed"}
+        broken = sum(test.test in passed for test in self.failed)
+        if other.worked and broken and broken >= len(self.worked) - len(other.worked):
+            return False  # Such tests are likely meant for SQLite.
         unfair: set[str] = set()
         for one, longer in (self, other), (other, self):
             if one.is_cut_short:
@@ -71,4 +75,6 @@ class Seen:
             not self.error,
             -len(self.collection_errors),
             -count(refused),
+            # `redirect` can make these work.
+            not self.reached and any(test.has_own_engine for test in self.tests),
         )

@@ -16,10 +16,15 @@ _STAYS_ON_SQLITE = (
 )
 
 
-def describe(seen: Seen, config: Config) -> Iterator[str]:
-    """Yields a line for the provider, and then an indented one for each thing that went wrong."""
-    yield f"{seen.provider}: {_headline(seen)}"
-    yield from (f"  {line}" for line in _details(seen, config))
+def describe(runs: list[Seen], config: Config) -> list[str]:
+    """Gives a line for each provider, and below it those on what went wrong, each only once."""
+    lines = []
+    for seen in runs:
+        lines += [f"{seen.provider}: {_headline(seen)}"]
+        lines += [f"  {line}" for line in _details(seen, config)]
+        if not any(one.reached for one in runs):
+            lines += [f"  {line}" for line in _cure(seen, config)]
+    return list(dict.fromkeys(lines))
 
 
 def _headline(seen: Seen) -> str:
@@ -64,7 +69,12 @@ def _details(seen: Seen, config: Config) -> Iterator[str]:
             "a variable chooses the backend, set it in `env` of "
             f"[tool.storeproof.app.provider.{seen.provider}]."
         )
-    if seen.reached or refused or elsewhere:
+
+
+def _cure(seen: Seen, config: Config) -> Iterator[str]:
+    """Says what to do where no test reached any provider, unless the details have."""
+    app, failed = config.app.on(seen.provider), seen.failed
+    if any(test.refusal or test.elsewhere for test in seen.tests):
         return
     if app.django and not find_spec("pytest_django"):
         yield "Run `pip install pytest-django`, and then `storeproof init` again."

@@ -22,11 +22,11 @@ from storeproof.problems import StoreproofError, change_texts, one_line
 from storeproof.providers.redact import MASK, Redactor
 from storeproof.providers.registry import resolve
 
-SECONDS = 55
+SECONDS = 52
 FOR_SQLITE_SECONDS = 12
 """The end of the time is kept for SQLite, once a test has ended on the server."""
 SAMPLE_SECONDS = 8
-"""How long a sample goes on after its first test, whose set-up may be that of the whole suite."""
+"""How long a sample goes on after the first test that showed something, which may be slow."""
 STOP_SECONDS = 2
 """How long a child has to end its test, and then to act on SIGTERM."""
 MAX_GUESSES = 8
@@ -36,7 +36,9 @@ VARIABLE = "STOREPROOF_POSTGRES"
 class Trial:
     """Make one with `trying`."""
 
-    def __init__(self, launcher: Launcher, arguments: Sequence[str], reading: Reading) -> None:
+    def __init__(
+        self, launcher: Launcher, arguments: Sequence[str], reading: Reading, end: float
+    ) -> None:
         assert launcher.servers
         self.providers = sorted(launcher.servers.names, key=lambda name: name == "sqlite")
         """A server comes first, since only it can show a test that stays on SQLite."""
@@ -44,7 +46,9 @@ class Trial:
         self._arguments = ["--continue-on-collection-errors", *arguments, "--color=no"]
         self._reading = reading
         self._redact = Redactor(launcher.servers.entries.values())
-        self._end = realtime.perf_counter() + SECONDS
+        self._end = end
+        self._model: Seen | None = None
+        """The first run in which tests worked. Later ones collect and run only its tests."""
 
     def check(self, config: Config) -> list[Seen]:
         """Runs the sample once on each provider."""
@@ -56,7 +60,11 @@ class Trial:
         guess, seen = self._best(reading.guess, first, lambda g, s: revisions(g, s, reading))
         runs = [seen]
         if first == "sqlite":
-            guess = replace(guess, redirect=any(test.has_own_engine for test in seen.tests))
+            has_own_engine = any(test.has_own_engine for test in seen.tests)
+            # With such a value, the engine on SQLite may be the one that the variable names.
+            is_named = any(one.on_sqlite is not None for one in guess.variables.values())
+            redirect = has_own_engine and (not is_named or reading.untried().redirect)
+            guess = replace(guess, redirect=redirect)
         elif guess.has_libpq_variables and seen.reached and not reading.knows_sqlite:
             guess = replace(guess, only=first)
         elif "sqlite" in self.providers and self._has_time("sqlite"):
@@ -65,7 +73,7 @@ class Trial:
             is_unfit = not on_sqlite.worked and (on_sqlite.tests or not on_sqlite.is_cut_short)
             if seen.worked and is_unfit and not reading.knows_sqlite:
                 guess = replace(guess, only=first)
-        if not seen.tests:
+        if not any(test.shows_something for test in seen.tests) and not seen.is_whole:
             guess = replace(guess, redirect=reading.untried().redirect)
         return pruned(guess, runs), runs
 
@@ -91,7 +99,9 @@ class Trial:
         return realtime.perf_counter() < self._end_on(provider) - STOP_SECONDS
 
     def _run(self, config: Config, provider: str) -> Seen:
-        sample = Sample(str(Path.cwd()), config, self._reading.first_files())
+        model = self._model
+        tests = [test.test for test in model.tests] if model and not model.is_whole else []
+        sample = Sample(str(Path.cwd()), config, self._reading.first_files(), tests)
         task = Task(
             "storeproof.plugin.trial:Trying", msgspec.to_builtins(sample), config.app.advice
         )
@@ -101,7 +111,9 @@ class Trial:
         def stop_in_time() -> None:
             nonlocal stop_at, has_begun
             now = realtime.perf_counter()
-            if not has_begun and any(isinstance(event, Tried) for event in child.events):
+            if not has_begun and any(
+                isinstance(e, Tried) and e.shows_something for e in child.events
+            ):
                 has_begun, stop_at = True, min(now + SAMPLE_SECONDS, self._end_on(provider))
             _stop(child, now - stop_at)
 
@@ -116,6 +128,10 @@ class Trial:
                 seen.error = stops[0].problem.cause
             elif child.exit.result() != 0 and not seen.all(Collected):
                 seen.error = one_line(self._hide(_last_error(child)))
+        if model and tests and seen.all(Collected):
+            others = [event for event in events if not isinstance(event, Collected)]
+            seen.events = [*others, *model.all(Collected)]
+        self._model = model or (seen if seen.worked else None)
         return seen
 
     def _hide(self, text: str) -> str:
@@ -131,7 +147,7 @@ def trying(
 
     With no variable for PostgreSQL, it starts a server of its own.
     """
-    project = Project(Path.cwd(), config, configured=True)
+    project, end = Project(Path.cwd(), config, configured=True), realtime.perf_counter() + SECONDS
     with ExitStack() as cleanup:
         entries = resolve(config, os.environ).entries
         names = [name for name in ("postgres", "sqlite") if entries[name].listed]
@@ -148,7 +164,7 @@ def trying(
             reason = error.problem.cause.partition(": ")[2]
             say(f"The trial has only SQLite, since {reason}")
             launcher = cleanup.enter_context(launching_in(project, ["sqlite"], lambda _: None))
-        yield Trial(launcher, arguments, reading)
+        yield Trial(launcher, arguments, reading, end)
 
 
 def _stop(child: Child, seconds_late: float) -> None:

@@ -71,9 +71,8 @@ def _init(arguments: tuple[str, ...], no_trial: bool) -> bool:
         click.echo("For tests that you have, see `env` and `hook` in docs/existing-suites.md.")
     _write_workflow(workflow.render(_template("workflow.yml.jinja"), settings, config, reading))
 
-    for seen in runs:
-        for line in describe(seen, guess.config() if guess else config):
-            click.echo(line)
+    for line in describe(runs, guess.config() if guess else config):
+        click.echo(line)
     if guess and not runs:
         click.echo("No test was run, so this is a guess. `storeproof init` again will try it.")
     if guess and guess.only and len(runs) > 1:

@@ -1,12 +1,14 @@
 """The plugin of a pytest process of `storeproof init`: it runs a sample of tests, and watches."""
 
+import inspect
 import os
 import random
 import re
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
-from itertools import zip_longest
+from functools import cache
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from storeproof.observe.callers import dialect, is_cache, is_connection_set_up, 
 from storeproof.observe.dispatch import Send, intercepting
 from storeproof.observe.locations import location_in_text
 from storeproof.observe.operations import Operation, Sending
+from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.mode import Mode
 from storeproof.plugin.task import TaskPlugin
@@ -54,17 +57,26 @@ class Trying(TaskPlugin):
     def run_tests(self, items: list[pytest.Function]) -> None:
         self.channel.post(events.Collected(len(items), self._errors))
         first_files = {Path(self._sample.root, name) for name in self._sample.first_files}
-        sample, rest = sample_of(items, first_files)
+        by_id = {item.nodeid: item for item in items}
+        chosen = [by_id[test] for test in self._sample.tests if test in by_id]
+        sample, rest = (chosen, []) if chosen else sample_of(items, first_files)
         order, has_seen_database = [*sample, *rest], False
         for number, (item, following) in enumerate(zip_longest(order, order[1:]), 1):
             self._test = test = events.Tried(item.nodeid)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             self._post_blocked()
             self.channel.post(test)
-            has_seen_database |= test.has_connected or bool(test.elsewhere or test.refusal)
-            has_seen_database |= test.has_evidence or test.outcome == "failed"
+            has_seen_database |= test.shows_something
             if self.channel.is_asked_to_stop or (has_seen_database and number >= len(sample)):
                 return
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Saves the time to import the files that have none of the chosen tests."""
+        if not self._sample.tests or not collection_path.is_file():
+            return None
+        names = {Path(test.partition("::")[0]).name for test in self._sample.tests}
+        return collection_path.name not in names or None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -176,5 +188,20 @@ def sample_of(
     files = [*first, *(file for file in files if file not in first)]
     each = max(2, SAMPLE // len(files))
     spread = (by_file[file][:: max(1, len(by_file[file]) // each)][:each] for file in files)
-    sample = [item for some in spread for item in some][:SAMPLE]
+    on_sqlite = sorted(filter(_names_sqlite, items), key=lambda item: len(item.fixturenames))
+    sample = list(dict.fromkeys([*on_sqlite[:3], *chain.from_iterable(spread)]))[:SAMPLE]
     return sample, [item for file in files for item in by_file[file] if item not in sample]
+
+
+def _names_sqlite(item: pytest.Function) -> bool:
+    """Says whether a fixture of the test's has a SQLite URL written in it."""
+    found = (pytest_private.fixture_definitions(item, name) for name in item.fixturenames)
+    return any(_has_sqlite_url(nearest.func) for *_, nearest in filter(None, found))
+
+
+@cache
+def _has_sqlite_url(function: Callable[..., object]) -> bool:
+    try:
+        return bool(re.search(events.SQLITE_URL, inspect.getsource(function)))
+    except (OSError, TypeError):
+        return False
