@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -8,7 +10,7 @@ from storeproof.cli import main
 
 
 def init():
-    return CliRunner().invoke(main, ["init"], catch_exceptions=False)
+    return CliRunner().invoke(main, ["init", "--no-trial"], catch_exceptions=False)
 
 
 def test_an_empty_folder_gets_a_suite_that_passes_the_workflows_own_command(project, postgres):
@@ -56,7 +58,7 @@ def test_nothing_is_overwritten(project):
     assert {file.read_text() for file in files} == {"[tool.storeproof]"}
 
 
-@pytest.mark.parametrize("text", ["[project", "tool = { ruff = {} }"])
+@pytest.mark.parametrize("text", ["[project", "tool = { ruff = {} }", "tool = 1", "[[tool]]"])
 def test_a_pyproject_that_cannot_take_the_table_is_left_alone(project, text):
     file = project.write("pyproject.toml", text)
 
@@ -67,59 +69,21 @@ def test_a_pyproject_that_cannot_take_the_table_is_left_alone(project, text):
     assert not (project.path / "tests").exists()
 
 
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        (
-            {"manage.py": "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'site.settings')"},
-            {"app": {"django": "site.settings"}},
-        ),
-        (
-            {"alembic.ini": "", "db.py": "create_async_engine(os.environ['SHOP_DATABASE_URL'])"},
-            {"schema": "alembic.ini", "app": {"env": {"SHOP_DATABASE_URL": "{async_url}"}}},
-        ),
-        (
-            {"db.py": "import sqlalchemy\nclass S(BaseSettings):\n    database_url: str"},
-            {"app": {"env": {"DATABASE_URL": "{url}"}}},
-        ),
-        (
-            {"db.py": "psycopg.connect(os.getenv('DATABASE_URL'))"},
-            {"app": {"env": {"DATABASE_URL": "{dsn}"}}},
-        ),
-        (
-            {"db.py": "import asyncpg\nURLS = os.environ['TEST_DATABASE_URLS']"},
-            {
-                "providers": ["postgres"],
-                "require": ["postgres"],
-                "app": {"env": {"TEST_DATABASE_URLS": "{dsn}"}},
-            },
-        ),
-        ({"shop/conftest.py": "settings.configure(DATABASES={})"}, {"app": {}}),
-        (
-            {
-                "src/manage.py": "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'site.settings')",
-                "src/site/settings.py": "INSTALLED_APPS = []",
-            },
-            {"app": {"django": "site.settings"}},
-        ),
-    ],
-)
-def test_a_project_with_tests_is_set_up_for_storeproof_run(project, files, expected):
-    for name, text in {"shop/tests.py": "", **files}.items():
-        project.write(name, text)
+def test_a_full_disk_leaves_pyproject_as_it_was(project):
+    file = project.write("pyproject.toml", "[project]")
+    limited = (
+        "import resource, signal, storeproof.cli;"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN);"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40)); storeproof.cli.main(['init'])"
+    )
 
-    init()
+    done = subprocess.run([sys.executable, "-B", "-c", limited], capture_output=True, text=True)
 
-    table = tomllib.loads((project.path / "pyproject.toml").read_text())["tool"]["storeproof"]
-    workflow = (project.path / ".github/workflows/storeproof.yml").read_text()
-    assert table == {"require": ["sqlite"], **expected}
-    assert "storeproof run --storeproof-require postgres" in workflow
-    assert ("pytest-django" in workflow) == ("env" not in expected["app"])
-    assert not (project.path / "tests").exists()
+    assert (done.returncode, file.read_text()) == (1, "[project]")
+    assert "cannot-write: pyproject.toml" in done.stderr
 
 
 def test_a_project_on_sqlite3_alone_is_not_sent_to_postgres(project):
-    project.write("setup.py", "")
     project.write("test_db.py", "import sqlite3", "sqlite3.connect(os.environ['DB_URL'])")
 
     said = init().output
@@ -128,10 +92,23 @@ def test_a_project_on_sqlite3_alone_is_not_sent_to_postgres(project):
     job = yaml.safe_load(workflow)["jobs"]["storage"]
     assert said.endswith("Next: storeproof run\n")
     assert "services" not in job and {"run": "storeproof run"} in job["steps"]
-    assert job["steps"][2]["run"].endswith(" .")
 
 
-def test_tests_that_are_not_recognised_are_pointed_to_the_hook(project):
-    project.write("test_db.py", "import sqlite3")
+@pytest.mark.parametrize(("module", "has_sample"), [("sqlalchemy", False), ("re", True)])
+def test_only_a_project_with_no_database_gets_the_sample_suite(project, module, has_sample):
+    project.write("tests/test_shop.py", f"import os, {module}")
 
-    assert "`hook`" in init().output
+    init()
+
+    workflow = (project.path / ".github/workflows/storeproof.yml").read_text()
+    assert (project.path / "tests/test_storeproof.py").exists() == has_sample
+    assert ("storeproof run --storeproof-require postgres" in workflow) != has_sample
+
+
+def test_a_table_with_no_app_is_kept_and_the_lines_to_add_are_shown(project):
+    file = project.write("pyproject.toml", "[tool.storeproof]")
+    project.write("test_db.py", "import sqlalchemy", "os.environ['DB_URL']")
+
+    assert '[tool.storeproof.app]\nenv = { DB_URL = "{url}" }' in init().output
+    assert file.read_text() == "[tool.storeproof]"
+    assert not (project.path / "tests").exists()

@@ -23,6 +23,7 @@ def find_settings(sources: Sources) -> tuple[str, ...]:
     files = sorted(sources.everything, key=lambda file: (file not in sources.code, len(file.parts)))
     texts = {file: sources.everything[file] for file in files}
     found = [name for file in _PYTEST_FILES for name in _NAMED.findall(read(Path(file)))]
+    found += _NAMED.findall(read(Path("tox.ini")).partition("[pytest]")[2].partition("\n[")[0])
     conftests = [text for file, text in sources.code.items() if file.name == "conftest.py"]
     found += [""] * any(_CONFIGURES in text for text in conftests)
     found += [name for text in conftests for name in _NAMED.findall(text)]

@@ -46,10 +46,10 @@ def install_commands(settings: dict[str, Any]) -> tuple[list[str], str]:
         return ["pipx install pipenv", _NEW_VENV, "pipenv install --dev", _IN_VENV], "pip install"
     others = _each("--group", _chosen(groups)) + _each("-r", _requirements_files())
     is_package = "build-system" in settings or Path("setup.py").is_file()
-    if is_package or (project and Path("src").is_dir()):
+    if is_package or ("project" in settings and Path("src").is_dir()):
         names = ",".join(_chosen(extras or _setuptools_extras()))
         others = ["-e", f".[{names}]" if names else ".", *others]
-    elif project:
+    elif "project" in settings:
         # pip can install a project's dependencies only by building it, and an application with
         # several top-level folders cannot be built.
         options = ["-r", "pyproject.toml", *_each("--extra", _chosen(extras)), *others]

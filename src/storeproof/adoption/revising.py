@@ -3,22 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from storeproof.adoption.events import ChoseEngine, LedAstray, Read, StartedProcess
+from storeproof.adoption.events import ChoseEngine, Read, StartedProcess
 from storeproof.adoption.guess import Guess, Variable
 from storeproof.adoption.reading import Reading
 from storeproof.adoption.seen import Seen
-from storeproof.adoption.variables import is_address
 
 
 def revisions(guess: Guess, seen: Seen, reading: Reading) -> Iterator[Guess]:
     """Yields the guesses that could do better, the likeliest first."""
     is_server = seen.provider != "sqlite"
-    unconnected = [test for test in seen.failed if not test.has_connected]
-    is_astray = not seen.reached or 4 * len(unconnected) > len(seen.tests)
-    is_astray |= bool(seen.collection_errors) and not seen.worked
-    names = [one.name for one in seen.all(LedAstray)]
-    if is_astray or any(test.elsewhere or test.refusal for test in seen.tests):
-        names += [one.name for one in seen.all(Read) if not one.is_set and is_address(one.name)]
+    is_astray, names = seen.is_astray, seen.unused_variables
     if new := {n: reading.variables.address(n) for n in names if n not in guess.variables}:
         yield replace(guess, variables=guess.variables | new)
     has_old_file = any(t.refusal and "sqlite:///" in t.refusal.cause for t in seen.tests)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from storeproof.adoption.events import Collected, Tried
+from storeproof.adoption.events import Collected, LedAstray, Read, Tried
+from storeproof.adoption.variables import is_address
 
 T = TypeVar("T")
 
@@ -41,13 +42,38 @@ class Seen:
         return [test for test in self.tests if test.outcome == "failed"]
 
     @property
+    def collected(self) -> Collected | None:
+        return next(iter(self.all(Collected)), None)
+
+    @property
     def collection_errors(self) -> list[str]:
-        return [error for one in self.all(Collected) for error in one.errors]
+        return self.collected.errors if self.collected else []
+
+    @property
+    def unused_variables(self) -> list[str]:
+        """Those that could lead the tests to the lent database, where some went elsewhere."""
+        names = [one.name for one in self.all(LedAstray)]
+        if self.is_astray or any(test.elsewhere or test.refusal for test in self.tests):
+            names += [one.name for one in self.all(Read) if not one.is_set and is_address(one.name)]
+        return names
+
+    @property
+    def is_astray(self) -> bool:
+        """Whether no test reached the provider, or many failed before they could."""
+        unconnected = [test for test in self.failed if not test.has_connected]
+        is_broken = bool(self.collection_errors) and not self.worked
+        return not self.reached or is_broken or 4 * len(unconnected) > len(self.tests)
+
+    @property
+    def shows_a_fault(self) -> bool:
+        """Whether the configuration is wrong, as against a test, or the time too short to tell."""
+        is_unsure = self.is_cut_short and not any(test.shows_something for test in self.tests)
+        return any(test.refusal for test in self.tests) or not (self.reached or is_unsure)
 
     @property
     def is_whole(self) -> bool:
         """Whether the sample was every test."""
-        is_all = [one.tests for one in self.all(Collected)] == [len(self.tests)]
+        is_all = self.collected is not None and self.collected.tests == len(self.tests)
         return is_all and not self.collection_errors
 
     def is_better_than(self, other: "Seen") -> bool:

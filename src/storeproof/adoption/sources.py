@@ -45,7 +45,8 @@ class Sources:
     def imported(self) -> set[str]:
         """The top-level packages that the code imports."""
         text = "\n".join(self.code.values())
-        return set(re.findall(r"(?m)^[ \t]*(?:import|from) +(\w+)", text))
+        lines = re.findall(r"(?m)^[ \t]*(?:import +([\w., ]+)|from +(\w+)[\w.]* +import)", text)
+        return set(re.findall(r"(?:^|,) *(\w+)", ",".join(map("".join, lines))))
 
     @cached_property
     def set_up(self) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sized
 from importlib.util import find_spec
 
-from storeproof.adoption.events import Blocked, ChoseEngine, Collected, LedAstray, Tried
+from storeproof.adoption.events import Blocked, ChoseEngine, Tried
 from storeproof.adoption.seen import Seen
 from storeproof.config import Config
 from storeproof.problems import abbreviate, one_line
@@ -28,7 +28,7 @@ def describe(runs: list[Seen], config: Config) -> list[str]:
 
 
 def _headline(seen: Seen) -> str:
-    total = sum(one.tests for one in seen.all(Collected))
+    total = seen.collected.tests if seen.collected else 0
     if seen.error:
         return f"pytest ended before the first test, with: {seen.error}."
     if not seen.tests and seen.is_cut_short:
@@ -45,21 +45,22 @@ def _headline(seen: Seen) -> str:
 
 def _details(seen: Seen, config: Config) -> Iterator[str]:
     app = config.app.on(seen.provider)
+    unused = [name for name in seen.unused_variables if name not in app.env]
     if errors := seen.collection_errors:
         yield f"{_count(errors, 'file')} could not be collected, as in {one_line(errors[0])}."
         yield "Install what is missing, or leave it out with --ignore in `args`."
     if refused := [test.refusal for test in seen.tests if test.refusal]:
         yield f"The guard stopped {_count(refused, 'test')}: {refused[0].cause}"
-        astray = [one.name for one in seen.all(LedAstray) if one.name not in app.env]
-        yield from [f'Add {name} = "{{url}}" to `env`.' for name in astray[:1]]
-        yield from refused[0].cure.splitlines()[: not astray]
+        yield from [] if unused else refused[0].cure.splitlines()[:1]
     if failed := [test for test in seen.failed if not test.refusal]:
         yield f"{_count(failed, 'test')} failed, as {_commonest(failed)}."
     if elsewhere := [test for test in seen.tests if test.elsewhere]:
         first = elsewhere[0]
         yield f"{_count(elsewhere, 'test')} used another database, as {first.elsewhere}."
         can_redirect = not app.redirect and any(test.has_own_engine for test in elsewhere)
-        yield _REDIRECT if can_redirect else _STAYS_ON_SQLITE
+        yield from [_REDIRECT] if can_redirect else [] if unused else [_STAYS_ON_SQLITE]
+    if unused:
+        yield f'The tests read {unused[0]}, which `env` does not set. Try {unused[0]} = "{{url}}".'
     if steps := [one.step for one in seen.all(Blocked)]:
         yield f"The trial kept the tests from {abbreviate(steps, 2)}. `storeproof run` does not."
     engines = [one.engine for one in seen.all(ChoseEngine)]

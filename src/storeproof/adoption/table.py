@@ -76,6 +76,8 @@ def _sections(table: dict[str, Any], name: str) -> Iterator[str]:
             lines.append(line)
     if name == "tool.storeproof.app" and "django" not in table:
         lines += ["# A clean database for each test:", "# reset = true"]
+    if name.endswith(".sqlite") and re.search(r'= "(sqlite[^"]*:/[^"]*)?"', "".join(lines)):
+        lines.insert(0, "# The tests keep their own SQLite. Take this out for `reset` or `race`.")
     if lines or name.endswith(".app"):
         yield "\n".join([f"[{name}]", *lines, ""])
     for key, value in inner.items():

@@ -102,18 +102,16 @@ class Trial:
         model = self._model
         tests = [test.test for test in model.tests] if model and not model.is_whole else []
         sample = Sample(str(Path.cwd()), config, self._reading.first_files(), tests)
-        task = Task(
-            "storeproof.plugin.trial:Trying", msgspec.to_builtins(sample), config.app.advice
-        )
+        advice = config.app.on(provider).advice
+        task = Task("storeproof.plugin.trial:Trying", msgspec.to_builtins(sample), advice)
         child = self._launcher.start(self._arguments, provider, task=task, events=AnyEvent)
         stop_at, has_begun = self._end, False
 
         def stop_in_time() -> None:
             nonlocal stop_at, has_begun
             now = realtime.perf_counter()
-            if not has_begun and any(
-                isinstance(e, Tried) and e.shows_something for e in child.events
-            ):
+            tried = (event for event in child.events if isinstance(event, Tried))
+            if not has_begun and any(test.shows_something for test in tried):
                 has_begun, stop_at = True, min(now + SAMPLE_SECONDS, self._end_on(provider))
             _stop(child, now - stop_at)
 
@@ -126,11 +124,11 @@ class Trial:
         if not seen.tests and not seen.is_cut_short:
             if stops := seen.all(Stopped):
                 seen.error = stops[0].problem.cause
-            elif child.exit.result() != 0 and not seen.all(Collected):
+            elif child.exit.result() != 0 and not seen.collected:
                 seen.error = one_line(self._hide(_last_error(child)))
-        if model and tests and seen.all(Collected):
+        if model and tests and seen.collected:
             others = [event for event in events if not isinstance(event, Collected)]
-            seen.events = [*others, *model.all(Collected)]
+            seen.events = [*others, model.collected]
         self._model = model or (seen if seen.worked else None)
         return seen
 

@@ -39,6 +39,7 @@ _IN_MEMORY = re.compile(r"sqlite(\+\w+)?://(/:memory:)?")
 _SQLITE_FILE = re.compile(r"[^:]*\.(db|sqlite3?)")
 _ASYNC_DRIVERS = ("aiosqlite", "asyncpg", "aiomysql", "asyncmy", "psycopg_async", "aioodbc")
 _REWRITES_SCHEME = r"""(replace|startswith|sub)\(\s*r?["']\^?postgres(ql)?:|drivername\s*="""
+_ASKS_FOR_THE_LENT_ONE = r"def test\w*\([^)]*\b(provider_db|race|interleave|crash|faulty)\b"
 _FORMS = ("{url}", "{async_url}", "{plain_url}")
 
 
@@ -150,8 +151,9 @@ class Variables:
                 on_sqlite = read.default
             elif read.may_be_blank and read.default is None and is_test_code(file):
                 on_sqlite = on_sqlite or ""
-        if self._is_django or (only := _product_in(name)) not in ("", "sqlite"):
-            only, on_sqlite = _product_in(name), None
+        only = _product_in(name)
+        if self._is_django or only or self._sources.mentions(_ASKS_FOR_THE_LENT_ONE):
+            on_sqlite = None
         is_in_tests = any(is_test_code(file) for file, _ in reads)
         return Variable(self._forms(name), only, on_sqlite, is_in_tests)
 

@@ -81,7 +81,7 @@ def _init(arguments: tuple[str, ...], no_trial: bool) -> bool:
     ways = {"sqlite": command, "postgres": f"STOREPROOF_POSTGRES=local {command}"}
     steps = [ways[name] for name in ways if name in (config.providers or ways)]
     click.echo(f"Next: {', or with PostgreSQL too: '.join(steps) or command}")
-    return not has_app or all(seen.reached or seen.is_cut_short for seen in runs)
+    return not has_app or not any(seen.shows_a_fault for seen in runs)
 
 
 def _search(arguments: tuple[str, ...], reading: Reading) -> tuple[Guess, list[Seen]]:

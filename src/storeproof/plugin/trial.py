@@ -29,7 +29,8 @@ from storeproof.plugin.task import TaskPlugin
 from storeproof.problems import Problem
 
 SAMPLE = 40
-_NOT_THE_PROJECT = ("storeproof", "_pytest", "pytest_env")
+_NOT_THE_PROJECT = ("storeproof", "_pytest", "pytest_env", "unittest", "wsgiref")
+"""These copy the whole environment, whatever the project needs."""
 _PASS_ON_A_READ = ("os", "collections.abc", "_collections_abc")
 
 
@@ -38,6 +39,7 @@ class Trying(TaskPlugin):
         super().__init__(mode)
         self._sample = msgspec.convert(self.details, events.Sample)
         self._test = events.Tried("")
+        self._has_ended = False
         self._errors: list[str] = []
         self._posted: set[bytes] = set()
         self._intercepting = ExitStack()  # It lasts until the process ends.
@@ -68,7 +70,8 @@ class Trying(TaskPlugin):
             self.channel.post(test)
             has_seen_database |= test.shows_something
             if self.channel.is_asked_to_stop or (has_seen_database and number >= len(sample)):
-                return
+                break
+        self._has_ended = True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -149,7 +152,7 @@ class Trying(TaskPlugin):
         module.ConnectionHandler.configure_settings = configure_settings
 
     def _note_process(self, event: str, _: object) -> None:
-        if event in ("subprocess.Popen", "os.system"):
+        if event in ("subprocess.Popen", "os.system") and not self._has_ended:
             self._post_once(events.StartedProcess())
 
     def _find_variable(self, refusal: Problem) -> None:
