@@ -31,7 +31,8 @@ def find_settings(sources: Sources) -> tuple[str, ...]:
         found.append(given)
     for file, text in sources.code.items():
         if _SCRIPT.fullmatch(file.name) and len(file.parts) <= 2:
-            found += [file.as_posix()] if _CONFIGURES in text else _NAMED.findall(text)
+            named = [] if _CONFIGURES in text else _NAMED.findall(text)
+            found += [*named, file.as_posix()] if named or _CONFIGURES in text else []
     found += _NAMED.findall(read(Path("tox.ini")))
     # These may be for a deployment, unless their name says otherwise.
     found += [name for name in _NAMED.findall(sources.set_up) if "test" in name]

@@ -176,7 +176,7 @@ def _stop(child: Child, seconds_late: float) -> None:
 
 def _last_error(child: Child) -> str:
     """Gives the line of a child's output that best says why it ended."""
-    output = (child.channel.folder / "output").read_text(errors="replace")
+    output = child.output
     lines = re.findall(r"(?m)^(?:E +|ERROR: |INTERNALERROR> )?([\w.]+(?:-\w+)*: \S.*)", output)
     wanted = [line for line in lines if re.match(r"[\w.]*(Error|Exception|Configured|-\w+):", line)]
     wanted = wanted or re.findall(r"(?m)^(?:E +|ERROR: |.*: error: )(.*)", output)
