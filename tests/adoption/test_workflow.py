@@ -35,6 +35,16 @@ group.test = { optional = true, dependencies = { anything = "*" } }
         ),
         (POETRY, {}, "poetry install --extras pg --with test --no-root"),
         (POETRY, {"shop/__init__.py": ""}, "poetry install --extras pg --with test"),
+        (
+            'tool.hatch.envs.default.dependencies = ["httpx>=1"]',
+            {"tox.ini": "[testenv]\ndeps =\n  freezegun\n  dj42: django<5"},
+            "pip install 'httpx>=1' freezegun",
+        ),
+        (
+            PACKAGE + "name = 'shop'\ndependencies = []",
+            {"requirements.txt": ""},
+            "uv pip install --system -r pyproject.toml -r requirements.txt",
+        ),
         ("", {"Pipfile": ""}, "pipenv install --dev"),
         ("", {"setup.py": "extras_require={'tests': [], 'x': []}"}, "pip install -e '.[tests]'"),
         (

@@ -33,9 +33,10 @@ def install_commands(settings: dict[str, Any]) -> tuple[list[str], str]:
     project, tools = _table(settings, "project"), _table(settings, "tool")
     extras, groups = _table(project, "optional-dependencies"), _table(settings, "dependency-groups")
     poetry = _table(tools, "poetry")
-    if Path("uv.lock").is_file():
+    if (top := _uv_workspace()) is not None:
         options = _each("--extra", _chosen(extras)) + _each("--group", _chosen(groups))
-        return ["pipx install uv", _line("uv sync --locked", options), _IN_VENV], "uv pip install"
+        sync, in_venv = _line("uv sync --locked", options), _IN_VENV.replace("$PWD", f"$PWD{top}")
+        return ["pipx install uv", sync, in_venv], "uv pip install"
     if poetry or Path("poetry.lock").is_file():
         command = _line("poetry install", _poetry_options(poetry, project, extras, groups))
         return ["pipx install poetry", _NEW_VENV, command, _IN_VENV], "pip install"
@@ -45,7 +46,12 @@ def install_commands(settings: dict[str, Any]) -> tuple[list[str], str]:
     if Path("Pipfile").is_file():
         return ["pipx install pipenv", _NEW_VENV, "pipenv install --dev", _IN_VENV], "pip install"
     others = _each("--group", _chosen(groups)) + _each("-r", _requirements_files())
+    if not _chosen(groups) and not any(map(_FOR_TESTS.fullmatch, extras)):
+        others += _of_a_test_tool(tools)
     is_package = "build-system" in settings or Path("setup.py").is_file()
+    if Path("requirements.txt").is_file() and "dependencies" in project:
+        # An application may have a build system that nobody uses, and that does not work.
+        is_package &= any(map(_is_installed, _requirements([project.get("name")])))
     if is_package or ("project" in settings and Path("src").is_dir()):
         names = ",".join(_chosen(extras or _setuptools_extras()))
         others = ["-e", f".[{names}]" if names else ".", *others]
@@ -57,6 +63,38 @@ def install_commands(settings: dict[str, Any]) -> tuple[list[str], str]:
     # `--group` needs pip 25.1.
     upgrade = ["python -m pip install --upgrade pip"] * ("--group" in others)
     return [*upgrade, *[_line("pip install", others)] * bool(others)], "pip install"
+
+
+def _uv_workspace() -> str | None:
+    """Gives the way up to the project's uv.lock, such as `/..`, or None if it has none."""
+    if Path("uv.lock").is_file():
+        return ""
+    for depth, folder in enumerate(Path.cwd().parents, 1):
+        if (folder / "uv.lock").is_file() and "workspace" in read(folder / "pyproject.toml"):
+            return "/.." * depth
+    return None
+
+
+def _of_a_test_tool(tools: dict[str, Any]) -> list[str]:
+    """Gives the packages of the tests' environment in Hatch or tox.
+
+    Those that tox has for only some environments are left out.
+    """
+    environments = _table(_table(tools, "hatch"), "envs")
+    found: list[Any] = []
+    for name in filter(lambda name: name == "default" or _FOR_TESTS.fullmatch(name), environments):
+        own = _table(environments, name)
+        found += [*own.get("dependencies", []), *own.get("extra-dependencies", [])]
+    found += _ini_section("tox.ini", "testenv").get("deps", "").splitlines()
+    return list(dict.fromkeys(map(str, _requirements(found))))
+
+
+def _ini_section(file: str, section: str) -> dict[str, str]:
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#")
+    with suppress(configparser.Error, KeyError):
+        parser.read_string(read(Path(file)))
+        return dict(parser[section])
+    return {}
 
 
 def _chosen(lists: Lists) -> list[str]:
@@ -120,10 +158,8 @@ def _poetry_options(
 
 def _setuptools_extras() -> Lists:
     """Gives the extras of setup.cfg, and by name alone those of setup.py that are for tests."""
-    parser = configparser.ConfigParser(interpolation=None)
-    with suppress(configparser.Error, KeyError):
-        parser.read_string(read(Path("setup.cfg")))
-        return {name: text.splitlines() for name, text in parser["options.extras_require"].items()}
+    if extras := _ini_section("setup.cfg", "options.extras_require"):
+        return {name: text.splitlines() for name, text in extras.items()}
     after = read(Path("setup.py")).partition("extras_require")[2]
     return {name: [] for name in re.findall(r"""["']([\w-]+)["']\]?\s*[:=]""", after)}
 

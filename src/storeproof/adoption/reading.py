@@ -22,7 +22,7 @@ _LIBRARIES = {
     *("tortoise", "databases", "dataset", "pony", "piccolo", "ormar", "advanced_alchemy"),
 }
 """Those that serve several products."""
-_MAKES_TABLES = r"create_all\b|\bupgrade\(|init_db\(|create_tables\("
+_MAKES_TABLES = r"create_all\b|\bupgrade\(|create_tables\("
 _NOPROC = tuple(f"--postgresql-{part}={{{part}}}" for part in ("host", "port", "user", "password"))
 _SERVER = "://{user}:{password}@{host}:{port}/"
 

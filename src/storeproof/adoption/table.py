@@ -19,8 +19,13 @@ def render(table: dict[str, Any], name: str = "tool.storeproof") -> str:
 
 
 def read_settings() -> dict[str, Any]:
-    """Gives all of pyproject.toml, which `load_project` has found to be valid."""
-    return tomllib.loads(_text())
+    """Gives all of pyproject.toml."""
+    try:
+        return tomllib.loads(_text())
+    except tomllib.TOMLDecodeError as error:
+        cause = f"{PYPROJECT} cannot be read: {error}."
+        cure = "Correct it, and save it with LF or CRLF at the ends of its lines."
+        raise StoreproofError("bad-config", cause, cure) from None
 
 
 def check_can_append(text: str) -> None:
