@@ -17,14 +17,18 @@ _STAYS_ON_SQLITE = (
 
 
 def describe(runs: list[Seen], config: Config) -> list[str]:
-    """Gives a line for each provider, and below it those on what went wrong, each only once."""
-    lines = []
+    """Gives a line for each provider, and below it those on what went wrong."""
+    lines: list[str] = []
+    earlier: list[str] = []
     for seen in runs:
-        lines += [f"{seen.provider}: {_headline(seen)}"]
-        lines += [f"  {line}" for line in _details(seen, config)]
+        details = list(_details(seen, config))
         if not any(one.reached for one in runs):
-            lines += [f"  {line}" for line in _cure(seen, config)]
-    return list(dict.fromkeys(lines))
+            details += _cure(seen, config)
+        is_repeated = len(details) > 1 and details == earlier
+        lines.append(f"{seen.provider}: {_headline(seen)}")
+        lines += ["  The same as above."] if is_repeated else [f"  {line}" for line in details]
+        earlier = details
+    return lines
 
 
 def _headline(seen: Seen) -> str:
