@@ -79,6 +79,19 @@ ENGINES = """
         assert asyncio.run(run(lambda connection: connection.scalar(count))) == 0
         asyncio.run(engine.dispose())
 
+    def test_async_drop_beside_an_open_transaction():
+        async def work(engine):
+            async with engine.begin() as connection:
+                await connection.run_sync(items.create)
+            async with engine.connect() as left_open, engine.begin() as connection:
+                assert await left_open.scalar(count) == 0
+                await connection.run_sync(items.drop)
+
+        # None is disposed, so their databases are taken back. aiomysql would wait for the lock.
+        for _ in range(6 if os.environ["PROVIDER"] != "mariadb" else 0):
+            asyncio.run(work(create_async_engine("sqlite+aiosqlite://")))
+        fill(create_engine("sqlite://"))
+
     def test_a_file_with_content_stays_sqlite(tmp_path):
         with sqlite3.connect(tmp_path / "sample.db") as raw:
             raw.execute("CREATE TABLE items (id)")

@@ -215,12 +215,16 @@ def _moved(url: URL, options: dict[str, Any], stand_in: _StandIn) -> URL:
     is_async = url.get_dialect().is_async
     for name in (*_OF_SQLITE, *(_OF_A_POOL if is_async else ())):
         options.pop(name, None)
+    moved = make_url(stand_in.namespace.async_url if is_async else stand_in.namespace.url)
     if is_async:
-        # aiosqlite's connection serves any event loop, and a server's driver only its own.
-        options["poolclass"] = LoopPool
+        # In memory, all sessions share one connection, and none waits for another's locks. Like
+        # aiosqlite's, psycopg's connection serves any event loop. Other drivers' serve only one.
+        is_shared = not stand_in.name and options.get("poolclass", StaticPool) is StaticPool
+        is_on_psycopg = moved.get_driver_name() == "psycopg"
+        options["poolclass"] = StaticPool if is_shared and is_on_psycopg else LoopPool
     elif not stand_in.name and options.get("poolclass") is not StaticPool:
         options.setdefault("poolclass", SingletonThreadPool)  # As SQLite in memory has.
-    return make_url(stand_in.namespace.async_url if is_async else stand_in.namespace.url)
+    return moved
 
 
 def _is_unused(one: _StandIn) -> bool:
