@@ -84,7 +84,8 @@ def own(**env):
         ),
         (
             {"db.py": "import sqlalchemy\nconfig('DB_HOST'), os.getenv('DB_PASSWORD')"},
-            {"app": own(postgres={"DB_HOST": "{host}", "DB_PASSWORD": "{password}"})},
+            ONLY_POSTGRES
+            | {"app": own(postgres={"DB_HOST": "{host}", "DB_PASSWORD": "{password}"})},
         ),
         (
             {"conftest.py": "import sqlalchemy\ncreate_engine('sqlite://')"},

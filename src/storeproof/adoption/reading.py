@@ -81,6 +81,9 @@ class Reading:
             and not (variables or args)
             and bool(re.search(r"\bPG(HOST|DATABASE)\b", sources.set_up + self._tests))
         )
+        providers = {one.only for one in variables.values()}
+        is_all_for_postgres = providers == {"postgres"} and not (self._django or selectors)
+        needs_postgres = (has_libpq_variables or is_all_for_postgres) and not self.knows_sqlite
         return Guess(
             variables,
             selectors,
@@ -89,7 +92,7 @@ class Reading:
             self._schemas(),
             self._drivers([*variables]),
             has_libpq_variables,
-            only="postgres" if has_libpq_variables and not self.knows_sqlite else self._only(),
+            only="postgres" if needs_postgres else self._only(),
         )
 
     @property

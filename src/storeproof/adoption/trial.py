@@ -70,7 +70,7 @@ class Trial:
         elif "sqlite" in self.providers and self._has_time("sqlite"):
             guess, on_sqlite = self._best(guess, "sqlite", revisions_on_sqlite)
             runs.append(on_sqlite)
-            is_unfit = not on_sqlite.worked and (on_sqlite.tests or not on_sqlite.is_cut_short)
+            is_unfit = not on_sqlite.worked and (on_sqlite.failed or not on_sqlite.is_cut_short)
             if seen.worked and is_unfit and not reading.knows_sqlite:
                 guess = replace(guess, only=first)
         if not any(test.shows_something for test in seen.tests) and not seen.is_whole:

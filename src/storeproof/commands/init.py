@@ -19,7 +19,7 @@ from storeproof.problems import StoreproofError
 WORKFLOW = Path(".github/workflows/storeproof.yml")
 _ANNOUNCEMENT = (
     "Running a sample of the tests, for a minute at most, to see how they get their database. "
-    "They can reach no database or server but those that Storeproof lends. --no-trial skips this."
+    "The guard keeps them from your own databases and servers. --no-trial skips this."
 )
 
 
