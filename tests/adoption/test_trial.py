@@ -18,7 +18,9 @@ def use(engine):
 
 
 @pytest.fixture
-def init(project, postgres):
+def init(project, postgres, monkeypatch):
+    for limit in "SECONDS", "SAMPLE_SECONDS":
+        monkeypatch.setattr(trial, limit, 600)
     project.env(STOREPROOF_POSTGRES=postgres, DATABASE_URL=None, DJANGO_SETTINGS_MODULE=None)
 
     def run():
@@ -31,6 +33,7 @@ def init(project, postgres):
 
 def test_it_writes_the_variable_and_the_redirect_that_it_saw_work(project, init):
     project.write("unused.py", "import os", "os.getenv('OLD_DATABASE_URL')")
+    project.write("test_many.py", *(f"def test_{number}(): pass" for number in range(100)))
     project.write(
         "test_shop.py",
         "import os, sqlalchemy as sa",
@@ -48,8 +51,8 @@ def test_it_writes_the_variable_and_the_redirect_that_it_saw_work(project, init)
 
     assert table["app"] == {"env": {"SHOP_DB_URL": "{url}"}, "redirect": True}
     assert done.output.startswith("Running a sample of the tests")
-    assert "postgres: 2 of 2 sampled tests reached the lent database, through" in done.output
-    assert "sqlite: 2 of 2" in done.output
+    assert "postgres: 2 of 22 sampled tests reached the lent database, through" in done.output
+    assert "sqlite: 2 of 22" in done.output and "The suite has 102." in done.output
     assert {one.name for one in project.path.iterdir()}.isdisjoint({"tests", "storeproof-report"})
 
 

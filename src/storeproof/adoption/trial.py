@@ -87,7 +87,10 @@ class Trial:
             if other is None:
                 break
             tried.append(other.table())
-            if (found := self._run(other.config(), provider)).is_better_than(seen):
+            found = self._run(other.config(), provider)
+            # Tests that fail for want of tables must not replace the error of a broken migration.
+            is_fair = other.schemas == guess.schemas or len(found.worked) > len(found.failed)
+            if is_fair and found.is_better_than(seen):
                 guess, seen = other, found
         return guess, seen
 
