@@ -23,8 +23,8 @@ _ANNOUNCEMENT = (
 )
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("arguments", metavar="[PYTEST ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.command()  # A mistyped --no-trial must not be passed to pytest.
+@click.argument("arguments", metavar="[PATHS]... [-- PYTEST ARGS]", nargs=-1)
 @click.option("--no-trial", is_flag=True, help="Run no test, and write what the files suggest.")
 def init(arguments: tuple[str, ...], no_trial: bool) -> None:
     """Write the configuration, a CI workflow and a first suite. No file is overwritten.
