@@ -160,3 +160,15 @@ def test_a_test_that_never_ends_is_stopped_in_time(project, init, monkeypatch):
 
     assert "no test ended in the time" in done.output
     assert table["app"] == {}
+
+
+def test_a_configuration_that_misses_is_kept_and_one_that_works_is_shown(project, init):
+    project.configure('providers = ["postgres"]', "[tool.storeproof.app]")
+    test = "def test_rows(): use(sa.create_engine('sqlite://'))"
+    project.write("test_shop.py", "import sqlalchemy as sa", USES, test)
+
+    done, table = init()
+
+    assert (done.exit_code, table["app"]) == (1, {})
+    assert "0 of 1 sampled" in done.output and "Set redirect = true" in done.output
+    assert "[tool.storeproof.app]\nredirect = true" in done.output

@@ -54,6 +54,15 @@ class Trial:
         """Runs the sample once on each provider."""
         return [self._run(config, name) for name in self.providers if self._has_time(name)]
 
+    def alternative_to(self, runs: list[Seen]) -> Guess | None:
+        """Looks for a guess that works, in the time that is left after a check that failed."""
+        has_tests = any(seen.tests for seen in runs)
+        if has_tests and any(s.shows_a_fault for s in runs) and self._has_time(self.providers[0]):
+            guess, found = self.search()
+            if all(seen.worked and not seen.shows_a_fault for seen in found):
+                return guess
+        return None
+
     def search(self) -> tuple[Guess, list[Seen]]:
         """Gives the best guess, and what it showed on each provider."""
         reading, first = self._reading, self.providers[0]

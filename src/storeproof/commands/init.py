@@ -13,7 +13,7 @@ from storeproof.adoption.seen import Seen
 from storeproof.adoption.summary import describe
 from storeproof.adoption.table import PYPROJECT
 from storeproof.adoption.trial import trying
-from storeproof.config import Config, load_project
+from storeproof.config import load_project
 from storeproof.problems import StoreproofError
 
 WORKFLOW = Path(".github/workflows/storeproof.yml")
@@ -54,9 +54,13 @@ def _init(arguments: tuple[str, ...], no_trial: bool) -> bool:
     reading = Reading()
     has_trial = reading.sources.has_tests and not no_trial
     has_app = present is not None and "app" in table.read_settings()["tool"]["storeproof"]
-    guess, runs = None, []
+    guess, runs, better = None, list[Seen](), None
     if present and has_app:
-        runs = _check(present, arguments, reading) if has_trial else []
+        if has_trial:
+            click.echo(_ANNOUNCEMENT)
+            with trying(present, arguments, reading, click.echo) as trial:
+                runs = trial.check(present)
+                better = trial.alternative_to(runs)
     elif reading.sources.has_tests:
         guess, runs = _search(arguments, reading) if has_trial else (reading.untried(), [])
         is_seen = any(t.has_evidence or t.elsewhere or t.refusal for s in runs for t in s.tests)
@@ -73,6 +77,8 @@ def _init(arguments: tuple[str, ...], no_trial: bool) -> bool:
 
     for line in describe(runs, guess.config() if guess else config):
         click.echo(line)
+    if better:
+        click.echo(f"The sample worked with this configuration:\n\n{table.render(better.table())}")
     if guess and not runs:
         click.echo("No test was run, so this is a guess. `storeproof init` again will try it.")
     if guess and guess.only and len(runs) > 1:
@@ -94,12 +100,6 @@ def _search(arguments: tuple[str, ...], reading: Reading) -> tuple[Guess, list[S
             raise
         click.echo(error.problem.cause)
         return reading.untried(), []
-
-
-def _check(config: Config, arguments: tuple[str, ...], reading: Reading) -> list[Seen]:
-    click.echo(_ANNOUNCEMENT)
-    with trying(config, arguments, reading, click.echo) as trial:
-        return trial.check(config)
 
 
 def _configure(guess: Guess | None, is_configured: bool) -> None:
