@@ -172,3 +172,20 @@ def test_a_configuration_that_misses_is_kept_and_one_that_works_is_shown(project
     assert (done.exit_code, table["app"]) == (1, {})
     assert "0 of 1 sampled" in done.output and "Set redirect = true" in done.output
     assert "[tool.storeproof.app]\nredirect = true" in done.output
+
+
+def test_an_engine_is_redirected_though_its_tests_can_only_fail_on_the_server(project, init):
+    project.write(
+        "test_shop.py",
+        """
+        import sqlalchemy as sa
+
+        def test_unnamed_enum():
+            table = sa.Table("t", sa.MetaData(), sa.Column("v", sa.Enum("a", "b")))
+            table.create(sa.create_engine("sqlite://"))
+        """,
+    )
+
+    done, table = init()
+
+    assert table["app"] == {"redirect": True} and "ENUM type requires a name" in done.output

@@ -82,6 +82,21 @@ def test_it_harms_no_file_searches_a_suite_that_never_cleans_up_and_says_what_it
     assert findings(shop)["findings"] == [found]
 
 
+def test_an_engine_in_memory_that_each_test_makes_is_searched_on_sqlite(shop):
+    test = """
+    import shop, sqlalchemy
+    def test_seat(monkeypatch):
+        monkeypatch.setattr(shop, "engine", sqlalchemy.create_engine("sqlite://"))
+        shop.send("CREATE TABLE seats (n int)")
+        assert shop.add_once("seats")
+    """
+    shop.write("test_shop.py", test)
+
+    run = shop.storeproof("races")
+
+    assert [one["kind"] for one in findings(shop)["findings"]] == ["accepted-twice"], run.output
+
+
 def test_a_spent_budget_is_no_pass(shop):
     shop.write("test_shop.py", TESTS + "\n    def test_seat(): shop.add_once('seats')")
 

@@ -58,6 +58,11 @@ class Seen:
         return names
 
     @property
+    def has_only_own_engines(self) -> bool:
+        """Whether no test reached the provider, and `redirect` would take some there."""
+        return not self.reached and any(test.has_own_engine for test in self.tests)
+
+    @property
     def is_astray(self) -> bool:
         """Whether no test reached the provider, or many failed before they could."""
         unconnected = [test for test in self.failed if not test.has_connected]
@@ -101,6 +106,5 @@ class Seen:
             not self.error,
             -len(self.collection_errors),
             -count(refused),
-            # `redirect` can make these work.
-            not self.reached and any(test.has_own_engine for test in self.tests),
+            self.has_only_own_engines,
         )

@@ -99,7 +99,9 @@ class Trial:
             found = self._run(other.config(), provider)
             # Tests that fail for want of tables must not replace the error of a broken migration.
             is_fair = other.schemas == guess.schemas or len(found.worked) > len(found.failed)
-            if is_fair and found.is_better_than(seen):
+            # Tests that can only fail on the server are truer there than on SQLite in its place.
+            has_left_sqlite = seen.has_only_own_engines and other.redirect > guess.redirect
+            if is_fair and (found.is_better_than(seen) or (has_left_sqlite and found.tests)):
                 guess, seen = other, found
         return guess, seen
 

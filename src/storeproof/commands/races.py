@@ -132,6 +132,7 @@ def _run(
                     msgspec.to_builtins(job),
                     advice,
                     may_skip_migrations=True,
+                    forks=True,
                 )
                 launcher.start(arguments, name, task=task, events=AnyEvent)
             with progress(label) as bar:

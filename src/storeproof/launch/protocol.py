@@ -29,6 +29,8 @@ class Task(msgspec.Struct):
     """The cure that the guard gives with a refusal, where no database is lent."""
     may_skip_migrations: bool = False
     """Whether a kept schema will do, as in a local run."""
+    forks: bool = False
+    """Whether other processes must reach the tests' databases, so that memory will not do."""
 
 
 class Share(msgspec.Struct):

@@ -89,8 +89,11 @@ class App:
         self._has_migrated = False
         self._importing = ExitStack()
 
-    def start(self) -> None:
-        """Lends the first database, and points the variables and Django at it."""
+    def start(self, *, is_shared: bool = False) -> None:
+        """Lends the first database, and points the variables and Django at it.
+
+        With `is_shared`, an engine on SQLite in memory gets a lent file, which others can open.
+        """
         self.entry = self.entries[self.name] = with_own_drivers(self.entry, self.project.root)
         self.entry.provider_class().check_driver(self.entry.settings)
         self.namespace = self.lend()
@@ -99,7 +102,7 @@ class App:
         self.guard.children.lent_address = self.namespace.client_variables
         self.django = DjangoDatabases(self.namespace, self.lend, self.remark)
         self.django.install()
-        if self.settings.redirect and self._place.family != "sqlite":
+        if is_shared if self._place.family == "sqlite" else self.settings.redirect:
             self._redirect = Redirect(self.guard.databases, self.lend, lambda: CALLER.get().test)
             self._redirect.install()
             self._cleanup.callback(self._redirect.close)

@@ -135,7 +135,7 @@ class OneProvider(Mode):
         self._app = App(project, entries, self.provider, self.job.id, guard, cleanup)
         self._app.on_schema_failure = self._stop_for_schema
         with _as_usage_error():
-            self._app.start()
+            self._app.start(is_shared=bool(self.job.task and self.job.task.forks))
         if not self.job.task or self.job.task.may_skip_migrations:
             is_ours = bool(self.job.providers[self.provider].value)
             KeptSchemas(self._app, self.config, is_our_server=is_ours).start()

@@ -97,7 +97,8 @@ class Redirect:
     def __call__(self, send: Send, operation: Operation) -> Sending:
         """Leaves out a PRAGMA with which a listener prepares what it takes for SQLite."""
         __tracebackhide__ = True
-        if operation.statement.verb == "PRAGMA" and is_connection_set_up():
+        is_on_a_server = operation.connection.family != "sqlite"
+        if operation.statement.verb == "PRAGMA" and is_on_a_server and is_connection_set_up():
             namespace = self._databases.of_connection(operation.connection).namespace
             if any(one.namespace is namespace for one in self._stand_ins):
                 operation.sql = "SELECT 1 FROM (SELECT 1 AS one) t WHERE 1 = 0"
