@@ -36,9 +36,10 @@ from storeproof.races.caller import Replay
 from storeproof.races.database import Snapshot, Transactions
 from storeproof.races.direct import Stacks, entry_of, replay_of
 from storeproof.races.events import CallId, Wanted
+from storeproof.races.process import Callers, CannotSearch
 from storeproof.races.recording import REQUEST, Chooser, Recording
 from storeproof.races.requests import watch_requests
-from storeproof.races.search import CallSearch, CannotSearch, DoesNotRepeat, Outcome
+from storeproof.races.search import CallSearch, DoesNotRepeat, Outcome
 
 _SEARCHES_ITSELF = {"race", "interleave", "crash", "faulty"}
 
@@ -220,8 +221,9 @@ class Racing(TaskPlugin):
         self._searched.add(name)
         environment = Environment(namespace, lambda _: [], wrap=as_request, before_fork=before_fork)
         confinement, usual = self.guard.confinement, sys.getprofile()
-        search = CallSearch(replay, environment, self._stacks, confinement, self._chooser.counted)
         sys.setprofile(None)
+        callers = Callers(replay, environment, self._stacks, confinement)
+        search = CallSearch(callers, environment, self._chooser.counted)
         try:
             with closing(namespace), self._transactions.committed(namespace):
                 confinement.set_mode("refusing")

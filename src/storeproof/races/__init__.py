@@ -5,7 +5,7 @@ test calls (`direct.py`). Each test first runs as it is, while `recording.py` gi
 to its call. The first call to send a new set of statements is chosen, and its test runs once more.
 
 When that run reaches the call, `database.py` commits what the test has written so far, and
-remembers it. `search.py` then forks two callers there, again and again (`caller.py`): first in
+remembers it. `search.py` then forks two callers there, again and again (`process.py`): first in
 turn, then with A stopped before a write while B runs whole, and last with A killed after
 each commit. `verdicts.py` sets each outcome beside that of the callers in turn, and `text.py` words
 what differs.

@@ -1,31 +1,22 @@
 """Searches one call: in turn, in a few orders, and with a crash after each commit."""
 
-import asyncio
-import gc
-import inspect
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from storeproof import realtime
 from storeproof.findings.places import Place
 from storeproof.hazards.actor.environment import Environment
 from storeproof.hazards.interleave.scheduler import Scheduler
-from storeproof.hazards.processes.inside import Work
 from storeproof.hazards.processes.outside import ActorProcess, ProcessEnded, forked
 from storeproof.hazards.stepping.model import Step
-from storeproof.observe.dispatch import Send, intercepting
-from storeproof.observe.guard.confinement import Confinement
-from storeproof.observe.operations import Operation, Sending
 from storeproof.problems import StoreproofError
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.races import verdicts
-from storeproof.races.answers import Answer, of_error
-from storeproof.races.caller import Reload, Replay
+from storeproof.races.answers import Answer
 from storeproof.races.database import Reader, Snapshot, Tables
-from storeproof.races.direct import Stacks
+from storeproof.races.process import Callers, CannotSearch
 from storeproof.races.verdicts import InTurn, Verdict
 
 ALL = 1 << 30
@@ -34,11 +25,6 @@ MAX_CRASHES = 8
 DEADLINE = 20.0
 CLOCK_SECONDS = 1.05
 """After this long, a column that holds the time in seconds has another value."""
-_LOCKS = type(threading.Lock()), type(threading.RLock()), asyncio.Lock
-
-
-class CannotSearch(Exception):
-    """Says why, as in "3 calls ..."."""
 
 
 class DoesNotRepeat(CannotSearch):
@@ -76,23 +62,16 @@ class Outcome:
 class CallSearch:
     def __init__(
         self,
-        replay: Replay,
+        callers: Callers,
         environment: Environment,
-        stacks: Stacks,
-        confinement: Confinement,
         counted: Callable[[frozenset[str]], set[str]],
     ) -> None:
         """`counted` leaves out the tables that the project ignores."""
         self.orders = self.crashes = 0
-        self._replay = replay
+        self._work = callers.work
         self._environment = environment
-        self._stacks = stacks
-        self._confinement = confinement
         self._counted = counted
         self._written: set[str] = set()
-        # These two are set in a caller's process.
-        self._reload: Reload
-        self._locks: list[Any] = []
 
     def run(self, is_new: Callable[[Outcome], bool]) -> Iterator[tuple[InTurn, Outcome]]:
         """Yields each new difference that a second run confirms. The database ends as it was."""
@@ -102,7 +81,6 @@ class CallSearch:
         with ExitStack() as stack:
             self._snapshot = stack.enter_context(closing(Snapshot(provider, namespace.name)))
             self._reader = stack.enter_context(closing(Reader(provider, namespace.name)))
-            self._after_fork = self._environment.before_fork()
             in_turn, steps = self._in_turn()
             clock_moves = realtime.perf_counter() + CLOCK_SECONDS
             again: InTurn | None = None
@@ -215,67 +193,6 @@ class CallSearch:
                 raise CannotSearch(f"fail in a process of their own ({type(one.error).__name__})")
         return [one.value for one in attempts]
 
-    # The rest runs in a caller's process.
-
-    def _work(self, finds_locks: bool = False) -> Work:
-        def prepare() -> None:
-            found = gc.get_objects() if finds_locks else ()
-            self._locks = [one for one in found if type(one) in _LOCKS and not _is_held(one)]
-            self._reload = Reload(self._replay.arguments)
-
-        def describe(step: Step) -> tuple[Place | None, set[int]]:
-            drivers = getattr(step.connection and step.connection.raw, "lock", None)
-            held = {id(one) for one in self._locks if one is not drivers and _is_held(one)}
-            return self._stacks.place(), held
-
-        return Work(self._call, None, self._after_fork, prepare, describe, divides_calls=False)
-
-    def _call(self, _: object) -> Any:
-        self._stack = ExitStack()  # It lasts until the process ends.
-        self._stack.enter_context(intercepting("recording", self._keep_to_one_database))
-        self._confinement.steps.clear()
-
-        run: Callable[[], Any] = self._replay.run
-
-        async def awaited() -> Answer:
-            try:
-                await self._reload.run_async()
-                result = await run()
-            except BaseException as error:
-                result = error
-            return self._checked(result)
-
-        if inspect.iscoroutinefunction(run):
-            return awaited()
-        try:
-            self._reload.run()
-            result = run()
-        except BaseException as error:
-            result = error
-        return self._checked(result)
-
-    def _checked(self, result: Answer | BaseException) -> Answer:
-        """Gives the answer, unless the caller was stopped from doing something, even unnoticed."""
-        if steps := self._confinement.steps:
-            raise CannotSearch(f"would be {steps[0]}")
-        if isinstance(result, StoreproofError):
-            raise CannotSearch(f"are refused ({result.problem.code})")
-        if isinstance(result, Answer):
-            return result
-        return of_error(result, self._environment.provider, is_request=self._replay.is_request)
-
-    def _keep_to_one_database(self, send: Send, operation: Operation) -> Sending:
-        """Refuses a write that the snapshot would not undo. A database in memory is its own."""
-        __tracebackhide__ = True
-        connection = operation.connection
-        if operation.statement.effect == "write" and any(
-            at.database for at in connection.locations
-        ):
-            if not self._environment.namespace.is_reached_by(connection):
-                self._confinement.steps.append("writing to a second database")
-                raise CannotSearch
-        return send(operation)
-
 
 def _free_up_to(stop: int, first: ActorProcess, second: ActorProcess) -> None:
     """Lets each run unasked wherever the other cannot make it wait, but has A stop once."""
@@ -293,10 +210,6 @@ def _holds_locks(steps: list[Step]) -> bool:
         elif not is_plain_read or (step.connection and step.connection.reports_busy):
             holding.add(step.connection)
     return bool(holding) or any(s.statement and s.statement.takes_session_lock for s in steps)
-
-
-def _is_held(lock: Any) -> bool:
-    return bool(lock.locked() if hasattr(lock, "locked") else lock._is_owned())
 
 
 def _agree(one: InTurn, other: InTurn, verdict: Verdict) -> bool:
