@@ -34,7 +34,7 @@ def search(project, application, provider, *arguments):
 
 @pytest.mark.parametrize(
     ("application", "provider"),
-    [("django", "postgres"), ("flask", "mariadb"), ("fastapi", "sqlite")],
+    [("django", "postgres"), ("flask", "sqlite"), ("fastapi", "mariadb")],
 )
 def test_each_fault_is_found_and_no_corrected_form(application, provider, request):
     variable = f"STOREPROOF_{provider.upper()}"
