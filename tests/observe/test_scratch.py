@@ -20,9 +20,11 @@ def journal(tmp_path):
 def test_only_a_file_born_while_the_run_was_unwatched_is_its_own(journal, tmp_path):
     before, during, copied, after = (tmp_path / name for name in "abcd")
     before.write_text("rows")
-    if scratch._birth_time(str(before)) is None:
-        pytest.skip("This file system keeps no time of birth.")
+    born = scratch.birth_time(str(before))
     time.sleep(TICK)
+    before.write_text("more rows")
+    if born is None or born != scratch.birth_time(str(before)):
+        pytest.skip("This file system keeps no time of birth.")
     with scratch.unwatched(journal):
         during.write_text("rows")
         shutil.copy2(before, copied)
@@ -35,7 +37,7 @@ def test_only_a_file_born_while_the_run_was_unwatched_is_its_own(journal, tmp_pa
 
 
 def test_with_no_time_of_birth_only_an_empty_file_is_its_own(journal, tmp_path, monkeypatch):
-    monkeypatch.setattr(scratch, "_birth_time", lambda path: None)
+    monkeypatch.setattr(scratch, "birth_time", lambda path: None)
     with scratch.unwatched(journal):
         (tmp_path / "empty").touch()
         (tmp_path / "full").write_text("rows")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from storeproof.concurrency.threads import spawn
+from storeproof.systems import new_event_loop
 
 WAKE_SECONDS = 0.05
 
@@ -25,7 +26,7 @@ def run_if_awaitable(value: Any) -> Any:
     if running_loop():
         return spawn(lambda: run_if_awaitable(value)).result()
     # With a factory, it does not unset the loop that a test plugin has installed.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
         return runner.run(_waking_often(value))
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from storeproof.concurrency.threads import DaemonExecutor, start_daemon
 from storeproof.problems import StoreproofError
+from storeproof.systems import new_event_loop
 
 T = TypeVar("T")
 Job = tuple[Awaitable[Any], Future[Any]]
@@ -25,9 +26,14 @@ class LoopThread:
 
     def __init__(self) -> None:
         self._started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
-        self._thread = start_daemon(lambda: asyncio.run(self._serve()), "loop")
+        self._thread = start_daemon(self._run, "loop")
         self._loop, self._stop = self._started.result()
         self.closed = False
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            asyncio.set_event_loop(runner.get_loop())
+            runner.run(self._serve())
 
     async def _serve(self) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()

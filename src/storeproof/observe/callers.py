@@ -25,7 +25,7 @@ ENGINE = {
     *("", "__main__", "authoring", "bootstrap", "cli", "commands", "concurrency", "config"),
     *("adoption", "coverage_gate", "declarations", "findings", "hazards", "integrations", "launch"),
     *("migrations", "mutation", "observe", "plugin", "problems", "providers", "proxies"),
-    *("pyproject", "races", "realtime", "report", "writing"),
+    *("pyproject", "races", "realtime", "report", "systems", "writing"),
 }
 """The parts of this package that run tests. Any other is a library, as a third party's would be."""
 _SET_UP = {

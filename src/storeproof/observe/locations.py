@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from storeproof.systems import path_of_uri
+
 _LOOPBACK = ("", "127.0.0.1", "::1", "localhost")
 _FAMILIES = {
     **dict.fromkeys(("postgres", "cockroachdb"), "postgresql"),
@@ -80,7 +82,7 @@ def location_of(url: Any) -> Location:
     if family == "sqlite":
         path = url.database or ""
         if path.startswith("file:") and query.get("uri", "").lower() in ("true", "1", "yes", "on"):
-            path = unquote(urlsplit(path).path)
+            path = path_of_uri(path)
         in_memory = path in ("", ":memory:") or query.get("mode") == "memory"
         return Location(family, "" if in_memory else os.path.abspath(path))
     # A password with an @ that is not encoded leaves its end in the host.

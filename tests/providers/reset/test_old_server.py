@@ -22,7 +22,7 @@ LEAP = 1100 * XIDS_PER_FILE
 @pytest.fixture(scope="module")
 def old_server():
     live("STOREPROOF_POSTGRES")  # Where there is a server, there are its programs.
-    programs, account = local_server._binaries(Settings("postgres")), local._account()
+    programs, account = local_server._binaries(Settings("postgres")), local.unprivileged_account()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"postgresql://postgres:old-server-pw@127.0.0.1:{port}"

@@ -10,9 +10,10 @@ import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Literal
+
+from storeproof.systems import process_activity, thread_activity
 
 _STANDARD = sysconfig.get_path("stdlib")
 _OWN_WORK = {"Thread.join", "Thread.start"}
@@ -25,26 +26,23 @@ class ThreadSample:
     doing: Literal["lock", "flock", "signal", "sleep", "work", "other"]
     """`signal` is a wait for an event, a condition or a queue."""
     place: tuple[tuple[int, int], ...] = ()
-    context_switches: str = ""
+    activity: str = ""
 
 
 def sample_thread(thread: threading.Thread) -> ThreadSample:
     frames = _frames(thread)
-    asleep, context_switches = _kernel_view(thread)
+    asleep, activity = thread_activity(thread.native_id or 0)
     # On a loaded machine, a thread that has been given its lock may not have run yet.
     if not frames or not asleep or any(f.f_code.co_name == "__connect" for f in frames):
         return ThreadSample("work")
     place = tuple((id(frame), frame.f_lasti) for frame in frames)
-    return ThreadSample(_doing(frames), place, context_switches)
+    return ThreadSample(_doing(frames), place, activity)
 
 
 def sample_process(process: int) -> ThreadSample:
     """Does the same for an actor in a process of its own. Only Linux says more than `other`."""
-    try:
-        status, wait = (Path(f"/proc/{process}/{name}").read_text() for name in ("status", "wchan"))
-    except OSError:
-        return ThreadSample("other")
-    if "\nState:\tS" not in status:
+    is_asleep, wait = process_activity(process)
+    if not is_asleep:
         return ThreadSample("work")
     is_file_lock = re.search(r"flock|locks_lock|fcntl_setlk", wait)
     return ThreadSample("flock" if is_file_lock else "other")
@@ -77,15 +75,6 @@ def _enter_offsets(code: CodeType) -> set[int]:
         if this.opname == "BEFORE_WITH"
         or (previous.opname, previous.argrepr) == ("LOAD_SPECIAL", "__enter__")
     }
-
-
-def _kernel_view(thread: threading.Thread) -> tuple[bool, str]:
-    """Whether the thread is asleep, and a count of its sleeps. Only Linux says."""
-    try:
-        status = Path(f"/proc/self/task/{thread.native_id}/status").read_text(errors="replace")
-    except OSError:
-        return True, ""
-    return "\nState:\tS" in status, status.partition("\nvoluntary_ctxt_switches:")[2]
 
 
 def current_line(thread: threading.Thread) -> str:

@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from storeproof.observe import reversing
+from storeproof import systems
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard import clients, shell
 from storeproof.observe.guard.access import KnownDatabases
@@ -78,7 +79,7 @@ class Children:
             if call is None or self._is_foreign(call.location):
                 self._replace_addresses(environ)
             needs_stand_ins = "PATH" in environ and not is_client and not _is_our_python(command)
-            if needs_stand_ins and os.name == "posix" and self._stand_ins:
+            if needs_stand_ins and systems.HAS_SHELL_SCRIPTS and self._stand_ins:
                 environ["PATH"] = self._stand_ins + os.pathsep + _real_path(environ)
             command = replace(command, environ=environ)
         for inner in shell.commands_in(command):
@@ -217,7 +218,7 @@ def _only_prints_its_environment(command: Command) -> bool:
 def _is_our_python(command: Command) -> bool:
     """Whether it is an interpreter of this environment, which will start a guard of its own."""
     program = find_program(command) if command.name.startswith("python") else None
-    return program is not None and os.path.dirname(program) == os.path.dirname(sys.executable)
+    return program is not None and Path(program).parent == Path(sys.executable).parent
 
 
 def check_client() -> None:
@@ -251,10 +252,13 @@ def _command_of(given: Mapping[str, Any]) -> Command | None:
     """
     try:
         args = given["args"]
-        words = [os.fsdecode(args)] if isinstance(args, str | bytes | os.PathLike) else args
-        program, *arguments = map(os.fsdecode, words)
+        is_one = isinstance(args, str | bytes | os.PathLike)
+        words = [os.fsdecode(word) for word in ([args] if is_one else args)]
         if given.get("shell"):
-            program, arguments = "sh", ["-c", program]
+            words = systems.in_shell(words[0] if is_one else words)
+        elif is_one:
+            words = systems.words_of_command(words[0])
+        program, *arguments = words
         environ = os.environ if given.get("env") is None else given["env"]
         environ = {os.fsdecode(name): os.fsdecode(value) for name, value in environ.items()}
         folder = os.path.abspath(os.fsdecode(given.get("cwd") or "."))

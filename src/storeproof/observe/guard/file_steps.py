@@ -19,6 +19,7 @@ from stat import S_ISDIR, S_ISREG
 from typing import Any, NamedTuple
 
 from storeproof.observe.guard.shared_files import Lines
+from storeproof.systems import BINARY, path_of_descriptor, path_of_uri
 
 SQLITE_HEADER = b"SQLite format 3\0"
 JOURNALS = ("-journal", "-wal", "-shm")
@@ -110,9 +111,7 @@ def databases_at(path: str) -> Iterator[str]:
 def sqlite_path(name: str) -> str:
     """The file that SQLite opens for a name or a URI. Blank for a database in memory."""
     if name.startswith("file:"):
-        from urllib.parse import unquote, urlsplit
-
-        name = "" if "mode=memory" in name else unquote(urlsplit(name).path)
+        name = "" if "mode=memory" in name else path_of_uri(name)
     return "" if name == ":memory:" else name
 
 
@@ -120,7 +119,7 @@ def is_database(path: str) -> bool:
     try:
         if not S_ISREG(lstat(path).st_mode):
             return False
-        file = open_file(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        file = open_file(path, os.O_RDONLY | BINARY)
     except OSError:
         return False
     try:
@@ -146,7 +145,7 @@ def _resolved(path: Any, folder: int | None, follows_link: bool) -> str | None:
         if "__pycache__" in name or not name:
             return None
         if folder is not None and folder >= 0 and not os.path.isabs(name):
-            name = join(os.readlink(f"/proc/self/fd/{folder}"), name)
+            name = join(path_of_descriptor(folder), name)
         parent, last = split(name.rstrip(os.sep))
         if follows_link or last in ("", ".", ".."):
             return realpath(name)

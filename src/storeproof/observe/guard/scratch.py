@@ -1,12 +1,9 @@
 """Which files are the run's own, and which SQLite files an earlier run left unchanged."""
 
-import ctypes
 import hashlib
 import json
 import os
 import re
-import struct
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,12 +12,11 @@ from storeproof import realtime
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard.file_steps import is_database
 from storeproof.observe.guard.journal import Journal, Unwatched, UsedScratch
+from storeproof.systems import birth_time
 
 CLOCK_TICK_SECONDS = 0.02
 """A file system's clock lags the real one by up to this much."""
 _OF_PYTEST = re.compile(r"pytest-of-[^/\\]+([/\\]pytest-\d+)?$|popen-gw\d+$")
-_STATX_BTIME = 0x800
-_AT_FDCWD = -100
 
 
 def is_made(journal: Journal, path: str) -> bool:
@@ -30,7 +26,7 @@ def is_made(journal: Journal, path: str) -> bool:
     ends = {one.start: one.end for one in journal.read(Unwatched)}
     if not ends:
         return False
-    born = _birth_time(path)
+    born = birth_time(path)
     if born is None:
         is_new = os.path.isfile(path) and not os.path.getsize(path)
     else:
@@ -132,19 +128,3 @@ def _checkpoint(path: str) -> None:
     if os.path.exists(f"{path}-wal"):
         with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0.1)) as connection:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-def _birth_time(path: str) -> float | None:
-    """Gives the time at which a file was created, or None if the file system keeps none.
-
-    On Linux, `os.stat` does not give it.
-    """
-    if sys.platform != "linux":
-        found = os.stat(path)
-        return getattr(found, "st_birthtime", found.st_ctime if os.name == "nt" else None)
-    statx, buffer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
-    if statx is None or statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, buffer):
-        return None
-    (mask,) = struct.unpack_from("I", buffer)
-    seconds, nanoseconds = struct.unpack_from("qI", buffer, 80)
-    return seconds + nanoseconds / 1e9 if mask & _STATX_BTIME and seconds else None

@@ -10,8 +10,9 @@ from os import access, close, lseek, read, stat, write
 from os import open as open_file
 from typing import NamedTuple
 
+from storeproof.systems import BINARY, open_to_append
+
 VARIABLE = "_STOREPROOF_GUARD"
-_BINARY = getattr(os, "O_BINARY", 0)
 
 
 class Parent(NamedTuple):
@@ -45,7 +46,7 @@ class Lines:
     def append(self, line: bytes) -> None:
         """Does nothing once the run has ended and its folder is gone."""
         try:
-            file = open_file(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | _BINARY, 0o600)
+            file = open_to_append(self.path)
         except FileNotFoundError:
             return
         try:
@@ -66,7 +67,7 @@ class Lines:
         offset = self._offset
         if (size := self.size) <= offset:
             return []
-        file = open_file(self.path, os.O_RDONLY | _BINARY)
+        file = open_file(self.path, os.O_RDONLY | BINARY)
         try:
             lseek(file, offset, os.SEEK_SET)
             text = read(file, size - offset)

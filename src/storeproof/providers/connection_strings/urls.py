@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote
 
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 
 from storeproof.providers.connection_strings.options import (
     BadConnectionString,
@@ -60,6 +60,21 @@ def is_url(value: str, engine: str) -> bool:
 def named_driver(value: str) -> str | None:
     scheme = _SCHEME.match(value)
     return scheme[3] if scheme else None
+
+
+def url_text(url: URL) -> str:
+    """Writes a URL, password included, with no `%` that it can do without.
+
+    Alembic's `set_main_option` refuses one, and SQLAlchemy would encode a Windows path's `C:\\` and
+    the address in an Oracle `dsn`.
+    """
+    text = url.render_as_string(hide_password=False)
+    if url.get_backend_name() == "sqlite":
+        return text.replace("%3A", ":").replace("%5C", "\\")
+    address, mark, query = text.rpartition("?")
+    if url.get_backend_name() != "oracle" or not url.query:
+        return text
+    return address + mark + re.sub(r"%(28|29|2C|2F|3A|3D|5C)", lambda m: chr(int(m[1], 16)), query)
 
 
 def read(value: str) -> Url:

@@ -19,6 +19,7 @@ from storeproof.problems import ProviderError
 from storeproof.providers.api.base import Settings
 from storeproof.providers.servers import kept_folders
 from storeproof.providers.servers.readiness import log_tail, new_password, wait_until
+from storeproof.systems import OWN_SESSION, unprivileged_account
 
 START_SECONDS = 60
 TRIES = 3
@@ -65,7 +66,7 @@ class LocalServer(ABC):
                 capture_output=True,
                 cwd=folder,
                 timeout=300,
-                **self._apart | _account(),
+                **self._apart | unprivileged_account(),
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise StartFailed(error) from None
@@ -90,14 +91,18 @@ class LocalServer(ABC):
                         f"{settings.variable} is local, but {self.product} in "
                         f"{self.program.parent} said: {failure}",
                         "Correct that, or use docker or a connection string."
-                        + (" Under root it runs as the user nobody." if _account() else ""),
+                        + (
+                            " Under root it runs as the user nobody."
+                            if unprivileged_account()
+                            else ""
+                        ),
                     ) from None
 
     @property
     def _apart(self) -> dict[str, Any]:
         """Options that give a process its own session, so that Ctrl-C leaves time to tidy up."""
         environ = {k: text for k, text in os.environ.items() if not k.startswith(self.variables)}
-        return {"env": environ | {"LC_ALL": "C"}, "start_new_session": True}
+        return {"env": environ | {"LC_ALL": "C"}, **OWN_SESSION}
 
     @property
     def _key(self) -> str:
@@ -109,7 +114,7 @@ class LocalServer(ABC):
 
     @contextmanager
     def _server(self, answers: Callable[[str], bool]) -> Iterator[str]:
-        account, password = _account(), new_password()
+        account, password = unprivileged_account(), new_password()
         with _folder(self.product, account) as folder, tempfile.TemporaryFile() as log:
             kept_folders.fill(folder / "data", self._key, self.initialise)
             for path in folder.rglob("*") if account else ():
@@ -144,16 +149,6 @@ class LocalServer(ABC):
 
 def is_asked_for(value: str) -> bool:
     return value.casefold() == "local"
-
-
-def _account() -> dict[str, Any]:
-    """Gives the account to run the server as, since a server refuses to run as root."""
-    if not hasattr(os, "geteuid") or os.geteuid() != 0:
-        return {}
-    import pwd
-
-    nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from storeproof.observe.dispatch import intercepting, own_work, release_dropped
 from storeproof.observe.drivers import install
 from storeproof.observe.operations import TrackedConnection
 from storeproof.providers.api.namespace import Namespace
+from storeproof.providers.connection_strings.urls import url_text
 from storeproof.providers.sql.engine.async_drivers import async_url, without_connect_args
 from storeproof.providers.sql.engine.pool_slots import PoolSlots
 from storeproof.providers.sql.engine.reuse import Engines
@@ -71,12 +72,12 @@ class SqlNamespace(Namespace):
     @property
     def url(self) -> str:
         url = url_alias(self.provider.engine_url(self.name), self._generation)
-        return url.render_as_string(hide_password=False)
+        return url_text(url)
 
     @property
     def async_url(self) -> str:
         url = url_alias(async_url(self.provider, self.name), self._generation)
-        return without_connect_args(url).render_as_string(hide_password=False)
+        return url_text(without_connect_args(url))
 
     @property
     def dsn(self) -> str:
@@ -134,7 +135,7 @@ class SqlNamespace(Namespace):
             self._restorer.remember()
 
     def reset(self) -> list[str]:
-        restorer = self._restorer
+        restorer, url = self._restorer, self.provider.url(self.name)
         kept = self._engines.keep(restorer.renew)
         ended, left = self._slots.end(kept)
         ended += end_leaks_on_drivers(self)
@@ -147,6 +148,8 @@ class SqlNamespace(Namespace):
                 self._generation += 1
                 # Their prepared statements may refer to what was dropped.
                 self._slots.end()
+                if self.provider.url(self.name) != url:
+                    self._engines.forget()
         except Exception as error:
             log.info("%s is rebuilt: %s", self._provider_name, error)
             self.needs_build = True

@@ -7,6 +7,7 @@ from sqlalchemy import URL
 
 from storeproof.observe.locations import Location, family_of, location_of
 from storeproof.providers.api.base import Provider
+from storeproof.providers.connection_strings.urls import url_text
 from storeproof.providers.sql.admin import Connector
 from storeproof.providers.sql.reset import Copy, NoCopy, Restorer
 
@@ -19,6 +20,8 @@ class SqlProvider(Provider):
     """Its fast reset, if it has one."""
     compatible_restorer: type[Restorer] = Restorer
     """One that does not rely on the product's internals, which a compatible server lacks."""
+    has_fixed_address = False
+    """Set once an application has an address for good, so that `wipe` may not change it."""
 
     @abstractmethod
     def url(self, namespace: str) -> URL:
@@ -35,7 +38,7 @@ class SqlProvider(Provider):
     def plain_url(self, namespace: str) -> str:
         """Gives `url` with no driver's name, and with only the options that the user gave."""
         url = self.url(namespace)
-        return url.set(drivername=family_of(url.drivername)).render_as_string(hide_password=False)
+        return url_text(url.set(drivername=family_of(url.drivername)))
 
     def locate(self, url: URL) -> Location:
         return location_of(url)

@@ -1,6 +1,5 @@
 """A throwaway MySQL or MariaDB server from the binaries on this machine."""
 
-import glob
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,15 +8,19 @@ from pathlib import Path
 from storeproof.problems import ProviderError
 from storeproof.providers.api.base import Settings
 from storeproof.providers.servers.local import LocalServer
+from storeproof.providers.servers.readiness import new_password
+from storeproof.systems import IS_WINDOWS, program_folders
 
 FOLDERS = (
     *("/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin"),
     *(f"{home}/opt/m*/bin" for home in ("/opt/homebrew", "/usr/local")),
+    *("$ProgramFiles/MySQL/MySQL Server */bin", "$ProgramFiles/MariaDB */bin"),
 )
 _SERVER_SETTINGS = (
     *("--bind-address=127.0.0.1", "--skip-name-resolve", "--max-connections=300"),
     *("--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=0", "--skip-log-bin"),
     "--character-set-server=utf8mb4",
+    *(["--console"] if IS_WINDOWS else []),
 )
 
 
@@ -27,13 +30,14 @@ class LocalMySql(LocalServer):
     variables = ("MYSQL_", "MARIADB_")
     small_log = "--innodb-redo-log-capacity=8M"
     """The log is most of a new data folder, which every run copies."""
-    own_settings: tuple[str, ...] = ("--mysqlx=OFF",)
+    own_settings: tuple[str, ...] = ("--mysqlx=OFF", *(["--no-monitor"] if IS_WINDOWS else []))
+    """On Windows the server would otherwise be a second process, which outlives the first."""
 
     @classmethod
     def find(cls, settings: Settings) -> "LocalMySql":
         for program in _programs():
             # MariaDB installs itself under MySQL's name too.
-            if (program.name == "mariadbd") == (cls.product == "MariaDB"):
+            if (program.stem == "mariadbd") == (cls.product == "MariaDB"):
                 return cls(program)
         raise ProviderError(
             "start-failed",
@@ -73,13 +77,18 @@ class LocalMariaDb(LocalMySql):
         beside = [str(self.program.parents[1] / name) for name in ("bin", "scripts")]
         path = os.pathsep.join([*beside, *os.get_exec_path()])
         install = shutil.which("mariadb-install-db", path=path) or "mariadb-install-db"
-        options = [f"--datadir={data}", "--skip-test-db", "--skip-name-resolve", self.small_log]
-        self.run([install, "--no-defaults", *options, "--debug-no-sync"], data.parent)
+        options = ["--no-defaults", f"--datadir={data}", "--skip-test-db", "--skip-name-resolve"]
+        options += [self.small_log, "--debug-no-sync"]
+        if IS_WINDOWS:
+            # There it is another program, whose root can log in over TCP. No one gets its password.
+            options = [f"--datadir={data}", f"--password={new_password()}"]
+        self.run([install, *options], data.parent)
 
 
 def _programs() -> Iterator[Path]:
-    installed = [folder for pattern in FOLDERS for folder in sorted(glob.glob(pattern))[::-1]]
+    installed = [folder for pattern in FOLDERS for folder in program_folders(pattern)]
     for folder in (*os.get_exec_path(), *installed):
-        for name in "mariadbd", "mysqld":
-            if found := shutil.which(name, path=folder):
-                yield Path(found).resolve()
+        found = [shutil.which(name, path=folder) for name in ("mariadbd", "mysqld")]
+        # On Windows, MariaDB's mysqld is no link that would show what it is.
+        for program in list(filter(None, found))[: 1 if IS_WINDOWS else 2]:
+            yield Path(program).resolve()

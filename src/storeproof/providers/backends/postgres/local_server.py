@@ -1,14 +1,13 @@
 """A throwaway PostgreSQL server from the binaries on this machine."""
 
-import glob
 import os
-import re
 import shutil
 from pathlib import Path
 
 from storeproof.problems import ProviderError
 from storeproof.providers.api.base import Settings
 from storeproof.providers.servers.local import LocalServer, StartFailed
+from storeproof.systems import IS_WINDOWS, program_folders
 
 FOLDERS = (
     "/usr/lib/postgresql/*/bin",
@@ -17,13 +16,15 @@ FOLDERS = (
     "/opt/homebrew/opt/postgresql*/bin",
     "/usr/local/opt/postgresql*/bin",
     "/Applications/Postgres.app/Contents/Versions/*/bin",
+    "/Library/PostgreSQL/*/bin",
+    "$ProgramFiles/PostgreSQL/*/bin",
 )
 _SERVER_SETTINGS = (
     *("listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"),
     *("fsync=off", "full_page_writes=off", "max_prepared_transactions=20"),
     *("password_encryption=scram-sha-256", "min_wal_size=80MB", "max_wal_size=1GB"),
     # A killed server would leave POSIX shared memory behind; these files go with the folder.
-    "dynamic_shared_memory_type=mmap",
+    f"dynamic_shared_memory_type={'windows' if IS_WINDOWS else 'mmap'}",
 )
 
 
@@ -62,10 +63,7 @@ class LocalPostgres(LocalServer):
 
 def installed_folders() -> list[str]:
     """Lists the usual places that hold PostgreSQL's programs on this machine, newest first."""
-    found = [folder for pattern in FOLDERS for folder in glob.glob(pattern)]
-    return sorted(
-        found, key=lambda folder: list(map(int, re.findall(r"\d+", folder))), reverse=True
-    )
+    return program_folders(*FOLDERS)
 
 
 def _binaries(settings: Settings) -> Path:

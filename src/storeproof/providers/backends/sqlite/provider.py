@@ -1,17 +1,22 @@
 """SQLite: a namespace is a file in a private temporary folder."""
 
+import gc
 import os
 import shutil
 import sqlite3
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL
 
+from storeproof import systems
+from storeproof.observe.guard.file_steps import JOURNALS, databases_at
 from storeproof.observe.locations import Location
+from storeproof.problems import StoreproofError
 from storeproof.providers.api.base import PREFIX, Leftover, Settings
-from storeproof.providers.backends.sqlite.reset import SqliteRestorer
+from storeproof.providers.backends.sqlite.reset import SqliteRestorer, is_locked, overwrite
 from storeproof.providers.locks import Catalog, Locks
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Copy
@@ -35,6 +40,8 @@ class Sqlite(SqlProvider):
         super().__init__(settings)
         self._root = Path(tempfile.gettempdir()).resolve()
         self._held: dict[str, FileLock] = {}
+        self._left: dict[str, list[Path]] = defaultdict(list)
+        """The folders that each namespace has moved out of, since they could not be emptied."""
 
     def identify(self) -> str:
         return f"SQLite {sqlite3.sqlite_version}"
@@ -48,7 +55,7 @@ class Sqlite(SqlProvider):
         (folder / "data").mkdir()
 
     def dsn(self, namespace: str) -> str:
-        return os.path.join(self._root, namespace, "data", "test.db")
+        return str(self._data(namespace) / "test.db")
 
     def url(self, namespace: str) -> URL:
         return URL.create("sqlite", database=self.dsn(namespace))
@@ -57,16 +64,33 @@ class Sqlite(SqlProvider):
         """Says whether a file is in the namespace's folder, where a store may keep several."""
         folder = os.path.join(self._root, namespace, "")
         is_file = location.family == "sqlite" and bool(location.database)
-        return is_file and os.path.realpath(location.database).startswith(folder)
+        path = os.path.realpath(location.database) if is_file else ""
+        return path.startswith(folder) and not any(
+            map(Path(path).is_relative_to, self._left[namespace])
+        )
 
     def locks(self, namespace: str) -> SqliteLocks:
         return SqliteLocks()
 
     def wipe(self, namespace: str) -> None:
-        if self._is_ours(namespace):
-            data = self._root / namespace / "data"
-            shutil.rmtree(data, ignore_errors=True)
-            data.mkdir()
+        """Empties the namespace's folder.
+
+        Windows removes no file that is open. An idle database is emptied through SQLite, and one
+        that is locked is left behind for a new folder.
+        """
+        if not self._is_ours(namespace) or _empty(data := self._data(namespace)):
+            return
+        gc.collect()  # The connection may be one that the test has dropped.
+        if _empty(data):
+            return
+        if self.has_fixed_address:
+            raise StoreproofError(
+                "cleanup-failed",
+                f"A file in {data} is still in use, and this system cannot replace such a file.",
+                "End the thread or the process that an earlier test left with a transaction open.",
+            )
+        self._left[namespace].append(data)
+        self._data(namespace).mkdir()
 
     def save_copy(self, namespace: str) -> Copy:
         restorer = SqliteRestorer(self, namespace, self.connector(namespace))
@@ -76,13 +100,22 @@ class Sqlite(SqlProvider):
     def load_copy(self, namespace: str, copy: Copy) -> None:
         self.wipe(namespace)
         for name, content in copy.files.items():
-            Path(self.dsn(namespace)).with_name(name).write_bytes(content)
+            file = self._data(namespace) / name
+            if file.exists():
+                overwrite(file, content)
+            else:
+                file.write_bytes(content)
 
     def drop(self, namespace: str) -> None:
         if self._is_ours(namespace) and (namespace in self._held or self._is_free(namespace)):
             if lock := self._held.pop(namespace, None):
                 lock.release()
-            shutil.rmtree(self._root / namespace, ignore_errors=True)
+            folder = self._root / namespace
+            for data in folder.glob("data*"):
+                shutil.rmtree(data, ignore_errors=True)
+            # While Windows keeps an open file, the mark stays, so that `clean` finds it later.
+            if not any(folder.glob("data*")):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def leftovers(self) -> list[str]:
         names = sorted(folder.name for folder in self._root.glob(f"{PREFIX}*"))
@@ -90,6 +123,9 @@ class Sqlite(SqlProvider):
 
     def describe(self, namespace: str) -> Leftover:
         return Leftover([f"folder {self._root / namespace}"])
+
+    def _data(self, namespace: str) -> Path:
+        return self._root / namespace / f"data{len(self._left[namespace]) or ''}"
 
     def _is_ours(self, namespace: str) -> bool:
         folder = self._root / namespace
@@ -108,3 +144,18 @@ class Sqlite(SqlProvider):
 
     def _lock(self, namespace: str) -> FileLock:
         return FileLock(self._root / namespace / "lock", timeout=0, thread_local=False)
+
+
+def _empty(folder: Path) -> bool:
+    """Removes or empties all that is in the folder, and says whether it could."""
+    if not systems.CAN_REMOVE_OPEN_FILES and any(map(is_locked, databases_at(str(folder)))):
+        return False
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(exist_ok=True)
+    try:
+        for file in list(folder.rglob("*")):
+            if file.is_file() and not file.name.endswith(JOURNALS):
+                overwrite(file, b"")
+    except sqlite3.Error:
+        return False
+    return True

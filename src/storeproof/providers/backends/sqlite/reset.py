@@ -9,9 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from storeproof.providers.sql.provider import SqlProvider
+from storeproof import systems
 from storeproof.observe.dispatch import connections
 from storeproof.observe.guard.file_steps import JOURNALS, SQLITE_HEADER
-from storeproof.providers.sql.reset import CLEAN, NeedsRebuild, Restored, Restorer
+from storeproof.providers.sql.reset import CLEAN, Copy, NeedsRebuild, Restored, Restorer
 
 _MOVED = ".storeproof-"
 
@@ -22,6 +24,7 @@ class SqliteRestorer(Restorer):
     It opens the file only through SQLite, since closing it would free this process's locks on it.
     """
 
+    provider: SqlProvider
     _stuck = False
     _image = b""
 
@@ -53,15 +56,7 @@ class SqliteRestorer(Restorer):
 
         SQLite cannot end another's transaction, so `restore` strands it in the old file.
         """
-        self._stuck = False
-        try:
-            with closing(self._connect()) as live:
-                live.execute("BEGIN EXCLUSIVE")
-                live.execute("ROLLBACK")
-                # With a write-ahead log a reader stops no writer, but it does stop a checkpoint.
-                self._stuck = bool(_value(live, "PRAGMA wal_checkpoint(TRUNCATE)"))
-        except sqlite3.Error as error:
-            self._stuck = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+        self._stuck = is_locked(self._file)
         return ["a connection that held a lock on the SQLite file"] if self._stuck else []
 
     def restore(self) -> Restored:
@@ -97,8 +92,16 @@ class SqliteRestorer(Restorer):
         """Makes the file's name a link to a new file.
 
         Journals are named after the real path. Under the old one, a stranded connection would take
-        the new file's journal for its own, and delete it.
+        the new file's journal for its own, and delete it. Windows can neither remove the old file
+        nor, without a privilege, make a link, so there the provider finds a place for the new one.
         """
+        self._stuck = False
+        if not systems.CAN_REMOVE_OPEN_FILES:
+            self.provider.load_copy(self.namespace, Copy(files=self.files()))
+            self._neighbours = {
+                self._file.with_name(p.name): c for p, c in self._neighbours.items()
+            }
+            return
         folder = self._file.parent
         folder.mkdir(exist_ok=True)
         for suffix in ("", *JOURNALS):
@@ -108,7 +111,6 @@ class SqliteRestorer(Restorer):
         real = Path(tempfile.mkdtemp(prefix=_MOVED, dir=folder), self._file.name)
         real.write_bytes(self._image)
         self._file.symlink_to(real)
-        self._stuck = False
 
     def _beside(self) -> list[Path]:
         """Files that a store keeps next to its database, such as those that it attaches."""
@@ -132,6 +134,26 @@ class SqliteRestorer(Restorer):
 
 def _connect(file: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=0.05, isolation_level=None)
+
+
+def is_locked(file: str | Path) -> bool:
+    """Says whether a connection has a transaction open on the database."""
+    try:
+        with closing(_connect(Path(file))) as live:
+            live.execute("BEGIN EXCLUSIVE")
+            live.execute("ROLLBACK")
+            # With a write-ahead log a reader stops no writer, but it does stop a checkpoint.
+            return bool(_value(live, "PRAGMA wal_checkpoint(TRUNCATE)"))
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def overwrite(file: Path, image: bytes) -> None:
+    """Gives a database that content through SQLite, so that its open connections see the change."""
+    with closing(_connect(file)) as live:
+        _copy_into(live, image)
+        if _is_wal(image):
+            live.execute("PRAGMA journal_mode = WAL")
 
 
 def _open_files() -> set[Path]:
