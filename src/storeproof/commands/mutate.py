@@ -31,6 +31,7 @@ from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.report import files
 from storeproof.report.model import Report
+from storeproof.systems import relative_path
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -92,7 +93,7 @@ def mutate(
     stale = reasons.unmatched(one.as_finding() for one in found.mutants if one.survived)
     if stale and not (found.partial or since or only or found.untried):
         say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}. {SHARED_FILE}")
-    click.echo(f"See {os.path.relpath(out / MUTANTS_FILE)}")
+    click.echo(f"See {relative_path(out / MUTANTS_FILE)}")
     is_blind = is_empty and (not since or found.left_out)
     if fail_on_new and (found.findings or found.untried or is_blind):
         why = "a mutant has no verdict" if found.untried else "nothing was mutated"

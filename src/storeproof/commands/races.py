@@ -1,6 +1,5 @@
 """`storeproof races`"""
 
-import os
 from pathlib import Path
 
 import click
@@ -28,6 +27,7 @@ from storeproof.providers.redact import Redactor
 from storeproof.races.events import AnyEvent, Ended, Search
 from storeproof.races.results import RACES_FILE, Results
 from storeproof.report.files import DEFAULT_OUT
+from storeproof.systems import relative_path
 
 BUDGET_SECONDS = 1800
 _SEARCHABLE = "postgres", "mysql", "mariadb", "sqlite"
@@ -77,7 +77,7 @@ def races(
     write_result(out, RACES_FILE, findings_file(found, is_finished))
     new = [one for one in found if not reasons.reason_for(one)]
     click.echo("\n".join(["", *results.render(new, len(found) - len(new), shows_all)]))
-    click.echo(f"See {os.path.relpath(out / RACES_FILE)}")
+    click.echo(f"See {relative_path(out / RACES_FILE)}")
     if is_interrupted:
         say("Interrupted.")
         raise SystemExit(INTERRUPTED)

@@ -1,6 +1,5 @@
 """How a command prints its progress and its report."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ import click
 
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
+from storeproof.systems import relative_path
 
 INTERRUPTED = 2
 """The exit code after Ctrl-C, as in pytest."""
@@ -19,7 +19,7 @@ def show(report: Report, out: Path, *, verbose: bool = False) -> None:
     for line in render_text(report, verbose=verbose):
         click.echo(line)
     colour = COLOURS[report.record.verdict]
-    click.secho(verdict_line(report, os.path.relpath(out)), bold=True, fg=colour)
+    click.secho(verdict_line(report, relative_path(out)), bold=True, fg=colour)
 
 
 def say(line: str) -> None:

@@ -1,7 +1,6 @@
 """The plugin of a pytest process of `storeproof races`: it records tests, and searches them."""
 
 import os
-import shlex
 import sys
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -40,6 +39,7 @@ from storeproof.races.process import Callers, CannotSearch
 from storeproof.races.recording import REQUEST, Chooser, Recording
 from storeproof.races.requests import watch_requests
 from storeproof.races.search import CallSearch, DoesNotRepeat, Outcome
+from storeproof.systems import command_line, relative_path
 
 _SEARCHES_ITSELF = {"race", "interleave", "crash", "faulty"}
 
@@ -250,8 +250,8 @@ class Racing(TaskPlugin):
 
     def _report(self, finding: Finding) -> None:
         item, provider = self._item, self._mode.app.name
-        path = os.path.relpath(item.path, self.config.invocation_params.dir)
-        test = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
+        path = relative_path(item.path, self.config.invocation_params.dir)
+        test = command_line(f"{path}::{item.nodeid.partition('::')[2]}")
         replay = f"storeproof races {test} --storeproof-provider={provider} --only {finding.id}"
         self._known.add(finding.id)
         finding = replace(finding, provider=provider, test=item.nodeid, replay=replay)

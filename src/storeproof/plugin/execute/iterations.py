@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
@@ -27,6 +26,7 @@ from storeproof.plugin.execute.case import CaseStorage
 from storeproof.plugin.execute.outcomes import attach_phase, read_phase
 from storeproof.plugin.mode import MODE
 from storeproof.problems import StoreproofError
+from storeproof.systems import command_line, relative_path
 
 _DISCOVERY_RUN = "this run only found the points of the search"
 FIRST_PROGRESS_SECONDS = 2.0
@@ -253,9 +253,9 @@ class _IterationHooks:
         if test and search and report.failed and call.when != "setup":
             redact, account, replay = _redactor(item.config), search.account(), ""
             if search.token:
-                path = os.path.relpath(item.path, item.config.invocation_params.dir)
-                node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
-                replay = f"pytest {node} --storeproof-replay={search.token}"
+                path = relative_path(item.path, item.config.invocation_params.dir)
+                node = f"{path}::{item.nodeid.partition('::')[2]}"
+                replay = command_line("pytest", node, f"--storeproof-replay={search.token}")
                 replay += item.config.stash[MODE].replay_options
             events = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
             names = list(NAMES[: account.actors])
