@@ -165,6 +165,7 @@ class App:
             raise pytest.UsageError(str(explain(entry, error))) from None
         if isinstance(lent := self.namespaces[-1], SqlNamespace):
             lent.release_dropped_engines()
+            lent.provider.has_fixed_address = True
         return lent
 
     def set_environment(self) -> None:
