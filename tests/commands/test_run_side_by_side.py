@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 import pytest
 from coverage import CoverageData
 
+from storeproof.systems import usable_cores
 from tests.commands.test_run import COUNT, write_suite
 
-pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+pytestmark = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 
 MEETING = """
         import pathlib, time
@@ -122,6 +123,7 @@ def test_a_breakpoint_gets_the_terminal(project, postgres):
     assert (run.exit, run.output.count("stopped postgresql")) == (0, 1), run.output
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux can limit the cores")
 def test_workers_that_need_every_core_make_providers_run_in_turn(project, postgres):
     cores = set(sorted(os.sched_getaffinity(0))[:2])
     tests = f"""

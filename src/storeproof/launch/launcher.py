@@ -24,6 +24,7 @@ from storeproof.providers.lifecycle.created import remove_created
 from storeproof.providers.lifecycle.handoff import sweep
 from storeproof.providers.lifecycle.startup import interrupt_on_termination
 from storeproof.providers.redact import Redactor
+from storeproof.systems import terminate
 
 STOP_SECONDS = 30
 """How long a child may take to clean up, before it is killed."""
@@ -155,7 +156,7 @@ class Launcher:
             # Ctrl-C reaches a child by itself, but a signal that was sent to this process does not.
             wait(exits, STOP_SECONDS if has_task else CTRL_C_SECONDS)
             for child in self._running:
-                child.process.terminate()
+                terminate(child.process, child.channel.folder)
             wait(exits, STOP_SECONDS)
         for child in self._running:
             child.process.kill()

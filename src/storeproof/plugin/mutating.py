@@ -1,7 +1,6 @@
 """The plugin of a pytest process of `storeproof mutate`: it records tests, or reruns them."""
 
 import os
-import signal
 import threading
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
@@ -23,6 +22,7 @@ from storeproof.plugin.mode import Mode
 from storeproof.plugin.target import target_of
 from storeproof.plugin.task import TaskPlugin
 from storeproof.problems import Problem
+from storeproof.systems import interrupt_main_thread
 
 SPARE_STATEMENTS = 500
 SPARE_SECONDS = 10
@@ -152,7 +152,7 @@ class Mutating(TaskPlugin):
         def watch() -> None:
             if not done.wait(seconds):
                 run.ran_away = True
-                os.kill(os.getpid(), signal.SIGINT)
+                interrupt_main_thread()
                 if not done.wait(STOP_SECONDS):
                     os._exit(pytest.ExitCode.INTERRUPTED)
 

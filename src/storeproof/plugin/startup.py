@@ -14,6 +14,7 @@ import pytest
 from storeproof import launch
 from storeproof.plugin.mode import MODE, Mode
 from storeproof.plugin.paths import Paths
+from storeproof.systems import receive_termination
 
 
 def mode_of(config: pytest.Config, provider: str = "") -> Mode:
@@ -29,6 +30,7 @@ def mode_of(config: pytest.Config, provider: str = "") -> Mode:
         channel = Channel(Path(folder))
         job = channel.get(JOB, Job)
         _obey_the_launcher(config)
+        receive_termination(folder)
         if "PYTEST_XDIST_WORKER" not in os.environ:
             stack_until_exit().callback(channel.close)
     if provider:

@@ -7,7 +7,6 @@ after the tests that come before it.
 """
 
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from storeproof.coverage_gate.merge import Part
 from storeproof.launch.launcher import Child, Launcher
 from storeproof.launch.protocol import LastFailed, NeedsMore, ReachedMaxfail, Share
 from storeproof.problems import StoreproofError, abbreviate
+from storeproof.systems import usable_cores
 from storeproof.writing import write
 
 _NEEDS_TERMINAL = {"-s", "--capture=no", "--capture=tee-sys", "--pdb", "--trace"}
@@ -67,7 +67,7 @@ class Schedule:
 
     def _run_side_by_side(self, cores_each: int) -> bool:
         """Runs as many at once as the cores allow. Gives False, with none run, if that is one."""
-        cores = _usable_cores()
+        cores = usable_cores()
         at_once = min(len(self._names), cores // cores_each) if cores_each else 1
         if at_once < 2:
             self._has_terminal = True
@@ -166,8 +166,3 @@ class Schedule:
         for file, tests in lists.items():
             with suppress(StoreproofError):  # pytest too goes on without its cache.
                 write(Path(file), json.dumps(tests, indent=2).encode())
-
-
-def _usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # Only Linux has it.
-    return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -19,6 +19,7 @@ from storeproof.observe.locations import Location
 from storeproof.observe.operations import Sending, TrackedConnection, WouldWait
 from storeproof.observe.sql.classify import classify
 from storeproof.problems import StoreproofError
+from storeproof.systems import has_fork
 
 WAKE_SECONDS = 0.05
 """A thread that waits inside C cannot be stopped at its deadline, so it wakes this often."""
@@ -32,7 +33,7 @@ class ProcessEnded(Exception):
 
 def require_fork(what: str) -> None:
     __tracebackhide__ = True
-    if not hasattr(os, "fork"):
+    if not has_fork():
         cause = f"{what} runs each caller in a forked process, and this system has no fork."
         raise StoreproofError("no-fork", cause, "Run it on Linux or macOS, or under WSL.")
 
