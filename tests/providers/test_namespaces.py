@@ -113,7 +113,12 @@ def test_what_a_killed_run_leaves_stays_until_it_is_dropped(backend):
 
     with create_engine(url, poolclass=NullPool).connect() as visitor:
         assert visitor.execute(text("SELECT n FROM orphan")).all() == []
-        assert name not in provider.leftovers()
+        if backend.name == "sqlserver" and not backend.table.get("disposable"):
+            # This login cannot see the visitor, so it is the server that refuses.
+            assert provider.drop(name) is False
+            assert visitor.execute(text("SELECT n FROM orphan")).all() == []
+        else:
+            assert name not in provider.leftovers()
     assert eventually(lambda: name in provider.leftovers())
     provider.drop(name)
 

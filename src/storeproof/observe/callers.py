@@ -18,7 +18,7 @@ _BELOW_THE_APPLICATION = {
     *("pymysql", "MySQLdb", "aiomysql", "asyncmy", "pg8000", "mysql", "mariadb", "apsw"),
     *("pymssql", "mssql_python"),
     *("sqlalchemy", "sqlmodel", "flask_sqlalchemy", "alembic", "databases"),
-    *("django", "peewee", "playhouse", "tortoise"),
+    *("django", "mssql", "peewee", "playhouse", "tortoise"),
     *("anyio", "asgiref", "wrapt", "_pytest", "pluggy"),
 }
 ENGINE = {
@@ -36,6 +36,7 @@ _SET_UP = {
     "django.db.backends.mysql.base": {"mysql_server_data"},
     "django.db.backends.mysql.features": {"_mysql_storage_engine"},
     "django.db.backends.sqlite3.features": {"supports_json_field"},
+    "mssql.base": {"_fetch_server_properties"},
     "peewee": {"connect"},
     "tortoise.backends.sqlite.client": {"create_connection"},
     "tortoise.backends.mysql.client": {"create_connection"},

@@ -1,6 +1,7 @@
 """Where a connection leads."""
 
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -74,6 +75,20 @@ def location_in_text(text: str) -> Location | None:
     return Location(
         family, unquote(url.path[1:]), url.hostname or "", port or DEFAULT_PORTS.get(family)
     )
+
+
+def on_sql_server(server: str, database: str, port: object = None) -> Location:
+    """Reads a server as SQL Server's drivers take it, such as `tcp:host,1433`."""
+    found = re.match(r"(?:tcp:)?([^,:\\]*)(?:\\[^,:]*)?[,:]?\s*(\d*)", server.strip())
+    assert found is not None
+    host = "localhost" if found[1].lower() in (".", "(local)") else found[1]
+    return Location("mssql", database, host, int(found[2] or str(port or DEFAULT_PORTS["mssql"])))
+
+
+def odbc_keywords(text: str) -> dict[str, str]:
+    """Reads the `key=value;` pairs of an ODBC connection string, and passes over anything else."""
+    pairs = re.findall(r"\s*([^=;]+?)\s*=\s*(?:\{((?:[^}]|\}\})*)\}|([^;]*))", text)
+    return {key: braced.replace("}}", "}") or bare.strip() for key, braced, bare in pairs}
 
 
 def location_of(url: Any) -> Location:

@@ -19,6 +19,7 @@ Describe = Callable[..., tuple[Kind, str] | None]
 
 _IMMUTABLE_TYPE = 1 << 8
 _SQL_KEYWORDS = ("query", "sql", "statement", "operation", "command")
+_NAME_KEYWORDS = ("procname", "table_name")
 _PARAMETER_KEYWORDS = ("params", "parameters", "args", "vars", "params_seq", "vars_list")
 
 _fetching: dict[int, list[Any]] = {}
@@ -44,6 +45,15 @@ class Patcher:
         for name in names:
             text = sql or (name if kind == "statement" else kind.upper())
             self.described(owner, name, lambda *_, _text=text, **__: (kind, _text))
+
+    def named(self, owner: type, name: str, sql: str) -> None:
+        """Patches a method that is given a table or a procedure, which `sql` has as `{}`."""
+
+        def describe(connection: Any, target: Any, *args: Any, **kwargs: Any) -> tuple[Kind, str]:
+            given = args or [kwargs[key] for key in _NAME_KEYWORDS if key in kwargs] or [""]
+            return "statement", sql.format(connection.text_of(given[0], target))
+
+        self.described(owner, name, describe)
 
     def described(self, owner: type, name: str, describe: Describe) -> None:
         self._replace(owner, name, partial(_described, describe))

@@ -5,11 +5,15 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import URL, make_url
 
+from storeproof import systems
+from storeproof.observe.dispatch import own_work
+from storeproof.problems import StoreproofError
 from tests.providers.backends import new_name, provider_for
 from tests.providers.reset.shop import Bench, Shop, commit, send
 
@@ -67,14 +71,17 @@ def test_every_form_of_the_url_is_recognised(provider, tmp_path, monkeypatch):
     name = new_name()
     provider.create(name)
     file = Path(provider.dsn(name))
-    (tmp_path / "link").symlink_to(file.parent)
+    link = tmp_path / "link" if not systems.IS_WINDOWS else file.parent  # It takes a privilege.
+    if link != file.parent:
+        link.symlink_to(file.parent)
     monkeypatch.chdir(file.parent)
     uri = URL.create("sqlite", database=file.as_uri(), query={"uri": "true", "mode": "rw"})
 
-    for url in ["sqlite:///test.db", f"sqlite+aiosqlite:///{tmp_path}/link/test.db", uri]:
+    for url in ["sqlite:///test.db", f"sqlite+aiosqlite:///{link}/test.db", uri]:
         assert provider.owns(name, provider.locate(make_url(url)))
     for url in ["sqlite://", "sqlite:///:memory:", "sqlite:///../../test.db", "mysql:///test.db"]:
         assert not provider.owns(name, provider.locate(make_url(url)))
+    monkeypatch.chdir(tmp_path)
     provider.drop(name)
 
 
@@ -157,3 +164,28 @@ def test_an_idle_connection_to_a_file_beside_the_database_sees_the_reset(pool, n
     idle.execute("INSERT INTO log VALUES (2)")
     assert idle.execute("SELECT n FROM log").fetchall() == [(2,)]
     idle.close()
+
+
+def test_where_an_open_file_stays_a_locked_one_is_left_behind_unless_its_address_is_fixed(
+    pool, monkeypatch
+):
+    monkeypatch.setattr(systems, "CAN_REMOVE_OPEN_FILES", False)
+    bench = Bench(pool, Shop())
+    provider, old = bench.workspace.provider, bench.workspace.dsn
+
+    # Under `own_work` a connection is unknown to the reset, as a child process's would be.
+    with own_work(), closing(sqlite3.connect(old)) as stranded:
+        stranded.execute("INSERT INTO ledger VALUES (1)")
+        assert len(bench.reset()) == 1
+        stranded.commit()
+    assert commit(bench.engine, "SELECT * FROM ledger") == []
+    assert not bench.workspace.owns_url(URL.create("sqlite", database=old))
+
+    provider.has_fixed_address, place = True, provider.dsn(bench.workspace.name)
+    with own_work(), closing(sqlite3.connect(place)) as stranded:
+        stranded.execute("INSERT INTO ledger VALUES (1)")
+        with pytest.raises(StoreproofError, match=r"cleanup-failed.*still in use"):
+            pool.reset(bench.schema)
+        stranded.commit()
+        assert commit(pool.take(bench.schema).engine, "SELECT * FROM ledger") == []
+    assert provider.dsn(pool.take(bench.schema).name) == place

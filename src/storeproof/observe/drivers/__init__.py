@@ -20,8 +20,10 @@ DRIVERS = {
     "aiomysql": "aiomysql",
     **dict.fromkeys(("mysql.connector", "mysql.connector.aio"), "mysql_connector"),
     "pyodbc": "pyodbc",
+    "mssql_python": "mssql_python",
+    "pymssql": "pymssql",
     "oracledb": "oracledb",
-    **dict.fromkeys(("apsw", "asyncmy", "mariadb", "pymssql", "mssql_python"), "connect_only"),
+    **dict.fromkeys(("apsw", "asyncmy", "mariadb"), "connect_only"),
     "sqlalchemy": "other_sqlalchemy_drivers",
 }
 """By the module that the project imports, the one here whose `install` is then called with it."""

@@ -1,5 +1,7 @@
 """oracledb, sync and async. This module has never run against an Oracle server."""
 
+import re
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -15,15 +17,28 @@ class Connection(TrackedConnection):
     family = "oracle"
 
     def locate(self) -> list[Location]:
-        raw, address = self.raw, import_module("oracledb").ConnectParams()
-        address.parse_connect_string(raw.dsn)
-        host, port, service = (
-            field[0] if isinstance(field, list) else field
-            for field in (address.host, address.port, address.service_name or address.sid)
-        )
+        raw = self.raw
         # A proxy login is written `proxy[user]`.
         schema = raw.current_schema or (raw.username or "").rpartition("[")[2].strip(']"')
+        host, port, service = self._address()
         return [Location(self.family, schema, host or "", port, service or "")]
+
+    def _address(self) -> Sequence[Any]:
+        """Gives the host, the port and the service.
+
+        An alias cannot be read again without the `config_dir` that it was opened with, so the
+        driver is asked where it led. Thick mode and older versions do not say.
+        """
+        raw, oracledb = self.raw, import_module("oracledb")
+        if re.fullmatch(r"[\w.$#-]+", raw.dsn or "") and raw.thin and hasattr(raw, "host"):
+            return raw.host, raw.port, raw.service_name
+        found = oracledb.ConnectParams()
+        try:
+            found.parse_connect_string(raw.dsn or "")
+        except oracledb.Error:
+            return raw.dsn, None, raw.service_name
+        fields = found.host, found.port, found.service_name or found.sid
+        return [field[0] if isinstance(field, list) else field for field in fields]
 
     def is_closed(self) -> bool:
         return self.raw._impl is None

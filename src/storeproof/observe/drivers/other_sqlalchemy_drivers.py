@@ -1,4 +1,4 @@
-"""Drivers with no module of their own, such as asyncmy or pymssql, under SQLAlchemy."""
+"""Drivers with no module of their own, such as asyncmy, under SQLAlchemy."""
 
 import sys
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from storeproof.observe.operations import Kind, Operation, TrackedConnection
 _PATCHED = {
     *("pysqlite", "pysqlite_numeric", "aiosqlite", "psycopg", "psycopg2", "asyncpg", "pymysql"),
     *("mysqldb", "aiomysql", "pyodbc", "aioodbc", "oracledb", "pg8000", "mysqlconnector"),
+    *("mssqlpython", "pymssql"),
 }
 _STATEMENTS = ("do_execute", "do_executemany", "do_execute_no_params")
 _ENDINGS: dict[str, Kind] = {"do_commit": "commit", "do_rollback": "rollback", "do_close": "close"}

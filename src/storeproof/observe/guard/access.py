@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -60,6 +61,10 @@ class KnownDatabases:
         return access
 
     def of(self, location: Location) -> Access:
+        for server in list(self._lent().values()):
+            if server and server.own_name and location.host == server.own_name:
+                if location.port is None and location.family == server.location.family:
+                    location = replace(server.location, database=location.database)
         for namespace in list(self._lent()):
             if namespace.owns(location):
                 return Access("handed out", location, namespace)

@@ -32,6 +32,8 @@ class Server(msgspec.Struct, frozen=True):
     location: Location
     before_run: ServerObjects | None = None
     is_dedicated: bool = False
+    own_name: str = ""
+    """What it calls itself. ODBC gives that in place of the host that was typed."""
 
 
 class _Entry(msgspec.Struct, tag=True, frozen=True):
@@ -60,9 +62,9 @@ class Lent(_Entry, frozen=True):
             return self.name in database
         if database.casefold() == self.name:
             return True
-        # A disposable database has a name of the user's. ODBC calls its server by another name.
+        # A disposable database has a name of the user's.
         ours = self.server.location if self.server else Location("")
-        is_there = location.is_on_server_of(ours) or location.family == ours.family == "mssql"
+        is_there = location.is_on_server_of(ours)
         return is_there and bool(database) and database.casefold() == ours.database.casefold()
 
     def __hash__(self) -> int:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from storeproof.observe.sql import functions
 from storeproof.observe.sql.reach import Reach, reach_of
-from storeproof.observe.sql.tokens import Token, at, dotted_name, scan, statements
+from storeproof.observe.sql.tokens import Token, at, dotted_name, scan, statements, without_nocount
 
 Effect = Literal["private", "read", "lock", "write", "commit", "rollback"]
 """What other transactions can notice. `lock` changes no row itself, but may hold something."""
@@ -85,7 +85,7 @@ def classify(sql: str, family: str) -> Statement:
 
 def _classify(sql: str, family: str) -> Statement:
     everything = list(scan(sql, family))
-    tokens = _without_nocount(everything) if family == "mssql" else everything
+    tokens = without_nocount(everything, family)
     words = frozenset([token.word for token in tokens])
     parts = list(statements(tokens)) if ";" in words else [tokens]
     first = parts[0] if parts else []
@@ -131,12 +131,6 @@ def _classify(sql: str, family: str) -> Statement:
 
 
 _cached = lru_cache(maxsize=2048)(_classify)
-
-
-def _without_nocount(tokens: list[Token]) -> list[Token]:
-    """Drops the `SET NOCOUNT` that mssql-django puts before each write."""
-    is_prefix = [token.word for token in tokens[:2]] == ["SET", "NOCOUNT"] and len(tokens) > 4
-    return tokens[3:] if is_prefix else tokens
 
 
 def _begins_transaction(tokens: list[Token]) -> bool:

@@ -137,6 +137,14 @@ def statements(tokens: Iterable[Token]) -> Iterator[list[Token]]:
         yield statement
 
 
+def without_nocount(tokens: list[Token], family: str) -> list[Token]:
+    """Drops the `SET NOCOUNT` that mssql-django puts before each write."""
+    words = [token.word for token in tokens[:5]]
+    if family != "mssql" or words[:2] != ["SET", "NOCOUNT"] or len(words) < 5:
+        return tokens
+    return tokens[4 if words[3] == ";" else 3 :]
+
+
 def at(tokens: list[Token], index: int) -> Token:
     return tokens[index] if 0 <= index < len(tokens) else END
 

@@ -123,9 +123,9 @@ class NamespaceCache:
         return namespace
 
     def _server(self, name: str) -> Server | None:
-        provider = self.provider
+        provider, own_name = self.provider, ""
         if isinstance(provider, SqlProvider):
-            location = provider.locate(provider.url(name))
+            location, own_name = provider.locate(provider.url(name)), provider.server_name
         elif not provider.has_storage:
             return None
         else:
@@ -133,7 +133,7 @@ class NamespaceCache:
             location = location_in_text(provider.dsn(name)) or Location(
                 provider.settings.name, "", address.host or "", address.port or 0
             )
-        return Server(location, self._before_run, provider.settings.dedicated)
+        return Server(location, self._before_run, provider.settings.dedicated, own_name)
 
 
 def open_namespace(provider: Provider, name: str) -> Namespace:

@@ -46,12 +46,16 @@ class ServerLogin(SqlProvider):
 
     @classmethod
     def check_driver(cls, settings: Settings) -> None:
-        cls.driver.load(settings.name)
+        cls._own_driver(settings).load(settings.name)
         if chosen := cls._chosen_driver(settings):
             cls.other_drivers[chosen].load(settings.name)
         URL.create(cls.dialect).get_dialect()
         if containers.is_asked_for(settings.value):
             containers.TESTCONTAINERS.load(f"{settings.variable}=docker")
+
+    @classmethod
+    def _own_driver(cls, settings: Settings) -> OptionalPackage:
+        return cls.driver
 
     @classmethod
     def starts_server(cls, settings: Settings) -> bool:
@@ -157,7 +161,7 @@ class ServerLogin(SqlProvider):
 
     @property
     def _dbapi(self) -> Any:
-        return self.driver.load(self.settings.name)
+        return self._own_driver(self.settings).load(self.settings.name)
 
     @property
     def _variable(self) -> str:

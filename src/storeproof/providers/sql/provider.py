@@ -20,6 +20,8 @@ class SqlProvider(Provider):
     """Its fast reset, if it has one."""
     compatible_restorer: type[Restorer] = Restorer
     """One that does not rely on the product's internals, which a compatible server lacks."""
+    server_name = ""
+    """What the server calls itself, where a driver gives that in place of its host."""
     has_fixed_address = False
     """Set once an application has an address for good, so that `wipe` may not change it."""
 

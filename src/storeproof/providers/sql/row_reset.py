@@ -5,11 +5,11 @@ It undoes no DDL. A backend gives only the SQL, and any error or difference lead
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from storeproof.concurrency.threads import poll_while
 from storeproof.providers.sql.admin import AdminConnection
@@ -28,9 +28,18 @@ Counters = dict[str, tuple[object, str]]
 """By name: a counter's state, and the statement that would bring it back to that state."""
 
 
+class Conversion(NamedTuple):
+    """The SQL that carries a column's values exactly, where the driver alone would not."""
+
+    read: str = "{}"
+    """Of the column's name."""
+    write: str = "{}"
+    """Of the marker for a value that `read` gave."""
+
+
 @dataclass
 class _Table:
-    columns: list[str] = field(default_factory=list)
+    columns: dict[str, Conversion] = field(default_factory=dict)
     kinds: set[str] = field(default_factory=set)
     children: set[str] = field(default_factory=set)
     seeds: Rows = field(default_factory=list)
@@ -50,10 +59,11 @@ class RowRestorer(ServerRestorer):
     unusual_query: ClassVar[str]
     """Names whatever makes DELETE or INSERT do more or less than it says, such as a trigger."""
     columns_query: ClassVar[str]
-    """Table, column and kind: `plain`, `identity`, or `inexact` if the driver may alter a value.
+    """Table, column and kind: `plain`, `identity`, a key of `conversions`, or else `inexact`.
 
-    It leaves out computed columns.
+    The driver may alter an inexact value. The query leaves out computed columns.
     """
+    conversions: ClassVar[Mapping[str, Conversion]] = {}
     keys_query: ClassVar[str]
     """The child and the parent of each foreign key."""
     marker: ClassVar[str] = "%s"
@@ -82,8 +92,9 @@ class RowRestorer(ServerRestorer):
             raise NeedsRebuild(f"{unusual[0]} may change what a DELETE or an INSERT does")
         tables = defaultdict[str, _Table](_Table)
         for name, column, kind in self.session.run(self.columns_query):
-            tables[name].columns.append(column)
-            tables[name].kinds.add(kind)
+            tables[name].columns[column] = self.conversions.get(kind, Conversion())
+            is_exact = kind in ("plain", "identity", *self.conversions)
+            tables[name].kinds.add(kind if is_exact else "inexact")
         self._tables = dict(tables)
         for child, parent in self.session.run(self.keys_query):
             if child not in tables or parent not in tables:
@@ -155,7 +166,8 @@ class RowRestorer(ServerRestorer):
         return {names[int(number)] for number in self.session.column(probes)} if names else set()
 
     def _rows(self, name: str) -> Rows:
-        return self.session.run(f"SELECT {', '.join(self._tables[name].columns)} FROM {name}")
+        columns = (one.read.format(column) for column, one in self._tables[name].columns.items())
+        return self.session.run(f"SELECT {', '.join(columns)} FROM {name}")
 
     def _changed(self, filled: set[str]) -> set[str]:
         """Seeds are compared here, since the server would compare by its collation."""
@@ -190,7 +202,10 @@ class RowRestorer(ServerRestorer):
             self.session.run(f"DELETE FROM {name}")
         for name in reversed(order):
             if (table := self._tables[name]).seeds:
-                values = ", ".join(self.marker.format(n + 1) for n in range(len(table.columns)))
+                values = ", ".join(
+                    one.write.format(self.marker.format(number))
+                    for number, one in enumerate(table.columns.values(), 1)
+                )
                 statement = f"INSERT INTO {name} ({', '.join(table.columns)}) VALUES ({values})"
                 self._insert(name, "identity" in table.kinds, statement, table.seeds)
 

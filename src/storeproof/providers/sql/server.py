@@ -181,14 +181,14 @@ class ServerProvider(ServerLogin):
         with self._admin("cleanup-failed", f"remove {namespace}") as admin:
             if not self._claim(admin, namespace):
                 return False
-            if (
-                not run_has_ended
-                or not isinstance(strategy, DisposableStrategy)
-                or strategy.is_as_built(admin, namespace)
-            ):
+            if not run_has_ended:
                 strategy.remove(admin, namespace)
-            else:
+            elif isinstance(strategy, DisposableStrategy) and not strategy.is_as_built(
+                admin, namespace
+            ):
                 strategy.unmark(admin)
+            elif not strategy.remove_leftover(admin, namespace):
+                return False
         remove_lock_file(namespace)
         return True
 

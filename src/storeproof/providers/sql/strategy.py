@@ -89,6 +89,11 @@ class NamespaceStrategy(ABC):
     def remove(self, admin: AdminConnection, namespace: str) -> None:
         """Ends its connections first."""
 
+    def remove_leftover(self, admin: AdminConnection, namespace: str) -> bool:
+        """Removes a dead run's namespace. False if the server says that someone is using it."""
+        self.remove(admin, namespace)
+        return True
+
     def wipe(self, admin: AdminConnection, namespace: str) -> None:
         self.remove(admin, namespace)
         self.make(admin, namespace)

@@ -8,7 +8,9 @@ from typing import Any
 
 from sqlalchemy import URL
 
+from storeproof.observe.dispatch import own_work
 from storeproof.observe.locations import Location
+from storeproof.observe.operations import TrackedConnection
 from storeproof.providers.api.base import Address
 from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.backends.oracle.connection_string import parse, place
@@ -17,6 +19,7 @@ from storeproof.providers.backends.oracle.namespaces import (
     DisposableSchema,
     OwnUser,
     code,
+    end_session,
     with_retries,
     worker_password,
 )
@@ -47,6 +50,22 @@ class OracleLocks(ServerLocks):
         "SELECT sid, blocking_session FROM v$session"
         " WHERE sid IN ({sessions}) AND state = 'WAITING' AND event LIKE 'enq:%'"
     )
+
+    def cancel(self, connection: TrackedConnection) -> None:
+        """Also ends the session if it waits for a lock, since the driver's cancel may not.
+
+        The server notices that only between waits, unless it takes out-of-band breaks. The user is
+        named too, since on a cluster another instance has a session of the same number.
+        """
+        connection.interrupt()
+        if connection.session is not None:
+            user = quoted(connection.locations[0].database.upper(), "'")
+            for (session,) in self.query(
+                "SELECT sid || ',' || serial# FROM v$session WHERE state = 'WAITING'"
+                f" AND event LIKE 'enq:%' AND sid = {connection.session:d} AND username = {user}"
+            ):
+                assert self._admin is not None
+                end_session(self._admin, session)
 
 
 class Oracle(ServerProvider):
@@ -164,6 +183,7 @@ def _number(key: str) -> int:
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4]) >> 2
 
 
+@own_work()
 def _call(session: AdminConnection, function: str) -> int:
     with session.connection.cursor() as cursor:
         result = cursor.var(int)

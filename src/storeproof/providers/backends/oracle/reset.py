@@ -6,9 +6,10 @@ from typing import Any
 
 from storeproof.providers.backends.oracle.namespaces import end_session, other_sessions
 from storeproof.providers.sql.admin import AdminConnection, quoted
-from storeproof.providers.sql.row_reset import Counters, RowRestorer
+from storeproof.providers.sql.row_reset import Conversion, Counters, RowRestorer, Rows
 
 _TABLES = "SELECT table_name FROM user_tables WHERE dropped = 'NO' AND secondary = 'N'"
+_TIME = "'SYYYY-MM-DD HH24:MI:SS.FF9'"
 _SEQUENCES = (
     "SELECT s.sequence_name, s.last_number,"
     " CASE WHEN s.cache_size > 0 AND s.last_number > s.min_value THEN 1 END,"
@@ -56,12 +57,17 @@ class OracleRestorer(RowRestorer):
         " WHERE temporary = 'Y' OR nested = 'YES' OR secondary = 'Y' UNION ALL"
         " SELECT table_name FROM user_object_tables UNION ALL SELECT object_name FROM user_policies"
     )
-    # The driver gives a fraction as a float, and a time to the microsecond.
+    # The driver gives a fraction as a float, and binds a time as a DATE, which has whole seconds.
+    conversions = {
+        "number": Conversion("TO_CHAR({}, 'TM9')", "TO_NUMBER({})"),
+        "time": Conversion(f"TO_CHAR({{}}, {_TIME})", f"TO_TIMESTAMP({{}}, {_TIME})"),
+    }
     columns_query = (
         """SELECT '"' || table_name || '"', '"' || column_name || '"', CASE"""
-        " WHEN data_type IN ('VARCHAR2', 'NVARCHAR2', 'CHAR', 'NCHAR', 'RAW', 'DATE', 'BOOLEAN')"
-        " OR data_type = 'NUMBER' AND (data_scale = 0 OR data_precision <= 15)"
-        " OR data_type LIKE 'TIMESTAMP(_)' AND data_scale <= 6 THEN 'plain' ELSE 'inexact' END"
+        " WHEN data_type IN ('VARCHAR2', 'NVARCHAR2', 'CHAR', 'NCHAR', 'RAW', 'DATE', 'BOOLEAN',"
+        " 'CLOB', 'NCLOB', 'BLOB') OR data_type = 'NUMBER' AND data_scale = 0 THEN 'plain'"
+        " WHEN data_type IN ('NUMBER', 'FLOAT') THEN 'number'"
+        " WHEN data_type LIKE 'TIMESTAMP(_)' THEN 'time' ELSE 'inexact' END"
         " FROM user_tab_cols WHERE virtual_column = 'NO' AND user_generated = 'YES'"
         f" AND table_name IN ({_TABLES})"
     )
@@ -107,6 +113,13 @@ class OracleRestorer(RowRestorer):
         admin, self._admin = self._admin, None
         if admin:
             admin.close()
+
+    def _rows(self, name: str) -> Rows:
+        """Reads the content of each LOB, which the driver gives as a handle."""
+        return [
+            tuple(value.read() if hasattr(value, "read") else value for value in row)
+            for row in super()._rows(name)
+        ]
 
     def _lock(self, tables: Collection[str]) -> None:
         self.session.run(

@@ -55,7 +55,7 @@ class Sqlite(SqlProvider):
         (folder / "data").mkdir()
 
     def dsn(self, namespace: str) -> str:
-        return str(self._data(namespace) / "test.db")
+        return os.path.join(self._data(namespace), "test.db")
 
     def url(self, namespace: str) -> URL:
         return URL.create("sqlite", database=self.dsn(namespace))
@@ -65,9 +65,8 @@ class Sqlite(SqlProvider):
         folder = os.path.join(self._root, namespace, "")
         is_file = location.family == "sqlite" and bool(location.database)
         path = os.path.realpath(location.database) if is_file else ""
-        return path.startswith(folder) and not any(
-            map(Path(path).is_relative_to, self._left[namespace])
-        )
+        left = tuple(os.path.join(one, "") for one in self._left[namespace])
+        return path.startswith(folder) and not path.startswith(left)
 
     def locks(self, namespace: str) -> SqliteLocks:
         return SqliteLocks()
@@ -78,7 +77,7 @@ class Sqlite(SqlProvider):
         Windows removes no file that is open. An idle database is emptied through SQLite, and one
         that is locked is left behind for a new folder.
         """
-        if not self._is_ours(namespace) or _empty(data := self._data(namespace)):
+        if not self._is_ours(namespace) or _empty(data := Path(self._data(namespace))):
             return
         gc.collect()  # The connection may be one that the test has dropped.
         if _empty(data):
@@ -90,7 +89,7 @@ class Sqlite(SqlProvider):
                 "End the thread or the process that an earlier test left with a transaction open.",
             )
         self._left[namespace].append(data)
-        self._data(namespace).mkdir()
+        os.mkdir(self._data(namespace))
 
     def save_copy(self, namespace: str) -> Copy:
         restorer = SqliteRestorer(self, namespace, self.connector(namespace))
@@ -100,7 +99,7 @@ class Sqlite(SqlProvider):
     def load_copy(self, namespace: str, copy: Copy) -> None:
         self.wipe(namespace)
         for name, content in copy.files.items():
-            file = self._data(namespace) / name
+            file = Path(self._data(namespace), name)
             if file.exists():
                 overwrite(file, content)
             else:
@@ -124,8 +123,8 @@ class Sqlite(SqlProvider):
     def describe(self, namespace: str) -> Leftover:
         return Leftover([f"folder {self._root / namespace}"])
 
-    def _data(self, namespace: str) -> Path:
-        return self._root / namespace / f"data{len(self._left[namespace]) or ''}"
+    def _data(self, namespace: str) -> str:
+        return os.path.join(self._root, namespace, f"data{len(self._left[namespace]) or ''}")
 
     def _is_ours(self, namespace: str) -> bool:
         folder = self._root / namespace

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from storeproof.providers.sql.provider import SqlProvider
 from storeproof import systems
 from storeproof.observe.dispatch import connections
 from storeproof.observe.guard.file_steps import JOURNALS, SQLITE_HEADER
+from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import CLEAN, Copy, NeedsRebuild, Restored, Restorer
 
 _MOVED = ".storeproof-"

@@ -44,6 +44,8 @@ class BabelfishRestorer(SqlServerRestorer):
         *SETTINGS_QUERIES,
     )
     unusual_query = "SELECT name FROM sys.triggers"
+    conversions = {}
+    """Its CONVERT is not known to keep every digit."""
 
     def _lock(self, tables: Collection[str]) -> None:
         """Looks for other writers, since Babelfish ignores TABLOCKX."""

@@ -6,9 +6,11 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import URL
 
+from storeproof.concurrency.threads import poll_while
 from storeproof.problems import StoreproofError, abbreviate
 from storeproof.providers.api.base import PREFIX, Settings
 from storeproof.providers.backends.sqlserver.editions import edition, refuse_if_billed
+from storeproof.providers.backends.sqlserver.errors import has_number
 from storeproof.providers.sql.admin import AdminConnection, quoted
 from storeproof.providers.sql.strategy import (
     MARK,
@@ -18,6 +20,11 @@ from storeproof.providers.sql.strategy import (
     retry_while_busy,
 )
 
+PROGRAM = "storeproof-holder"
+IS_NOT_OURS = f"ISNULL(program_name, '') NOT LIKE '%{PROGRAM}'"
+"""Holds for a session that is not Storeproof's own. mssql-python puts its name before ours."""
+LEAVING_SECONDS = 2
+"""How long our own connection that read the mark may take to leave a database."""
 SYSTEM_DATABASES = ("master", "model", "msdb", "tempdb")
 _OPTIONS = {
     "READ_COMMITTED_SNAPSHOT": "IIF(is_read_committed_snapshot_on = 1, 'ON', 'OFF')",
@@ -89,13 +96,12 @@ def _other_sessions(
 ) -> list[int]:
     """Lists the database's other sessions.
 
-    Without VIEW SERVER STATE a login sees none, and only the lock shows what is in use.
+    Without VIEW SERVER STATE a login sees none, and gets no error.
     """
     return admin.column(
         "SELECT session_id FROM sys.dm_exec_sessions"
         " WHERE database_id = DB_ID(?) AND session_id <> @@SPID AND is_user_process = 1"
-        " AND ISNULL(program_name, '') <> 'storeproof-holder'"
-        + (" AND login_name = SUSER_NAME()" if own_login_only else ""),
+        f" AND {IS_NOT_OURS}" + (" AND login_name = SUSER_NAME()" if own_login_only else ""),
         database,
     )
 
@@ -123,7 +129,7 @@ class OwnDatabase(NamespaceStrategy):
         create = f"CREATE DATABASE {namespace} {f'COLLATE {collation}' if differs else ''}"
         with _one_at_a_time(admin):
             # Another client may be copying `model` too.
-            retry_while_busy(lambda: admin.run(create), lambda error: "(1807)" in str(error))
+            retry_while_busy(lambda: admin.run(create), lambda error: has_number(error, 1807))
         with self._removed_on_failure(admin, namespace):
             if found.product != "Babelfish":  # It refuses ALTER DATABASE ... SET.
                 # A login that may not list databases still sees the one that it is in.
@@ -157,10 +163,35 @@ class OwnDatabase(NamespaceStrategy):
                 )
             except admin.Error:
                 _end(admin, _other_sessions(admin, namespace))
-            with _one_at_a_time(admin):
-                admin.run(f"DROP DATABASE IF EXISTS {name(namespace)}")
+            _drop(admin, namespace)
 
-        retry_while_busy(drop, lambda error: "in use" in str(error) or "(3702)" in str(error))
+        retry_while_busy(drop, _is_in_use)
+
+    def remove_leftover(self, admin: AdminConnection, namespace: str) -> bool:
+        """Drops it without ending any session, so that the server refuses while one is there.
+
+        That also covers the sessions that a login without VIEW SERVER STATE cannot see.
+        """
+
+        def is_refused() -> bool:
+            try:
+                _drop(admin, namespace)
+            except admin.Error as error:
+                if not _is_in_use(error):
+                    raise
+                return True
+            return False
+
+        return not poll_while(is_refused, LEAVING_SECONDS, max_pause=0.2)
+
+
+def _drop(admin: AdminConnection, database: str) -> None:
+    with _one_at_a_time(admin):
+        admin.run(f"DROP DATABASE IF EXISTS {name(database)}")
+
+
+def _is_in_use(error: Exception) -> bool:
+    return has_number(error, 3702) or "in use" in str(error)  # Babelfish has another number.
 
 
 _KINDS = {
@@ -238,7 +269,7 @@ class DisposableDatabase(DisposableStrategy):
                 try:
                     admin.run(f"DROP {item}")
                 except admin.Error as error:
-                    if "(1222)" in str(error):  # A lock's time-out, which would come every round.
+                    if has_number(error, 1222):  # A lock's time-out, which would come every round.
                         raise
             before = left
         if left:

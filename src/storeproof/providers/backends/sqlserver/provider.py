@@ -1,4 +1,4 @@
-"""SQL Server, through pyodbc. Experimental: it has never run against SQL Server."""
+"""SQL Server, through pyodbc or mssql-python. Experimental: it has never run on SQL Server."""
 
 import re
 from contextlib import AbstractContextManager, suppress
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import URL
-from sqlalchemy.dialects.mssql.pyodbc import MSDialect_pyodbc
+from sqlalchemy.exc import NoSuchModuleError
 
 from storeproof.observe.locations import Location
 from storeproof.problems import ProviderError
@@ -15,8 +15,10 @@ from storeproof.providers.api.optional_packages import OptionalPackage
 from storeproof.providers.backends.sqlserver.babelfish import BabelfishLocks, BabelfishRestorer
 from storeproof.providers.backends.sqlserver.connection_string import parse
 from storeproof.providers.backends.sqlserver.editions import AZURE, edition, refuse_if_billed
+from storeproof.providers.backends.sqlserver.errors import has_number, state_of
 from storeproof.providers.backends.sqlserver.locks import SqlServerLocks
 from storeproof.providers.backends.sqlserver.namespaces import (
+    PROGRAM,
     SYSTEM_DATABASES,
     DisposableDatabase,
     OwnDatabase,
@@ -32,7 +34,12 @@ from storeproof.providers.sql.admin import AdminConnection
 from storeproof.providers.sql.login import CONNECT_SECONDS, LOCK_SECONDS, STATEMENT_SECONDS
 from storeproof.providers.sql.server import ServerProvider
 
-_INSTALL = "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18)."
+_INSTALL = (
+    "Install Microsoft's ODBC Driver 18 for SQL Server (the package msodbcsql18), or install the "
+    'extra storeproof[mssql-python] and set driver = "mssql-python".'
+)
+_MSSQL_PYTHON = OptionalPackage("mssql_python", "mssql-python", "mssql-python")
+"""It brings its own ODBC driver, so it replaces pyodbc in Storeproof's own connections too."""
 _DEFAULT_DRIVER = "ODBC Driver 18 for SQL Server"
 
 
@@ -40,6 +47,7 @@ class SqlServer(ServerProvider):
     product = "SQL Server"
     editions = tuple(AZURE.values())
     driver = OptionalPackage("pyodbc", "pyodbc", "sqlserver")
+    other_drivers = {"mssqlpython": _MSSQL_PYTHON}
     dialect = "mssql+pyodbc"
     image = Image(
         "mcr.microsoft.com/mssql/server:2022-latest",
@@ -53,7 +61,6 @@ class SqlServer(ServerProvider):
     locks_class = SqlServerLocks
     restorer = compatible_restorer = SqlServerRestorer
     administrator_query = "SELECT IS_SRVROLEMEMBER('sysadmin')"
-    _server_name: str | None = None
     own_strategy = OwnDatabase
     disposable_strategy = DisposableDatabase
 
@@ -63,9 +70,26 @@ class SqlServer(ServerProvider):
             self.compatible_restorer, self.locks_class = BabelfishRestorer, BabelfishLocks
 
     @classmethod
+    def check_driver(cls, settings: Settings) -> None:
+        super().check_driver(settings)
+        if cls._chosen_driver(settings):
+            try:
+                URL.create("mssql+mssqlpython").get_dialect()
+            except NoSuchModuleError:
+                cause = f"{settings.name} is to use mssql-python, which needs SQLAlchemy 2.1."
+                cure = "Upgrade SQLAlchemy, or use pyodbc."
+                raise ProviderError("missing-driver", cause, cure) from None
+
+    @classmethod
+    def _own_driver(cls, settings: Settings) -> OptionalPackage:
+        return _MSSQL_PYTHON if cls._chosen_driver(settings) else cls.driver
+
+    @classmethod
     def serve(cls, settings: Settings) -> AbstractContextManager[str]:
         check_licence(settings, cls.image)
-        if _installed_driver(cls.driver.load(settings.name)) is None:
+        if not cls._chosen_driver(settings) and not _installed_driver(
+            cls.driver.load(settings.name)
+        ):
             cause = f"{settings.name} needs an ODBC driver for SQL Server, and none is installed."
             raise ProviderError("missing-driver", cause, _INSTALL)
         return super().serve(settings)
@@ -87,7 +111,7 @@ class SqlServer(ServerProvider):
 
         ODBC gives the name that a server has for itself, and not the host that was typed.
         """
-        if location.host == self._server_name:
+        if self.server_name and location.host == self.server_name:
             location = replace(location, host=self.locate(self.base).host)
         return super().owns(namespace, location)
 
@@ -97,6 +121,8 @@ class SqlServer(ServerProvider):
         if self.settings.disposable and str(url.database).lower() in SYSTEM_DATABASES:
             cause = "names a system database or none, and `disposable` would wipe it"
             raise BadConnectionString(cause, "Name an empty database of your own.")
+        if self._chosen_driver(self.settings):
+            return _for_mssql_python(url)
         if {"driver", "dsn"} & url.query.keys():
             return url
         try:
@@ -113,22 +139,23 @@ class SqlServer(ServerProvider):
         return self.base if self.settings.disposable else self.base.set(database="master")
 
     def _session(self, url: URL) -> AdminConnection:
-        pyodbc = _unpooled(self._dbapi)
-        odbc = _odbc(url.update_query_dict({"APP": "storeproof-holder"}))
+        dbapi = _unpooled(self._dbapi)
+        odbc = _odbc(url.update_query_dict({"APP": PROGRAM}))
         try:
-            connection = pyodbc.connect(odbc, autocommit=True, **self.connect_args())
-        except pyodbc.Error as error:
-            if "Can't open lib" not in str(error) and error.args[0] != "IM002":
+            connection = dbapi.connect(odbc, autocommit=True, **self.connect_args())
+        except dbapi.Error as error:
+            is_missing = "Can't open lib" in str(error) or state_of(error) == "IM002"
+            if not is_missing or self._chosen_driver(self.settings):
                 raise
             wanted = url.query.get("driver") or f"the data source {url.query['dsn']}"
-            installed = ", ".join(pyodbc.drivers()) or "none"
+            installed = ", ".join(dbapi.drivers()) or "none"
             cause = f"{self.settings.name} needs {wanted}, which ODBC cannot load."
             raise ProviderError(
                 "missing-driver", cause, f"{_INSTALL} Found: {installed}."
             ) from None
-        self._server_name = connection.getinfo(pyodbc.SQL_SERVER_NAME)
+        self.server_name = connection.getinfo(dbapi.SQL_SERVER_NAME)
         connection.timeout = STATEMENT_SECONDS
-        session = AdminConnection(connection, pyodbc.Error)
+        session = AdminConnection(connection, dbapi.Error)
         session.run(f"SET NOCOUNT ON; SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}")
         return session
 
@@ -160,7 +187,9 @@ class SqlServer(ServerProvider):
             return not probe.value(sql)
 
     def is_denied(self, error: Exception) -> bool:
-        return bool(re.search(r"\((262|229|297|300|2760|15247)\)|permission denied", str(error)))
+        return has_number(error, 262, 229, 297, 300, 2760, 15247) or "permission denied" in str(
+            error
+        )
 
     def _grant(self, admin: AdminConnection) -> str:
         login, user = admin.run("SELECT SUSER_NAME(), USER_NAME()")[0]
@@ -171,16 +200,15 @@ class SqlServer(ServerProvider):
     def _is_lost(self, error: BaseException) -> bool:
         if type(error).__module__.split(".")[0] not in ("pyodbc", "pymssql", "mssql_python"):
             return False
-        state = str(next(iter(error.args), ""))
         lost = (
-            # The server's number comes last. One elsewhere may be a value, as of a duplicate key.
-            r"\((596|4060|6005|18456|40613|40197)\)( \(SQL\w+\)|; \[|$)"
-            r"|closed connection|connection has been closed"
+            r"closed connection|connection has been closed"
             r"|Login timeout|Communication link|DB-Lib error message 200(03|06|09|17|47)"
         )
-        said = str(error.args[-1]) if error.args else ""
-        states = ("08", "28", "HYT01", "01002", "IMC")
-        return state.startswith(states) or bool(re.search(lost, said))
+        return (
+            state_of(error).startswith(("08", "28", "HYT01", "01002", "IMC"))
+            or has_number(error, 596, 4060, 6005, 18456, 40613, 40197)
+            or bool(re.search(lost, str(error.args[-1]) if error.args else ""))
+        )
 
     def _describe_error(self, error: object) -> str:
         """Describes an error without ODBC's prefixes.
@@ -193,7 +221,7 @@ class SqlServer(ServerProvider):
     def _hint(self, error: Exception) -> str | None:
         if "certificate" in str(error):
             return "For a test server's self-signed certificate, add TrustServerCertificate=yes."
-        if "(1222)" in str(error):
+        if has_number(error, 1222):
             return (
                 "Another connection holds a lock. To end it, the login needs VIEW SERVER STATE and "
                 "ALTER ANY CONNECTION; on Azure, VIEW DATABASE STATE and KILL DATABASE CONNECTION."
@@ -201,15 +229,27 @@ class SqlServer(ServerProvider):
         return None
 
 
-def _unpooled(pyodbc: Any) -> Any:
-    """Turns pyodbc's pooling off.
+def _for_mssql_python(url: URL) -> URL:
+    if "dsn" in url.query:
+        cause = "names an ODBC data source, which mssql-python does not read"
+        raise BadConnectionString(cause, "Name the server itself, or use pyodbc.")
+    if not url.username and "authentication" not in url.query:
+        url = url.update_query_dict({"Trusted_Connection": "yes"})
+    return url.set(drivername="mssql+mssqlpython").difference_update_query(["driver"])
 
-    The driver manager's pool would keep closed connections, and their locks, alive.
+
+def _unpooled(dbapi: Any) -> Any:
+    """Turns the driver's pooling off.
+
+    Its pool would keep closed connections, and their locks, alive.
 
     pyodbc reads this once, at its first call of any kind.
     """
-    pyodbc.pooling = False
-    return pyodbc
+    if callable(dbapi.pooling):
+        dbapi.pooling(enabled=False)
+    else:
+        dbapi.pooling = False
+    return dbapi
 
 
 def _installed_driver(pyodbc: Any) -> str | None:
@@ -219,4 +259,4 @@ def _installed_driver(pyodbc: Any) -> str | None:
 
 
 def _odbc(url: URL) -> str:
-    return str(MSDialect_pyodbc().create_connect_args(url)[0][0])
+    return str(url.get_dialect()().create_connect_args(url)[0][0])

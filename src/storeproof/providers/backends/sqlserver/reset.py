@@ -1,9 +1,10 @@
 """SQL Server: the SQL of the reset. It has never run on a real server."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-from storeproof.providers.sql.row_reset import Counters, RowRestorer, Rows
+from storeproof.providers.backends.sqlserver.namespaces import IS_NOT_OURS
+from storeproof.providers.sql.row_reset import Conversion, Counters, RowRestorer, Rows
 
 _OURS = "IN (SELECT object_id FROM sys.objects WHERE is_ms_shipped = 0)"
 SETTINGS_QUERIES = (
@@ -62,7 +63,11 @@ class SqlServerRestorer(RowRestorer):
         f" SELECT name FROM sys.columns WHERE generated_always_type <> 0 AND object_id {_OURS}"
         " UNION ALL SELECT OBJECT_NAME(object_id) FROM sys.change_tracking_tables"
     )
-    # Python's times end at microseconds.
+    # Python's times end at microseconds, and pyodbc cannot read an offset. Django's table of
+    # migrations has such a column. The server reads this form back in any language.
+    conversions: ClassVar[Mapping[str, Conversion]] = {
+        "time": Conversion(read="CONVERT(VARCHAR(40), {}, 121)")
+    }
     columns_query = (
         f"SELECT {_name('c.object_id')}, QUOTENAME(c.name), CASE"
         " WHEN c.is_identity = 1 THEN 'identity'"
@@ -70,6 +75,7 @@ class SqlServerRestorer(RowRestorer):
         " 'decimal', 'numeric', 'money', 'float', 'real', 'char', 'varchar', 'nchar', 'nvarchar',"
         " 'binary', 'varbinary', 'uniqueidentifier', 'date', 'datetime', 'smalldatetime')"
         " OR TYPE_NAME(c.system_type_id) = 'datetime2' AND c.scale <= 6 THEN 'plain'"
+        " WHEN TYPE_NAME(c.system_type_id) IN ('datetime2', 'datetimeoffset', 'time') THEN 'time'"
         " ELSE 'inexact' END FROM sys.columns c JOIN sys.tables t ON t.object_id = c.object_id"
         " WHERE t.is_ms_shipped = 0 AND c.is_computed = 0"
     )
@@ -112,7 +118,7 @@ class SqlServerRestorer(RowRestorer):
             "SELECT DISTINCT s.session_id FROM sys.dm_tran_locks l"
             " JOIN sys.dm_exec_sessions s ON s.session_id = l.request_session_id"
             " WHERE l.resource_database_id = DB_ID() AND l.resource_type <> 'DATABASE'"
-            " AND s.is_user_process = 1 AND ISNULL(s.program_name, '') <> 'storeproof-holder'"
+            f" AND s.is_user_process = 1 AND {IS_NOT_OURS}"
             + (" AND s.login_name = SUSER_NAME()" if self.provider.settings.disposable else "")
         )
 

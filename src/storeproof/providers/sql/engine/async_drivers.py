@@ -39,6 +39,8 @@ def async_url(provider: SqlProvider, namespace: str) -> URL:
         or _USUAL.get(backend, url.get_driver_name())
     )
     url = url.set(drivername=f"{backend}+{driver}")
+    if driver == "aioodbc" and not {"driver", "dsn"} & url.query.keys():  # As for mssql-python.
+        url = url.update_query_dict({"driver": "ODBC Driver 18 for SQL Server"})
     other = f"set async_driver in [tool.storeproof.provider.{name}]"
     try:
         dialect = url.get_dialect().get_async_dialect_cls(url)

@@ -20,6 +20,8 @@ def url_alias(url: URL, generation: int) -> URL:
         # The one parameter that every driver of these products takes.
         seconds = int(str(url.query.get("connect_timeout", 10))) + generation
         return url.update_query_dict({"connect_timeout": str(seconds)})
+    if generation and url.drivername == "mssql+mssqlpython":  # It refuses WSID.
+        return url.update_query_dict({"KeepAlive": str(30 + generation)})
     if generation and backend in _HARMLESS:
         return url.update_query_dict({_HARMLESS[backend]: f"storeproof{generation}"})
     return url
