@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -15,7 +15,7 @@ from wrapt import register_post_import_hook
 
 from storeproof.observe.guard.access import KnownDatabases
 from storeproof.observe.guard.children import DJANGO_VARIABLE
-from storeproof.observe.locations import DEFAULT_PORTS, Location, family_of
+from storeproof.observe.locations import DEFAULT_PORTS, Location, family_of, odbc_keywords
 
 _ENGINES = {
     "sqlite": ("django.db.backends.sqlite3", "sqlite|spatialite"),
@@ -28,8 +28,14 @@ _ENGINES = {
 _ADDRESS_OPTIONS = re.compile(
     r"host.*|port|user|passw.*|passfile|db|dbname|database|service|dsn|unix_socket|read_default_.*"
     r"|ssl.*|assume_role|pool|extra_params|channel_binding"
+    r"|config_dir|wallet_.*|service_name|sid|protocol|params|mode|access_token|proxy_user"
 )
 """Options that belong to the project's own server. A pool would keep connections past a rebuild."""
+_ODBC_BEHAVIOUR = re.compile(
+    r"mars_connection|language|app|wsid|quotedid|ansinpw|autotranslate|regional|columnencryption"
+    r"|usefmtonly|longasmax|keepalive.*|packetsize|tds_version|clientcharset"
+)
+"""The keywords in mssql-django's `extra_params` that are known to be no part of an address."""
 
 Databases = dict[str, dict[str, Any]]
 
@@ -148,6 +154,8 @@ def place_of(alias: str, settings: dict[str, Any]) -> str:
     """Gives a key that is equal for two aliases that would share a test database."""
     name = str(settings["TEST"]["NAME"] or settings["NAME"])
     apart = alias if not name or is_in_memory(settings) else ""
+    if family_of_engine(settings["ENGINE"]) == "oracle":  # There a user is what has the tables.
+        apart += settings["TEST"].get("USER") or f"test_{settings['USER']}"
     return "{ENGINE} {HOST} {PORT} {} {}".format(name, apart, **settings)
 
 
@@ -174,11 +182,25 @@ def database_settings(address: str, old: dict[str, Any]) -> dict[str, Any]:
         options |= {key: given[key] for key in given if key in query or key == "ssl"}
     elif family == "mssql":
         options |= {"driver": query.pop("driver")} if "driver" in query else {}
-        options["extra_params"] = ";".join(f"{key}={value}" for key, value in query.items())
+        if url.get_driver_name() == "mssqlpython":
+            options["python_driver"] = "mssql_python"
+        own = old["OPTIONS"].get("extra_params") if engine == old["ENGINE"] else None
+        options["extra_params"] = _extra_params(own or "", query)
     elif family == "oracle":
-        name = create_engine(url).dialect.create_connect_args(url)[1]["dsn"]
-        host = port = ""
+        given = dict(create_engine(url).dialect.create_connect_args(url)[1])
+        name, host, port = given.pop("dsn"), "", ""
+        options |= {key: given[key] for key in given if key not in ("user", "password")}
     elif family == "postgresql":
         options |= query
     login = {"USER": url.username or "", "PASSWORD": url.password or ""}
     return {"ENGINE": engine, "NAME": name, "HOST": host, "PORT": port, "OPTIONS": options} | login
+
+
+def _extra_params(own: str, lent: Mapping[str, object]) -> str:
+    """Joins the lent address's ODBC keywords, and the project's own that are no address."""
+    kept = {k: v for k, v in odbc_keywords(own).items() if _ODBC_BEHAVIOUR.fullmatch(k.lower())}
+    pairs = {key.lower(): (key, str(text)) for key, text in (*kept.items(), *lent.items())}
+    return ";".join(
+        f"{key}={{{text.replace('}', '}}')}}}" if re.search(r"[;{}]", text) else f"{key}={text}"
+        for key, text in pairs.values()
+    )
