@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from storeproof.observe.sql.tokens import scan
+from storeproof.observe.sql.tokens import scan, without_nocount
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 100
@@ -32,7 +32,7 @@ def read(sql: str, family: str) -> list[Token]:
         raise Unreadable(f"it is longer than {MAX_LENGTH} characters")
     tokens: list[Token] = []
     outer: list[tuple[Token, list[Token]]] = []
-    for found in scan(sql, family):
+    for found in without_nocount(list(scan(sql, family)), family):
         if found.kind == "unclosed":
             raise Unreadable("a quote is not closed")
         token, word = Token(*found), found.word
