@@ -247,12 +247,16 @@ class _Address(dict[str, str]):
     def __init__(self, namespace: Namespace) -> None:
         url = make_url(namespace.url)
         port = url.port or DEFAULT_PORTS.get(url.get_backend_name().replace("mariadb", "mysql"))
+        host, database = url.host or str(url.query.get("host", "")), url.database or ""
+        if url.get_backend_name() == "oracle" and isinstance(namespace.provider, SqlProvider):
+            place = namespace.provider.locate(url)  # The URL may hold all of these in a `dsn`.
+            host, port, database = place.host, place.port, place.service
         super().__init__(
-            host=url.host or str(url.query.get("host", "")),
+            host=host,
             port=str(port or ""),
             user=url.username or "",
             password=url.password or "",
-            database=url.database or "",
+            database=database,
             provider=namespace.provider.settings.name,
         )
         self._namespace = namespace
