@@ -2,12 +2,24 @@
 
 import sys
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import oracledb
 import pytest
+from sqlalchemy import make_url
 
 from storeproof.config import load_project
+from storeproof.integrations.django_settings import database_settings, place_of
+from storeproof.mutation.edits import reading
+from storeproof.observe.dispatch import is_own_work
+from storeproof.observe.drivers.oracledb import Connection as OracleConnection
+from storeproof.observe.guard.access import KnownDatabases
+from storeproof.observe.guard.journal import Lent, Server
+from storeproof.observe.locations import Location
+from storeproof.plugin.existing.app import _Address
 from storeproof.problems import StoreproofError
+from storeproof.providers.backends.oracle.provider import OracleLocks
+from storeproof.providers.connection_strings.urls import url_text
 from storeproof.providers.sql.admin import AdminConnection
 from tests.providers.backends import entry_for, provider_for
 
@@ -136,3 +148,105 @@ def test_a_key_of_another_backend_or_a_grant_that_is_more_sql_is_refused(tmp_pat
     (tmp_path / "pyproject.toml").write_text(table)
     with pytest.raises(StoreproofError, match="CREATE JOB"):
         load_project(tmp_path)
+
+
+def test_the_name_that_odbc_gives_a_server_stands_for_its_address():
+    databases = KnownDatabases([Location("mssql", "reports", "127.0.0.1")])
+    server = Server(Location("mssql", NAME, "localhost", 1433), own_name="3f9a1c")
+    databases.lend(Lent("", NAME, server), server)
+
+    assert databases.of(Location("mssql", "reports", "3f9a1c")).kind == "allowed"
+    assert databases.of(Location("mssql", "shop", "3f9a1c")).kind == "foreign"
+    assert databases.of(Location("mssql", "reports", "another")).kind == "foreign"
+
+
+def test_a_write_of_mssql_django_has_the_mutants_of_a_plain_one():
+    plain = "UPDATE [t] SET [n] = ? WHERE ([t].[id] = ? AND [t].[n] > ?)"
+
+    def mutants(sql):
+        return [edit.apply(sql) for edit in reading(sql, "mssql").edits]
+
+    prefixed = [f"SET NOCOUNT OFF; {sql}" for sql in mutants(plain)]
+    assert prefixed and mutants(f"SET NOCOUNT OFF; {plain}") == prefixed
+
+
+def test_django_keeps_the_options_that_are_no_address():
+    own = "MARS_Connection=no;Server=live;Failover_Partner=live;APP={a;b};ConnectRetryCount=3"
+    old = {"ENGINE": "mssql", "OPTIONS": {"extra_params": own}}
+    new = database_settings("mssql+mssqlpython://u:p@h/lent?ConnectRetryCount=0", old)
+    assert new["OPTIONS"] == {
+        "python_driver": "mssql_python",
+        "extra_params": "MARS_Connection=no;APP={a;b};ConnectRetryCount=0",
+    }
+
+    own = {"wallet_location": "live", "service_name": "live", "stmtcachesize": 5}
+    old = {"ENGINE": "django.db.backends.oracle", "OPTIONS": own}
+    new = database_settings("oracle+oracledb://u:p@/?dsn=h/s&retry_count=5&config_dir=tns", old)
+    assert new["OPTIONS"] == {"stmtcachesize": 5, "retry_count": "5", "config_dir": "tns"}
+
+
+def test_two_users_of_one_oracle_service_are_two_databases_for_django():
+    def place(user, **test):
+        settings = {"ENGINE": "django.db.backends.oracle", "HOST": "h", "PORT": "", "NAME": "s"}
+        return place_of(user, settings | {"USER": user, "TEST": {"NAME": None, **test}})
+
+    assert place("shop") != place("reports")
+    assert place("shop", USER="both") == place("reports", USER="both")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "h:1522/svc",
+        "(DESCRIPTION=(ADDRESS=(PROTOCOL=TCP)(HOST=h)"
+        "(PORT=1522))(CONNECT_DATA=(SERVICE_NAME=svc)))",
+    ],
+)
+def test_oracles_address_fills_the_placeholders(address):
+    provider = provider_for("oracle", f"u/pw@{address}")
+    url = url_text(provider.url(NAME))
+
+    filled = _Address(SimpleNamespace(url=url, provider=provider))
+
+    assert "{host} {port} {database} {user}".format_map(filled) == f"h 1522 svc {NAME}"
+    assert "%" not in url and make_url(url) == provider.url(NAME)
+
+
+class OracleDriver:
+    _impl, transaction_in_progress, current_schema, username = object(), False, None, NAME
+    dsn, host, port, service_name, was_cancelled = "mydb", "h", 1522, "svc", False
+
+    def __init__(self, thin=True):
+        self.thin = thin
+
+    def cancel(self):
+        self.was_cancelled = True
+
+
+def test_an_alias_of_oracles_is_located_without_its_folder():
+    thin, thick = OracleDriver(), OracleDriver(thin=False)
+
+    assert OracleConnection(thin).locate() == [Location("oracle", NAME, "h", 1522, "svc")]
+    assert OracleConnection(thick).locate() == [Location("oracle", NAME, "mydb", None, "svc")]
+
+
+def test_an_oracle_session_that_waits_for_a_lock_is_ended_to_cancel_it():
+    raw, admin = OracleDriver(), MagicMock(**{"run.return_value": [("57,9",)]})
+    connection = OracleConnection(raw)
+    connection.session = 57
+
+    OracleLocks(lambda: admin, None).cancel(connection)
+
+    asked, ended = (call.args[0] for call in admin.run.call_args_list)
+    assert raw.was_cancelled and asked.endswith(f"sid = 57 AND username = '{NAME.upper()}'")
+    assert ended == "ALTER SYSTEM KILL SESSION '57,9' IMMEDIATE"
+
+
+def test_taking_oracles_lock_is_hidden_from_the_guard():
+    session, seen = MagicMock(), []
+    cursor = session.connection.cursor().__enter__()
+    cursor.execute = lambda *_: seen.append(is_own_work())
+
+    provider_for("oracle", "u/pw@h/s")._lock(session, NAME)
+
+    assert seen == [True]
