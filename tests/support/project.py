@@ -73,6 +73,7 @@ class Project:
             PYTEST_PLUGINS="storeproof.plugin,xdist.plugin",
             PYTHONPATH=os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), QUICK_EXIT])),
             XDG_CACHE_HOME=str(cache),
+            WIN_PD_OVERRIDE_LOCAL_APPDATA=str(cache),
         )
 
     def env(self, **variables):

@@ -183,7 +183,7 @@ def _stop(child: Child, seconds_late: float) -> None:
     if seconds_late > 2 * STOP_SECONDS:
         child.process.kill()
     elif seconds_late > STOP_SECONDS:
-        child.process.terminate()
+        child.terminate()
     if seconds_late > 0:
         child.channel.ask_to_stop()
 

@@ -22,6 +22,7 @@ from storeproof.migrations.results import MIGRATIONS_FILE, Results
 from storeproof.problems import Problem, abbreviate, change_texts, problem
 from storeproof.providers.redact import Redactor
 from storeproof.report.files import DEFAULT_OUT
+from storeproof.systems import relative_path
 
 _PLUGIN = "storeproof.plugin.migrating:Migrating"
 
@@ -60,7 +61,7 @@ def migrations(
     write_result(out, MIGRATIONS_FILE, findings_file(found, not (problems or is_interrupted)))
     if results.progress()[1]:
         click.echo("\n".join(["", *results.render(found, shows_all)]))
-        click.echo(f"See {os.path.relpath(out / MIGRATIONS_FILE)}")
+        click.echo(f"See {relative_path(out / MIGRATIONS_FILE)}")
     if is_interrupted:
         say("Interrupted.")
         raise SystemExit(INTERRUPTED)

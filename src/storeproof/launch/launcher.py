@@ -59,6 +59,10 @@ class Child:
         file = self.channel.folder / "output"
         return file.read_text("utf-8", errors="replace") if file.exists() else ""
 
+    def terminate(self) -> None:
+        """Has it clean up and end, as after Ctrl-C."""
+        terminate(self.process, self.channel.folder)
+
     def unfinished(self) -> StoreproofError:
         """Describes a child with a task that ended too early. The caller must redact the error."""
         cause = f"pytest did not get through its tests; its exit code was {self.exit.result()}."
@@ -156,7 +160,7 @@ class Launcher:
             # Ctrl-C reaches a child by itself, but a signal that was sent to this process does not.
             wait(exits, STOP_SECONDS if has_task else CTRL_C_SECONDS)
             for child in self._running:
-                terminate(child.process, child.channel.folder)
+                child.terminate()
             wait(exits, STOP_SECONDS)
         for child in self._running:
             child.process.kill()

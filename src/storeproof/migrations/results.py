@@ -1,6 +1,5 @@
 """Makes the findings and the table of `storeproof migrations` from its processes' events."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from storeproof.findings.accepted import Accepted
 from storeproof.findings.model import Finding, finding_id
 from storeproof.findings.text import MAX_PLACES, render_findings
 from storeproof.migrations.events import MODELS, NOT_CHECKED, Checked, Issue, Planned
+from storeproof.systems import command_line
 
 MIGRATIONS_FILE = "migrations.json"
 MAX_TABLE_ROWS = 40
@@ -99,7 +99,7 @@ class Results:
             f"On {provider}, {summary}.",
             issue.advice,
             provider,
-            replay=shlex.join(replay),
+            replay=command_line(*replay),
             source=issue.line.source,
             detail="".join(f"{line}\n" for line in details),
             cure=issue.cure,

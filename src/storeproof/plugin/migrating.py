@@ -27,6 +27,7 @@ from storeproof.plugin.task import TaskPlugin
 from storeproof.problems import StoreproofError, summarize
 from storeproof.providers.lifecycle.schema import apply_schema, is_schema
 from storeproof.providers.sql.namespace import SqlNamespace
+from storeproof.systems import relative_path
 
 _FOR_FLASK = 'Name the Flask application in [tool.storeproof.migrations]: app = "myapp:create_app".'
 
@@ -95,7 +96,7 @@ class Migrating(TaskPlugin):
             ALEMBIC.load("storeproof migrations")
             from storeproof.migrations.alembic_history import AlembicHistory
 
-            where = os.path.relpath(migrations.path, root)
+            where = relative_path(migrations.path, root)
             with self._explaining(f"The env.py or a revision of {where} could not be run"):
                 app.namespace.close_idle()
                 app.namespace.provider.wipe(app.namespace.name)  # The application may migrate it.
@@ -144,7 +145,7 @@ class Migrating(TaskPlugin):
         except (Exception, SystemExit, pytest.fail.Exception) as error:
             root = self._project.root
             lines = [
-                f" at {os.path.relpath(frame.filename, root)}:{frame.lineno}"
+                f" at {relative_path(frame.filename, root)}:{frame.lineno}"
                 for frame in traceback.extract_tb(error.__traceback__)
                 if Path(frame.filename).is_relative_to(root)
                 and "site-packages" not in frame.filename

@@ -4,7 +4,6 @@ The column's pytest takes itself for one on `sqlite`, so that marks, known failu
 for SQLite hold there too. Its record gets the column's name afterwards.
 """
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
@@ -22,6 +21,7 @@ from storeproof.launch.servers import Servers
 from storeproof.observe.sql.shorten import shortened
 from storeproof.problems import Problem, StoreproofError, abbreviate, problem
 from storeproof.providers.redact import Redactor
+from storeproof.systems import command_line
 
 MAX_TESTS = 30
 """How many failed tests are searched for their cause."""
@@ -115,7 +115,7 @@ def _sql(query: UnorderedQuery) -> str:
 
 
 def _replay(test: str) -> str:
-    return f"To replay it: pytest --storeproof-provider={REVERSED} {shlex.quote(test)}"
+    return f"To replay it: pytest --storeproof-provider={REVERSED} {command_line(test)}"
 
 
 def _count(tests: list[str]) -> str:

@@ -97,7 +97,7 @@ class Schedule:
     def _stop_the_rest(self) -> None:
         """Ends and forgets the children that have no part."""
         for name in self._children.keys() - self._parts.keys():
-            self._children.pop(name).process.terminate()
+            self._children.pop(name).terminate()
         self._launcher.stop()
         self._display.erase()
 

@@ -21,8 +21,8 @@ from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
-from storeproof.observe import reversing
 from storeproof import systems
+from storeproof.observe import reversing
 from storeproof.observe.dispatch import own_work
 from storeproof.observe.guard import clients, shell
 from storeproof.observe.guard.access import KnownDatabases
