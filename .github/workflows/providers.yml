@@ -1,4 +1,5 @@
-# One job per server verifies its provider and runs the shipped suites; the last merges the records.
+# One job per server verifies its provider and runs the shipped suites; `check` merges the records.
+# The jobs for Windows and macOS need no server.
 name: providers
 
 on:
@@ -8,6 +9,11 @@ on:
 
 permissions:
   contents: read
+
+# Naming the shell turns on pipefail, so that `tee` hides no failure.
+defaults:
+  run:
+    shell: bash
 
 jobs:
   # Without this variable SQL Server's container exits, and its job dies before any step can say why.
@@ -23,7 +29,7 @@ jobs:
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
     # More than its steps' limits together: a job that times out uploads nothing.
-    timeout-minutes: 150
+    timeout-minutes: 160
     strategy:
       fail-fast: false
       # The password is that of a container that lives for one job.
@@ -76,8 +82,8 @@ jobs:
           --health-cmd "${{ matrix.health }}"
           --health-interval 5s --health-timeout 10s --health-retries 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
       - name: Install Microsoft's ODBC driver
@@ -91,11 +97,13 @@ jobs:
       - name: Name the server
         env:
           SETTING: ${{ matrix.variable }}=${{ matrix.value }}
-        run: echo "$SETTING" >>"$GITHUB_ENV"
+        run: |
+          echo "$SETTING" >>"$GITHUB_ENV"
+          mkdir "$RUNNER_TEMP/bug-report"
       - name: Verify the provider
         timeout-minutes: 10
         working-directory: ${{ runner.temp }}
-        run: storeproof providers --verify
+        run: storeproof providers --verify 2>&1 | tee bug-report/verify.txt
       # Off is the product's default. The shipped stores need it on, so only the provider is tried.
       - name: Verify it without read-committed snapshot
         if: ${{ !cancelled() && matrix.name == 'sqlserver' }}
@@ -103,36 +111,85 @@ jobs:
         run: |
           cd "$(mktemp -d)"
           printf '[tool.storeproof.provider.sqlserver]\nread_committed_snapshot = false\n' >pyproject.toml
-          storeproof providers --verify
+          storeproof providers --verify 2>&1 | tee "$RUNNER_TEMP/bug-report/verify-no-snapshot.txt"
+      - name: Verify it through mssql-python
+        if: ${{ !cancelled() && matrix.name == 'sqlserver' }}
+        timeout-minutes: 10
+        run: |
+          cd "$(mktemp -d)"
+          printf '[tool.storeproof.provider.sqlserver]\ndriver = "mssql-python"\n' >pyproject.toml
+          storeproof providers --verify 2>&1 | tee "$RUNNER_TEMP/bug-report/verify-mssql-python.txt"
       - name: Provider tests, on a login with the documented rights
         if: ${{ !cancelled() }}
         timeout-minutes: 20
         run: >-
           pytest -p no:storeproof tests/providers/test_verify.py tests/providers/test_namespaces.py
-          -k '${{ matrix.name }} and not planted'
+          -k '${{ matrix.name }} and not planted' 2>&1 | tee "$RUNNER_TEMP/bug-report/provider-tests.txt"
       # Estimated, not measured: 10 to 20 minutes on SQL Server, and 30 to 60 on Oracle.
       - name: Shipped suites
         timeout-minutes: 90
         if: ${{ !cancelled() }}
         working-directory: ${{ runner.temp }}
-        run: storeproof demo --all --out record
-      - uses: actions/upload-artifact@v4
+        run: storeproof demo --all --out record 2>&1 | tee bug-report/suites.txt
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: record-${{ matrix.name }}
           path: ${{ runner.temp }}/record/record.json
+      - name: Gather what a bug report needs
+        if: ${{ failure() }}
+        env:
+          CONTAINER: ${{ job.services.database.id }}
+        run: |
+          mkdir -p "$RUNNER_TEMP/bug-report"
+          cd "$RUNNER_TEMP/bug-report"
+          pip freeze >packages.txt
+          docker logs "$CONTAINER" >server.log 2>&1
+          docker inspect --format '{{.Config.Image}} {{.Image}}' "$CONTAINER" >image.txt
+      - uses: actions/upload-artifact@v6
+        if: ${{ failure() }}
+        with:
+          name: bug-report-${{ matrix.name }}
+          path: |
+            ${{ runner.temp }}/bug-report
+            ${{ runner.temp }}/record
+
+  system:
+    name: ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-2025, macos-15]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install '.[alembic,async,crypto,mysql,postgres]' django pytest-asyncio pytest-cov pytest-django pytest-timeout hypothesis markdown-it-py
+      - name: Core tests on memory, files and SQLite
+        timeout-minutes: 50
+        run: ci/test-portable python 2>&1 | tee "$RUNNER_TEMP/tests.txt"
+      - if: ${{ failure() }}
+        run: pip freeze >"$RUNNER_TEMP/packages.txt"
+      - uses: actions/upload-artifact@v6
+        if: ${{ failure() }}
+        with:
+          name: bug-report-${{ matrix.os }}
+          path: ${{ runner.temp }}/*.txt
 
   check:
     needs: server
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
       - run: pip install .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: record-*
           path: ${{ runner.temp }}
@@ -140,7 +197,7 @@ jobs:
       - name: Merge the records
         working-directory: ${{ runner.temp }}
         run: storeproof check record-{postgres,mysql,mariadb,sqlserver,oracle} --out matrix
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: matrix
