@@ -1,12 +1,14 @@
 """What differs between systems. `ci/test-portable` runs these on each."""
 
 import os
+import re
 import shlex
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
+import tomllib
 
 import pytest
 from sqlalchemy import URL, make_url
@@ -16,6 +18,7 @@ from storeproof.observe.guard import shell
 from storeproof.observe.guard.clients import Command
 from storeproof.observe.guard.file_steps import sqlite_path
 from storeproof.observe.guard.shared_files import Lines
+from storeproof.providers.allowed import allowed_databases
 from storeproof.providers.connection_strings.urls import url_text
 from tests.providers.backends import eventually
 
@@ -184,6 +187,10 @@ def test_the_guard_stops_this_systems_shell_and_children(project):
 
     assert "1 passed, 4 FAILED" in run.output and "FAILED test_it.py::test_own" not in run.output
     assert run.message("foreign-database").count("dev.db") >= 4
+    offered = tomllib.loads(re.search(r"allow = {.*}", run.output)[0])["allow"]
+    assert [one.database for one in allowed_databases(offered, project.path)] == [
+        os.path.realpath(project.path / "dev.db")
+    ]
     with sqlite3.connect(project.path / "dev.db") as theirs:
         assert theirs.execute("SELECT n FROM precious").fetchall() == [(1,)]
     theirs.close()

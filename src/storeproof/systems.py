@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import cache
 
 # Bound now, since a test may replace the module's functions.
+from os import close, write
 from os import open as open_file
 from typing import TYPE_CHECKING, Any
 
@@ -31,29 +33,47 @@ OWN_SESSION: dict[str, Any] = (
 _TERMINATE_FILE = "terminate"
 _TERMINATE_POLL_SECONDS = 0.1
 _STATX_BTIME, _AT_FDCWD = 0x800, -100
-_FILE_APPEND_DATA, _SHARE_ALL, _OPEN_ALWAYS = 4, 7, 4
+_LOCKFILE_EXCLUSIVE_LOCK = 2
 _THREAD_QUERY_LIMITED_INFORMATION = 0x800
+
+
+@cache
+def _kernel32() -> Any:
+    """Loads a copy of our own, since others may declare types on the one in `ctypes.windll`."""
+    import ctypes
+
+    return vars(ctypes)["WinDLL"]("kernel32")
 
 
 # Files
 
 
-def open_to_append(path: str) -> int:
-    """Opens a file so that each write lands whole at its end, whoever else is writing.
+def append(path: str, content: bytes) -> None:
+    """Adds to the end of a file, whole, whoever else is doing so.
 
-    On Windows, O_APPEND is a seek and then a write, so two processes can overwrite each other.
+    On Windows, O_APPEND is a seek and then a write, so two processes could overwrite each other.
+    They take turns by locking a byte far past the end, which stops no reader.
     """
-    if sys.platform == "win32":
-        import ctypes
-        import msvcrt
+    file = open_file(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | BINARY, 0o600)
+    try:
+        if sys.platform == "win32":
+            import ctypes
+            import msvcrt
 
-        create = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
-        create.restype = ctypes.c_ssize_t
-        handle = create(path, _FILE_APPEND_DATA, _SHARE_ALL, None, _OPEN_ALWAYS, 0, None)
-        if handle == -1:
-            raise ctypes.WinError(ctypes.get_last_error())
-        return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
-    return open_file(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            kernel, handle = _kernel32(), ctypes.c_void_p(msvcrt.get_osfhandle(file))
+            pointer = ctypes.sizeof(handle)
+            # An OVERLAPPED: two pointers, the byte's offset, and a third.
+            far = bytes(2 * pointer) + (1 << 40).to_bytes(8, "little") + bytes(pointer)
+            byte = ctypes.create_string_buffer(far)
+            kernel.LockFileEx(handle, _LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, byte)
+            try:
+                write(file, content)
+            finally:
+                kernel.UnlockFileEx(handle, 0, 1, 0, byte)
+        else:
+            write(file, content)
+    finally:
+        close(file)
 
 
 def birth_time(path: str) -> float | None:
@@ -162,7 +182,7 @@ def words_of_command(args: str) -> list[str]:
         try:
             return list(words[: count.value])
         finally:
-            ctypes.WinDLL("kernel32").LocalFree(words)
+            _kernel32().LocalFree(words)
     return [args]
 
 
@@ -205,7 +225,7 @@ def terminate(process: subprocess.Popen[bytes], folder: str | os.PathLike[str]) 
     file stands for the signal.
     """
     if IS_WINDOWS:
-        os.close(open_to_append(os.path.join(folder, _TERMINATE_FILE)))
+        append(os.path.join(folder, _TERMINATE_FILE), b"")
     else:
         process.terminate()
 
@@ -233,7 +253,7 @@ def thread_activity(native_id: int) -> tuple[bool, str]:
     if sys.platform == "win32":
         import ctypes
 
-        kernel, times = ctypes.WinDLL("kernel32"), [ctypes.c_uint64() for _ in range(4)]
+        kernel, times = _kernel32(), [ctypes.c_uint64() for _ in range(4)]
         thread = ctypes.c_void_p(kernel.OpenThread(_THREAD_QUERY_LIMITED_INFORMATION, 0, native_id))
         kernel.GetThreadTimes(thread, *map(ctypes.byref, times))
         kernel.CloseHandle(thread)

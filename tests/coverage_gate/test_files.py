@@ -6,8 +6,10 @@ import pytest
 from storeproof.coverage_gate.record import Record
 from storeproof.problems import StoreproofError
 from storeproof.report.files import write_report
+from storeproof.systems import IS_WINDOWS
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="a link takes a privilege")
 def test_in_a_read_only_folder_the_old_record_is_emptied_and_a_links_target_kept(
     tmp_path, monkeypatch
 ):

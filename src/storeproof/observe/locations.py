@@ -40,10 +40,12 @@ class Location:
         )
 
     def __str__(self) -> str:
+        # Messages offer this text for a TOML string, where a backslash would be an escape.
+        path = self.database.replace(os.sep, "/")
         if self.family == "sqlite":
-            return f"sqlite:///{self.database}" if self.database else "sqlite://"
+            return f"sqlite:///{path}" if path else "sqlite://"
         if self.family == "file":
-            return f"file:{self.database}"
+            return f"file:{path}"
         host = "localhost" if self.host.startswith("/") or not self.host else self.host
         address = (f"[{host}]" if ":" in host else host) + (f":{self.port}" if self.port else "")
         if self.family == "oracle":

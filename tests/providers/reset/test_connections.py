@@ -16,6 +16,7 @@ from storeproof.observe.dispatch import own_work
 from storeproof.providers.api.base import Settings
 from storeproof.providers.backends.postgres.provider import Postgres
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
+from storeproof.systems import CAN_REMOVE_OPEN_FILES
 from tests.providers.backends import eventually, new_name, provider_for
 from tests.providers.reset.leftovers import DDL
 from tests.providers.reset.modes import EVERYWHERE, PRODUCTS
@@ -304,6 +305,7 @@ def test_a_store_that_makes_its_tables_once_for_each_url_has_them_in_every_test(
 
 
 @pytest.mark.parametrize("mode", ["sqlite"])
+@pytest.mark.skipif(not CAN_REMOVE_OPEN_FILES, reason="the open connection keeps the log")
 def test_a_reader_of_a_write_ahead_log_is_a_leak_too(bench):
     with closing(sqlite3.connect(bench.workspace.dsn, isolation_level=None)) as connection:
         connection.executescript(f"PRAGMA journal_mode = WAL; {LEAKS['insert']}")

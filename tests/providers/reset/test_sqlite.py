@@ -181,6 +181,10 @@ def test_where_an_open_file_stays_a_locked_one_is_left_behind_unless_its_address
     assert commit(bench.engine, "SELECT * FROM ledger") == []
     assert not bench.workspace.owns_url(URL.create("sqlite", database=old))
 
+    assert bench.reset() == []
+    assert commit(bench.other, "SELECT * FROM ledger") == []
+    assert bench.workspace.owns_url(bench.other.url)
+
     provider.has_fixed_address, place = True, provider.dsn(bench.workspace.name)
     with own_work(), closing(sqlite3.connect(place)) as stranded:
         stranded.execute("INSERT INTO ledger VALUES (1)")

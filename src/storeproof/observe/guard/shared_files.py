@@ -4,13 +4,14 @@ Every child imports this as it starts, so it imports almost nothing.
 """
 
 import os
+from contextlib import suppress
 
 # Bound now, since a test may replace the module's functions.
-from os import access, close, lseek, read, stat, write
+from os import access, close, lseek, read, stat
 from os import open as open_file
 from typing import NamedTuple
 
-from storeproof.systems import BINARY, open_to_append
+from storeproof.systems import BINARY, append
 
 VARIABLE = "_STOREPROOF_GUARD"
 
@@ -45,14 +46,8 @@ class Lines:
 
     def append(self, line: bytes) -> None:
         """Does nothing once the run has ended and its folder is gone."""
-        try:
-            file = open_to_append(self.path)
-        except FileNotFoundError:
-            return
-        try:
-            write(file, line + b"\n")
-        finally:
-            close(file)
+        with suppress(FileNotFoundError):
+            append(self.path, line + b"\n")
 
     @property
     def size(self) -> int:

@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections import defaultdict
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,7 +16,7 @@ from storeproof.observe.guard.file_steps import JOURNALS, databases_at
 from storeproof.observe.locations import Location
 from storeproof.problems import StoreproofError
 from storeproof.providers.api.base import PREFIX, Leftover, Settings
-from storeproof.providers.backends.sqlite.reset import SqliteRestorer, is_locked, overwrite
+from storeproof.providers.backends.sqlite.reset import DATA, SqliteRestorer, is_locked, overwrite
 from storeproof.providers.locks import Catalog, Locks
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Copy
@@ -40,8 +40,8 @@ class Sqlite(SqlProvider):
         super().__init__(settings)
         self._root = Path(tempfile.gettempdir()).resolve()
         self._held: dict[str, FileLock] = {}
-        self._left: dict[str, list[Path]] = defaultdict(list)
-        """The folders that each namespace has moved out of, since they could not be emptied."""
+        self._moved_to: dict[str, str] = {}
+        """The folder that a namespace uses for as long as its usual one cannot be emptied."""
 
     def identify(self) -> str:
         return f"SQLite {sqlite3.sqlite_version}"
@@ -52,7 +52,7 @@ class Sqlite(SqlProvider):
         self._held[namespace] = self._lock(namespace)
         self._held[namespace].acquire()
         (folder / MARK_OBJECT).write_text(MARK + namespace, encoding="utf-8")
-        (folder / "data").mkdir()
+        (folder / DATA).mkdir()
 
     def dsn(self, namespace: str) -> str:
         return os.path.join(self._data(namespace), "test.db")
@@ -65,8 +65,8 @@ class Sqlite(SqlProvider):
         folder = os.path.join(self._root, namespace, "")
         is_file = location.family == "sqlite" and bool(location.database)
         path = os.path.realpath(location.database) if is_file else ""
-        left = tuple(os.path.join(one, "") for one in self._left[namespace])
-        return path.startswith(folder) and not path.startswith(left)
+        is_data = path.startswith(folder + DATA)
+        return path.startswith(os.path.join(self._data(namespace), "") if is_data else folder)
 
     def locks(self, namespace: str) -> SqliteLocks:
         return SqliteLocks()
@@ -74,22 +74,26 @@ class Sqlite(SqlProvider):
     def wipe(self, namespace: str) -> None:
         """Empties the namespace's folder.
 
-        Windows removes no file that is open. An idle database is emptied through SQLite, and one
-        that is locked is left behind for a new folder.
+        Windows removes no file that is open. An idle database is emptied through SQLite. While one
+        is locked, the namespace moves to another folder.
         """
-        if not self._is_ours(namespace) or _empty(data := Path(self._data(namespace))):
+        if not self._is_ours(namespace):
             return
-        gc.collect()  # The connection may be one that the test has dropped.
-        if _empty(data):
-            return
-        if self.has_fixed_address:
-            raise StoreproofError(
-                "cleanup-failed",
-                f"A file in {data} is still in use, and this system cannot replace such a file.",
-                "End the thread or the process that an earlier test left with a transaction open.",
-            )
-        self._left[namespace].append(data)
-        os.mkdir(self._data(namespace))
+        for number in count():
+            data = self._root / namespace / f"{DATA}{number or ''}"
+            is_empty = _empty(data)
+            if not is_empty and str(data) == self._data(namespace):
+                gc.collect()  # The connection may be one that the test has dropped.
+                is_empty = _empty(data)
+            if is_empty:
+                self._moved_to[namespace] = data.name
+                return
+            if self.has_fixed_address:
+                raise StoreproofError(
+                    "cleanup-failed",
+                    f"A file in {data} is still in use, so this system cannot replace it.",
+                    "End the thread or the process that an earlier test left in a transaction.",
+                )
 
     def save_copy(self, namespace: str) -> Copy:
         restorer = SqliteRestorer(self, namespace, self.connector(namespace))
@@ -110,10 +114,10 @@ class Sqlite(SqlProvider):
             if lock := self._held.pop(namespace, None):
                 lock.release()
             folder = self._root / namespace
-            for data in folder.glob("data*"):
+            for data in folder.glob(f"{DATA}*"):
                 shutil.rmtree(data, ignore_errors=True)
             # While Windows keeps an open file, the mark stays, so that `clean` finds it later.
-            if not any(folder.glob("data*")):
+            if not any(folder.glob(f"{DATA}*")):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def leftovers(self) -> list[str]:
@@ -124,7 +128,7 @@ class Sqlite(SqlProvider):
         return Leftover([f"folder {self._root / namespace}"])
 
     def _data(self, namespace: str) -> str:
-        return os.path.join(self._root, namespace, f"data{len(self._left[namespace]) or ''}")
+        return os.path.join(self._root, namespace, self._moved_to.get(namespace, DATA))
 
     def _is_ours(self, namespace: str) -> bool:
         folder = self._root / namespace

@@ -15,6 +15,8 @@ from storeproof.observe.guard.file_steps import JOURNALS, SQLITE_HEADER
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import CLEAN, Copy, NeedsRebuild, Restored, Restorer
 
+DATA = "data"
+"""The usual folder of a namespace's files."""
 _MOVED = ".storeproof-"
 
 
@@ -61,7 +63,8 @@ class SqliteRestorer(Restorer):
 
     def restore(self) -> Restored:
         self._restore_neighbours()
-        if not self._stuck:
+        # A namespace that had to leave its usual folder goes back as soon as it can.
+        if not self._stuck and self._file.parent.name == DATA:
             # A file that is missing, damaged or busy is replaced.
             with suppress(sqlite3.Error), closing(self._connect()) as live:
                 if restored := self._restore_in_place(live):
@@ -152,8 +155,8 @@ def overwrite(file: Path, image: bytes) -> None:
     """Gives a database that content through SQLite, so that its open connections see the change."""
     with closing(_connect(file)) as live:
         _copy_into(live, image)
-        if _is_wal(image):
-            live.execute("PRAGMA journal_mode = WAL")
+        with suppress(sqlite3.OperationalError):  # Any open connection keeps a write-ahead log.
+            live.execute(f"PRAGMA journal_mode = {'WAL' if _is_wal(image) else 'DELETE'}")
 
 
 def _open_files() -> set[Path]:
