@@ -193,3 +193,16 @@ def test_where_an_open_file_stays_a_locked_one_is_left_behind_unless_its_address
         stranded.commit()
         assert commit(pool.take(bench.schema).engine, "SELECT * FROM ledger") == []
     assert provider.dsn(pool.take(bench.schema).name) == place
+
+
+def test_a_folder_that_an_open_file_kept_is_removed_by_a_later_run(provider):
+    first, later = new_name(), new_name()
+    provider.create(first)
+    with closing(sqlite3.connect(provider.dsn(first))) as idle:
+        idle.execute("CREATE TABLE t (n)")
+        provider.drop(first)
+
+    provider.create(later)
+    provider.drop(later)
+
+    assert os.listdir(tempfile.tempdir) == []

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from storeproof.providers.locks import Catalog, Locks
 from storeproof.providers.sql.provider import SqlProvider
 from storeproof.providers.sql.reset import Copy
 from storeproof.providers.sql.strategy import MARK, MARK_OBJECT
+
+_DROPPED = "dropped"
 
 
 class SqliteLocks(Locks):
@@ -47,6 +50,9 @@ class Sqlite(SqlProvider):
         return f"SQLite {sqlite3.sqlite_version}"
 
     def create(self, namespace: str) -> None:
+        if not systems.CAN_REMOVE_OPEN_FILES:
+            for note in list(self._root.glob(f"{PREFIX}*/{_DROPPED}")):
+                self.drop(note.parent.name)
         folder = self._root / namespace
         folder.mkdir(mode=0o700)
         self._held[namespace] = self._lock(namespace)
@@ -116,8 +122,11 @@ class Sqlite(SqlProvider):
             folder = self._root / namespace
             for data in folder.glob(f"{DATA}*"):
                 shutil.rmtree(data, ignore_errors=True)
-            # While Windows keeps an open file, the mark stays, so that `clean` finds it later.
-            if not any(folder.glob(f"{DATA}*")):
+            if any(folder.glob(f"{DATA}*")):
+                # Windows keeps a file that is open. The mark stays, and a later `create` ends this.
+                with suppress(OSError):
+                    (folder / _DROPPED).touch()
+            else:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def leftovers(self) -> list[str]:
