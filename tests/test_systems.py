@@ -194,3 +194,19 @@ def test_the_guard_stops_this_systems_shell_and_children(project):
     with sqlite3.connect(project.path / "dev.db") as theirs:
         assert theirs.execute("SELECT n FROM precious").fetchall() == [(1,)]
     theirs.close()
+
+
+@pytest.mark.skipif(systems.has_fork(), reason="this system has fork")
+def test_what_needs_fork_says_so(project):
+    project.configure("[tool.storeproof.app]", 'env = { DATABASE_URL = "{url}" }')
+    project.write(
+        "test_it.py",
+        """
+        def test_it(interleave):
+            interleave(lambda: 1, lambda: 2, processes=True)
+        """,
+    )
+
+    for run in project.storeproof("races"), project.pytest("--storeproof-provider=sqlite"):
+        assert run.exit != 0
+        assert re.search(r"no-fork: .* this system has no fork\.\s+(E +)?.*WSL", run.output)
