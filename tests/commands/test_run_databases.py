@@ -255,3 +255,14 @@ def test_the_declared_driver_is_chosen(tmp_path, file, text, encoding, drivers):
 
     assert chosen("postgresql://host/db") == drivers
     assert chosen("postgresql+psycopg://host/db") == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "driver"),
+    [("mssql-python", "mssqlpython"), ("mssql_python\npyodbc", None), ("mssql-django", None)],
+)
+def test_mssql_python_is_chosen_where_it_alone_is_declared(tmp_path, text, driver):
+    (tmp_path / "requirements.txt").write_text(text)
+    entry = resolve(Config(), {"STOREPROOF_SQLSERVER": "Server=h;UID=u"}).entries["sqlserver"]
+
+    assert with_own_drivers(entry, tmp_path).settings.driver == driver

@@ -31,7 +31,8 @@ _MYSQL = (
     _Choice("driver", "mysqldb", "MySQLdb", "mysqlclient", unless="pymysql"),
     _Choice("async_driver", "asyncmy", "asyncmy", "asyncmy", unless="aiomysql"),
 )
-_CHOICES = {"postgres": _POSTGRES, "mysql": _MYSQL, "mariadb": _MYSQL}
+_SQLSERVER = (_Choice("driver", "mssqlpython", "mssql_python", "mssqlpython", unless="pyodbc"),)
+_CHOICES = {"postgres": _POSTGRES, "mysql": _MYSQL, "mariadb": _MYSQL, "sqlserver": _SQLSERVER}
 _RUNTIME_FILES = ("requirements.txt", "requirements.in", "requirements/base.*", "Pipfile")
 _OTHER_FILES = ("*requirements*.txt", "requirements/*", "setup.cfg", "setup.py", "tox.ini")
 
@@ -85,4 +86,4 @@ def _texts(root: Path, patterns: tuple[str, ...]) -> Iterator[str]:
 def _words(texts: list[str]) -> set[str]:
     """Splits requirements, so that `psycopg2-binary` and `sqlalchemy[asyncpg]` name drivers."""
     text = re.sub(r"\b(types|storeproof)[-_\[][\w,-]+", "", " ".join(texts).lower())
-    return set(re.findall(r"[a-z0-9]+", text))
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"mssql[-_.]python", "mssqlpython", text)))
