@@ -39,3 +39,11 @@ def test_no_folder_of_the_source_is_crowded():
     sizes = Counter(file.parent for file in SOURCE.rglob("*.py") if file.name != "__init__.py")
 
     assert [folder for folder, size in sizes.items() if size > 16] == []
+
+
+def test_windows_can_hold_every_file():
+    """It takes a name such as nul.py for a device, so the module would be missing."""
+    names = {path.name for folder in (SOURCE, Path(__file__).parent) for path in folder.rglob("*")}
+    refused = r'(?i)^(nul|con|aux|prn|com\d|lpt\d)(\.|$)|[<>:"|?*]'
+
+    assert [name for name in names if re.search(refused, name) and name[-4:] != ".pyc"] == []

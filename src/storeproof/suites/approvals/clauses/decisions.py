@@ -32,7 +32,7 @@ from storeproof.suites.kit.clauses.assertions import (
     expect_refusal,
     expect_write,
 )
-from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, START, TICK, Clock
 from storeproof.suites.kit.errors import Conflict, NotFound, WrongState
 from storeproof.suites.kit.names import LOOKALIKES, own_words

@@ -13,7 +13,7 @@ from storeproof import clause
 from storeproof.suites.audit.clauses.builds import Builder, chain, fill
 from storeproof.suites.audit.contract import AuditStore, Event, verify
 from storeproof.suites.kit.clauses.base import refused
-from storeproof.suites.kit.clauses.nul import WITH_NUL, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     MAPPINGS,
     NAMES,

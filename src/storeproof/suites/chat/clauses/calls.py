@@ -10,7 +10,7 @@ import pytest
 from storeproof import clause
 from storeproof.suites.chat.contract import ChatMemory, Message, Part
 from storeproof.suites.kit.clauses.base import refused
-from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     NAMES,

@@ -16,7 +16,7 @@ from storeproof.suites.kit.clauses.assertions import (
     expect_write,
     near_misses,
 )
-from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.secrecy import (
     AWKWARD_SECRETS,
     check_unreachable,

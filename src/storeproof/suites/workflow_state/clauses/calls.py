@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from storeproof import clause
 from storeproof.suites.kit.clauses.base import refused
-from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clauses.samples import (
     BLOBS,
     MAPPINGS,

@@ -39,7 +39,7 @@ from storeproof.suites.jobs.records import (
     State,
     Stopped,
 )
-from storeproof.suites.kit.clauses.nul import WITH_NUL, check_rest_kept, unless_refused
+from storeproof.suites.kit.clauses.nul_characters import WITH_NUL, check_rest_kept, unless_refused
 from storeproof.suites.kit.clock import MINUTE, SECOND, TICK
 
 Logs = dict[UUID, list[Entry]]
