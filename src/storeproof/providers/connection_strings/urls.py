@@ -23,6 +23,8 @@ ENGINES = {
     "redis": "Redis",
     "mongodb": "MongoDB",
 }
+_PLAIN = re.compile(r"%(28|29|2C|2F|3A|3D|5C)")
+_ORACLE_ADDRESS = re.compile(r"(?<=[?&])(dsn|config_dir)=[^&]*")
 _SCHEME = re.compile(r"jdbc:(\w+):|(\w+)(?:\+(\w+))?://", re.IGNORECASE)
 _HOST = r"(?:\[[^\]/?@]+\]|[^\[\]/?@:,]*)(?::[0-9]*)?"
 _URL = re.compile(
@@ -71,10 +73,10 @@ def url_text(url: URL) -> str:
     text = url.render_as_string(hide_password=False)
     if url.get_backend_name() == "sqlite":
         return text.replace("%3A", ":").replace("%5C", "\\")
-    address, mark, query = text.rpartition("?")
-    if url.get_backend_name() != "oracle" or not url.query:
-        return text
-    return address + mark + re.sub(r"%(28|29|2C|2F|3A|3D|5C)", lambda m: chr(int(m[1], 16)), query)
+    # Only the address: a secret that is half decoded would not be found for redaction.
+    return _ORACLE_ADDRESS.sub(
+        lambda found: _PLAIN.sub(lambda code: unquote(code[0]), found[0]), text
+    )
 
 
 def read(value: str) -> Url:
