@@ -92,8 +92,9 @@ def _codes(family: str, error: Any) -> set[object]:
         case "mssql":
             # pyodbc gives the server's number only in the message, ahead of the ODBC call's name.
             found = re.findall(r"\((\d+)\)(?= \(SQL\w+\)|;|$)", str(error.args[-1]))
-            # pymssql gives it as the first argument.
-            return {*map(int, found), *(part for part in error.args[:1] if isinstance(part, int))}
+            # pymssql gives it as the first argument, and mssql-python as an attribute.
+            first = (part for part in error.args[:1] if isinstance(part, int))
+            return {*map(int, found), *first, getattr(error, "native_error", None)}
     # MariaDB's own connector has the number only as `errno`.
     return {*error.args[:1], getattr(error, "errno", None)}
 
