@@ -1,5 +1,6 @@
 """How Storeproof says that something is wrong: a stable code, then the cause, then the cure."""
 
+import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -71,6 +72,11 @@ def summarize(error: BaseException) -> str:
     """An error's class and the first line of its message."""
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}".rstrip(": ")
+
+
+def without_colours(text: str) -> str:
+    """Takes out the terminal's codes, with which pytest colours an assertion's message."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def one_line(error: object) -> str:

@@ -36,7 +36,7 @@ def check(folders: tuple[Path, ...], out: Path | None) -> None:
     if (out / "record.json").resolve() in [files.record_in(f).resolve() for f in folders]:
         out /= "merged"
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
-    show(report, out)
+    show(report, out, project.root)
     raise SystemExit(0 if report.record.verdict == "pass" else 1)
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from storeproof.commands.finding_options import changed_files, finding_options, write_result
 from storeproof.commands.run import split_names
-from storeproof.commands.show import INTERRUPTED, progress, say
+from storeproof.commands.show import INTERRUPTED, progress, say, show_findings
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.coverage_gate.rules import default_mode
@@ -58,10 +58,11 @@ def migrations(
         is_interrupted = True
     ids = {name.lower() for name in split_names(only)}
     found = [one for one in results.findings() if not ids or ids & {one.id, one.group}]
-    write_result(out, MIGRATIONS_FILE, findings_file(found, not (problems or is_interrupted)))
+    is_finished = not (problems or is_interrupted)
+    write_result(out, MIGRATIONS_FILE, findings_file(found, is_finished, reasons.reason_for))
     if results.progress()[1]:
-        click.echo("\n".join(["", *results.render(found, shows_all)]))
-        click.echo(f"See {relative_path(out / MIGRATIONS_FILE)}")
+        lines = results.render(found, shows_all)
+        show_findings("migrations", lines, out / MIGRATIONS_FILE, project.root)
     if is_interrupted:
         say("Interrupted.")
         raise SystemExit(INTERRUPTED)

@@ -15,10 +15,9 @@ from storeproof.commands.finding_options import (
 )
 from storeproof.commands.mutation_runs import MutationRuns
 from storeproof.commands.run import split_names
-from storeproof.commands.show import INTERRUPTED, say
+from storeproof.commands.show import INTERRUPTED, say, show_findings
 from storeproof.config import AppConfig, Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
-from storeproof.coverage_gate.record import Record
 from storeproof.findings.accepted import SHARED_FILE, read_accepted
 from storeproof.launch.launcher import launching_in
 from storeproof.mutation.events import Mutations
@@ -30,8 +29,6 @@ from storeproof.problems import StoreproofError, abbreviate, change_texts
 from storeproof.providers.redact import Redactor
 from storeproof.providers.registry import resolve
 from storeproof.report import files
-from storeproof.report.model import Report
-from storeproof.systems import relative_path
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -77,9 +74,7 @@ def mutate(
     for mutant in found.mutants:
         mutant.accepted = reasons.reason_for(mutant.as_finding())
     write_result(out, MUTANTS_FILE, found)
-    if isinstance(record := files.read_record(out), Record):
-        files.write_page(out, Report(record))
-    click.echo("\n".join(["", *render(found, shows_all)]))
+    show_findings("mutate", render(found, shows_all), out / MUTANTS_FILE, project.root)
     if not is_finished:
         say("Interrupted. Only the mutants above have a verdict; run it again for the rest.")
         raise SystemExit(INTERRUPTED)
@@ -93,7 +88,6 @@ def mutate(
     stale = reasons.unmatched(one.as_finding() for one in found.mutants if one.survived)
     if stale and not (found.partial or since or only or found.untried):
         say(f"Accepted, but no survivor of this run: {abbreviate(sorted(stale))}. {SHARED_FILE}")
-    click.echo(f"See {relative_path(out / MUTANTS_FILE)}")
     is_blind = is_empty and (not since or found.left_out)
     if fail_on_new and (found.findings or found.untried or is_blind):
         why = "a mutant has no verdict" if found.untried else "nothing was mutated"

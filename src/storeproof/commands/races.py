@@ -13,7 +13,7 @@ from storeproof.commands.finding_options import (
     write_result,
 )
 from storeproof.commands.run import split_names
-from storeproof.commands.show import INTERRUPTED, progress, say
+from storeproof.commands.show import INTERRUPTED, progress, say, show_findings
 from storeproof.config import Project, load_project
 from storeproof.coverage_gate.accepting import FILE_NAME
 from storeproof.findings.accepted import SHARED_FILE, read_accepted
@@ -74,10 +74,10 @@ def races(
     ids = {name.lower() for name in split_names(only)}
     found = [one for one in results.findings if not ids or one.id in ids]
     is_finished = not (is_interrupted or results.is_out_of_time)
-    write_result(out, RACES_FILE, findings_file(found, is_finished))
+    write_result(out, RACES_FILE, findings_file(found, is_finished, reasons.reason_for))
     new = [one for one in found if not reasons.reason_for(one)]
-    click.echo("\n".join(["", *results.render(new, len(found) - len(new), shows_all)]))
-    click.echo(f"See {relative_path(out / RACES_FILE)}")
+    lines = results.render(new, len(found) - len(new), shows_all)
+    show_findings("races", lines, out / RACES_FILE, project.root)
     if is_interrupted:
         say("Interrupted.")
         raise SystemExit(INTERRUPTED)

@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from storeproof.commands.running.options import is_verbose
+from storeproof.commands.running.output import Output
 from storeproof.commands.running.parts import NO_TESTS_COLLECTED
 from storeproof.commands.running.reversed_rows import add_column, find_causes
 from storeproof.commands.running.schedule import Schedule
@@ -64,7 +66,8 @@ def run(
             raise SystemExit(launcher.wait(launcher.start(arguments, launcher.servers.names[0])))
         if reverse_rows:
             add_column(launcher.servers)
-        parts = Schedule(launcher, project, arguments, out).run(
+        output = Output(launcher.servers, out, is_verbose(arguments))
+        parts = Schedule(launcher, project, arguments, output).run(
             in_turn=in_turn or project.config.app.in_turn
         )
         late = [refused.problem for refused in launcher.journal.read(Refused)]
@@ -72,8 +75,7 @@ def run(
     record = _judge(parts, late, project, split_names(require))
     report = files.publish(out, record, os.environ.get("GITHUB_STEP_SUMMARY"))
     record = report.record
-    click.echo()
-    show(report, out, verbose=not {"-v", "-vv", "--verbose"}.isdisjoint(arguments))
+    show(report, out, project.root, verbose=output.is_verbose, last=output.where_kept())
     if record.green and all(
         r.outcome in ("not_run", "unavailable") and not r.skip for r in record.results
     ):

@@ -52,6 +52,8 @@ def merge(records: Iterable[tuple[str, Record | Problem]]) -> Record:
         verdict="unfinished",
         mode="strict",
         commit=next(iter(commits), ""),
+        project=next((job.project for job in jobs if job.project), ""),
+        ended_at=max((job.ended_at for job in jobs), default=""),
         providers=_providers(jobs),
         enrolments=enrolments,
         results=merged,

@@ -49,6 +49,10 @@ NO_SCHEMA = "the schema could not be built"
 """How the reason starts for a test that did not run because of that."""
 NOT_SELECTED = "not selected"
 """Why a file is among the `uncollected`, when the run's paths or options left it out."""
+DESELECTED = "deselected"
+NOT_COLLECTED = "pytest did not collect it"
+OTHER_PROCESS = "pytest did not run on this provider"
+"""These three say why a test that was expected did not run."""
 
 
 class Key(NamedTuple):
@@ -77,6 +81,8 @@ class ProviderState(msgspec.Struct):
     """A short hash of each line of the application that sent it a statement."""
     dialects: list[str] = []
     """The SQLAlchemy dialects and Django engines that wrote those tests' statements."""
+    is_named: bool = False
+    """Whether the project's settings name it, so that its absence is worth a line on a laptop."""
 
 
 class Clause(msgspec.Struct, gc=False):
@@ -129,6 +135,8 @@ class TimelineEvent(msgspec.Struct, omit_defaults=True):
     """The application's file and line."""
     is_conflict: bool = False
     """Whether it conflicts with a step of another actor."""
+    is_catalog: bool = False
+    """Whether it only asks the database about its own tables."""
 
 
 class Timeline(msgspec.Struct):
@@ -154,6 +162,26 @@ class Rejection(msgspec.Struct, frozen=True, gc=False):
     path_id: str = ""
     """A hash of all the application's calls from the test to that line."""
     worked_on: str = ""
+
+
+class Failure(msgspec.Struct, omit_defaults=True):
+    """Where a test failed."""
+
+    source: str = ""
+    """The file and line that sent the statement, or else the project's innermost that raised."""
+    function: str = ""
+    code: str = ""
+    """The text of that line."""
+    statement: str = ""
+    """The one that the database refused, without its parameters."""
+    error: str = ""
+    """What the database said to it."""
+    details: list[str] = []
+    """The next lines of any other error's message, such as an assertion's difference."""
+    test_source: str = ""
+    """The line that the test itself had reached."""
+    replay: str = ""
+    """The command that runs it again."""
 
 
 class Result(msgspec.Struct, gc=False):
@@ -193,6 +221,7 @@ class Result(msgspec.Struct, gc=False):
     limits: tuple[str, ...] = ()
     """What limited a search, each in a phrase."""
     timeline: Timeline | None = None
+    failure: Failure | None = None
     seconds: float = 0.0
     in_scope: bool = True
     """False if `out_of_scope` covers it, whether or not it ran."""
@@ -256,6 +285,10 @@ class Record(msgspec.Struct, kw_only=True):
     enrolments: list[Enrolment] = []
     mode: Mode = "local"
     commit: str = ""
+    project: str = ""
+    """The name of its folder."""
+    ended_at: str = ""
+    """In UTC, as in "2026-03-01 14:05"."""
     require: list[str] = []
     implementations: list[Implementation] = []
     exempt: dict[str, str] = {}

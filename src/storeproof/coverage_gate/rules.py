@@ -1,5 +1,6 @@
 """The gate: a pure function from a record to its verdict."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
@@ -37,7 +38,7 @@ def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     `baseline` may be the reason why there is none.
     """
     record = replace(record, results=weigh(record), changes=None)
-    record.notes = [*record.remarks, *(idle_entries(record) if record.accepted else ())]
+    record.notes = [*_joined_remarks(record), *(idle_entries(record) if record.accepted else ())]
     if isinstance(baseline, Baseline) and record.mode != "shard":
         record.changes = changes(record, baseline, broken_providers(record))
     always = [*_errors(record), *_disagreements(record), *_failures(record), *_unreached(record)]
@@ -50,6 +51,22 @@ def judge(record: Record, baseline: Baseline | Problem | None = None) -> Record:
     elif strict or record.mode == "shard":
         verdict = "partial"
     return replace(record, verdict=verdict, problems=list(dict.fromkeys(always + strict)))
+
+
+def _joined_remarks(record: Record) -> list[str]:
+    """Gives one note for the remarks that differ only in their provider."""
+    names = sorted((provider.name for provider in record.providers), key=len, reverse=True)
+    provider = re.compile(rf"\b[Oo]n ({'|'.join(map(re.escape, names))})(?![\w-])")
+    alike: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for remark in record.remarks:
+        if found := names and provider.search(remark):
+            alike[remark[: found.start(1)], remark[found.end(1) :]].add(found[1])
+        else:
+            alike[remark, ""] = set()
+    return [
+        start + ", ".join(one.name for one in record.providers if one.name in on) + end
+        for (start, end), on in alike.items()
+    ]
 
 
 def always_fails(found: Problem, record: Record) -> bool:
@@ -148,6 +165,11 @@ def _not_run(record: Record, results: list[Result]) -> Iterator[Problem]:
             "Run without the filter or skip. Declare a real gap with a capability or a "
             f"KnownFailure, or list the test under `out_of_scope` in [tool.storeproof]. {_SHARD}"
         )
+        if _are_plain(alike, record):
+            cure = (
+                "Run without the filter or skip. Declare a real gap with a skip mark and its "
+                f"reason, or list the test under `out_of_scope` in [tool.storeproof]. {_SHARD}"
+            )
         if alike[0].skip not in ("", "undeclared"):
             cure = "Make the tests run there. A fixture that cannot set up should fail, not skip."
         if skipped := [result for result in alike if result.skip]:
@@ -160,13 +182,25 @@ def _unproven(record: Record, results: list[Result]) -> Iterator[Problem]:
     """Reports the unproven passes as one problem, since each reason may name a file of its own."""
     if results:
         reasons = abbreviate(dict.fromkeys(result.reason for result in results), 2)
+        cure = (
+            "Build the store from the `db` that the test is given, and do not return early. "
+            'If Storeproof cannot see this store at work, declare unobserved = "reason".'
+        )
+        if _are_existing(results, record):
+            cure = (
+                "Have the test use the address that [tool.storeproof.app] gives, and no database "
+                "of its own. For a SQLite engine that the tests make, set redirect = true there."
+            )
+        elif _are_plain(results, record):
+            cure = (
+                "Give the code under test the `provider_db` that the test gets. If Storeproof "
+                'cannot see it at work, mark the test storeproof(unobserved="reason").'
+            )
         yield problem(
             "unproven",
             f"{_count(results, record)} passed with no sign of reaching the database: "
             f"{_listed(results)} ({reasons}).",
-            "Build the store from the `db` that the test is given, and do not return early. "
-            'If Storeproof cannot see this store at work, declare unobserved = "reason".\n'
-            + how_to_accept(results),
+            f"{cure}\n{how_to_accept(results)}",
         )
 
 
@@ -239,9 +273,13 @@ def _nothing_ran(record: Record, broken: set[str]) -> Iterator[Problem]:
     elif not broken and all(r.outcome not in ("passed", "failed") for r in record.results):
         cause = "No test passed on any provider."
         cure = "Enrol the implementation on a provider that is available here."
+        if _are_plain(record.results, record):
+            cure = "Let the tests run on a provider that is available here."
         if any(result.outcome == "no_database" for result in record.results):
             cause = "No test used its database."
             cure = "Give the code under test the `provider_db` that the test gets."
+            if _are_existing(record.results, record):
+                cure = "Run the tests that use the address that [tool.storeproof.app] gives."
         yield problem("nothing-ran", cause, f"{cure} {shard}")
 
 
@@ -300,6 +338,11 @@ def _disagreements(record: Record) -> Iterator[Problem]:
 def _are_plain(results: list[Result], record: Record) -> bool:
     plain = {enrolment.key for enrolment in record.enrolments if enrolment.plain}
     return all(result.key in plain for result in results)
+
+
+def _are_existing(results: list[Result], record: Record) -> bool:
+    existing = {enrolment.key for enrolment in record.enrolments if enrolment.existing}
+    return all(result.key in existing for result in results)
 
 
 def _count(results: list[Result], record: Record) -> str:

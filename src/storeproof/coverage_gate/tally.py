@@ -20,9 +20,11 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.record import (
     BEST_FIRST,
+    DESELECTED,
     Agreed,
     Enrolment,
     Evidence,
+    Failure,
     Implementation,
     Key,
     Outcome,
@@ -47,7 +49,7 @@ class Expected(msgspec.Struct, array_like=True):
     case: str = ""
     gap: Gap | None = None
     """The outcome, when it is settled before anything runs."""
-    absence: str = "deselected"
+    absence: str = DESELECTED
     """Why it did not run, if nothing is heard of it."""
     out_of_scope: str = ""
     """The project's reason, if the test need not run."""
@@ -97,6 +99,7 @@ class PhaseResult(msgspec.Struct, omit_defaults=True):
     exhaustive: bool | None = None
     limits: list[str] = []
     timeline: Timeline | None = None
+    failure: Failure | None = None
     seconds: float = 0.0
     refusal: Problem | None = None
     """What the guard refused, or a schema that failed."""
@@ -216,6 +219,8 @@ def _add_observations(result: Result, case: _Case, name: str) -> None:
     if given := [phase.agreed for phase in case.passes if phase.agreed]:
         result.agreed = {name: given[-1]}
     result.timeline = next((phase.timeline for phase in phases if phase.timeline), None)
+    if result.outcome == "failed":  # The first failure, as for the reason.
+        result.failure = next(phase.failure for phase in phases if phase.outcome == "failed")
     if searches := [phase for phase in phases if phase.orders is not None]:
         result.orders = sum(phase.orders or 0 for phase in searches)
         result.exhaustive = all(phase.exhaustive for phase in searches)

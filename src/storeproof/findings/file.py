@@ -1,17 +1,32 @@
 """The shape of a command's file of findings, such as `migrations.json`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+import msgspec
 
 from storeproof.findings.model import Finding
 
 FIELDS = (
     *("id", "kind", "advice", "provider", "file", "line"),
     *("function", "test", "summary", "replay"),
+    *("source", "detail", "cure", "group"),
 )
-"""Users' scripts read these. The other fields of a `Finding` only serve the terminal."""
+"""Users' scripts and the matrix read these."""
 
 
-def findings_file(findings: Iterable[Finding] = (), finished: bool = False) -> dict[str, object]:
+class FindingsFile(msgspec.Struct):
+    finished: bool
+    findings: list[Finding]
+
+
+def findings_file(
+    findings: Iterable[Finding] = (),
+    finished: bool = False,
+    reason_for: Callable[[Finding], str] = lambda finding: "",
+) -> dict[str, object]:
     """Gives the file's content. Pass every finding, also those that are advice or accepted."""
-    entries = [{name: getattr(finding, name) for name in FIELDS} for finding in findings]
+    entries = [
+        {name: getattr(finding, name) for name in FIELDS} | {"accepted": reason_for(finding)}
+        for finding in findings
+    ]
     return {"format": 1, "finished": finished, "findings": entries}

@@ -28,6 +28,8 @@ class Finding(msgspec.Struct):
     cure: str = ""
     group: str = ""
     """A second id that accepts it, which it may share with similar findings."""
+    accepted: str = ""
+    """The reason that the accepted file gives. Only a command's file of findings has it."""
     severity: tuple[int, ...] = ()
     """Lower is worse. Each command has a scale of its own."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from storeproof.findings.model import Finding
+from storeproof.findings.width import fitted
 
 MAX_PLACES = 10
 MAX_AT_ONE_PLACE = 3
@@ -10,6 +11,10 @@ MAX_AT_ONE_PLACE = 3
 
 def render_findings(findings: Iterable[Finding], shows_all: bool, verb: str) -> Iterator[str]:
     """Yields the lines, in the order given. The last counts the rest, as in "3 more {verb}"."""
+    return fitted(_lines(findings, shows_all, verb))
+
+
+def _lines(findings: Iterable[Finding], shows_all: bool, verb: str) -> Iterator[str]:
     places: dict[tuple[str, str], list[Finding]] = {}
     hidden = 0
     for finding in findings:

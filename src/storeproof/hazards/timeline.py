@@ -57,6 +57,7 @@ def _entry(event: Event, redact: Redact, is_conflict: bool) -> TimelineEvent:
         entry.text = (
             shortened(clip(step.text, None)) if step.is_query else clip(step.text, MAX_TEXT)
         )
+        entry.is_catalog = bool(step.statement and step.statement.only_reads_catalog)
         entry.values, entry.source = clip(step.values), clip(str(step.line or ""), None)
     if event.answer:
         entry.result = clip(_result(event.answer))
@@ -95,7 +96,7 @@ def _strength(step: Step) -> int:
 
 
 def render(events: Sequence[Event], actors: int, redact: Redact) -> str:
-    shown = _folded(events, entries(events, redact))
+    shown = _without_catalog(_folded(events, entries(events, redact)))
     width = max(NARROWEST, (WIDTH - 5) // actors - 3)
 
     def in_column(actor: int, text: str) -> str:
@@ -186,6 +187,18 @@ def _folded(
         else:
             shown += [(at, described[at]) for at in run]
     return shown
+
+
+def _without_catalog(shown: list[tuple[int, TimelineEvent]]) -> list[tuple[int, TimelineEvent]]:
+    """Gives one line to each run of the long queries with which an ORM looks at its tables."""
+    kept = []
+    for (actor, is_catalog), group in groupby(shown, lambda one: (one[1].actor, one[1].is_catalog)):
+        run = list(group)
+        if is_catalog:
+            what = "1 query" if len(run) == 1 else f"{len(run)} queries"
+            run = [(run[0][0], TimelineEvent(actor, f"... {what} of the catalog"))]
+        kept += run
+    return kept
 
 
 def _traceback(name: str, error: BaseException) -> str:

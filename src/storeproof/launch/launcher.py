@@ -56,7 +56,7 @@ class Child:
     @property
     def output(self) -> str:
         """What it has printed, unless that went to the terminal. The caller must redact it."""
-        file = self.channel.folder / "output"
+        file = self.channel.output
         return file.read_text("utf-8", errors="replace") if file.exists() else ""
 
     def terminate(self) -> None:
@@ -123,7 +123,7 @@ class Launcher:
                 environ["HYPOTHESIS_STORAGE_DIRECTORY"] = str(folder / "hypothesis")
             if task or (share and not share.has_terminal):
                 environ.setdefault("PYTHONIOENCODING", "utf-8")
-                output = files.enter_context((folder / "output").open("wb"))
+                output = files.enter_context(channel.output.open("wb"))
             errors = output or (subprocess.PIPE if self.servers else None)
             process = subprocess.Popen(command, env=environ, cwd=cwd, stdout=output, stderr=errors)
         child = Child(provider, job, channel, process)

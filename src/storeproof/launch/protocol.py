@@ -99,7 +99,27 @@ class LastFailed(Event):
     tests: list[str]
 
 
-CommonEvent = Stopped | ReachedMaxfail | Advanced | NeedsMore | LastFailed
+class Printed(Event):
+    """A part of the child's output that its record does not tell, by its bytes' offsets."""
+
+    start: int
+    end: int | None = None
+
+
+class FailedOutside(Event):
+    """Something that the matrix has no cell for has failed: a doctest, or a file's collection."""
+
+    name: str
+    text: str
+
+
+class Warned(Event):
+    count: int
+
+
+CommonEvent = (
+    Stopped | ReachedMaxfail | Advanced | NeedsMore | LastFailed | Printed | FailedOutside | Warned
+)
 
 
 class Channel:
@@ -112,6 +132,8 @@ class Channel:
     def __init__(self, folder: Path, events: Any = CommonEvent) -> None:
         """`events` is the union of the kinds that `news` can read."""
         self.folder = folder
+        self.output = folder / "output"
+        """What the child prints, unless that goes to the terminal."""
         self._events = Entries[Any](str(folder / "events.jsonl"), events)
 
     def put(self, name: str, message: object) -> None:

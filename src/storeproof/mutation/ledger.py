@@ -155,11 +155,11 @@ class Ledger:
             if all(seen[test].is_unsure for test in seen):
                 detail = f"Survived {count}, whose results could not be compared."
                 cure = cure if "assert" in cure else f"{cure} {_cure(mutant)}"
-            return replace(mutant, detail=detail, cure=cure)
+            return replace(mutant, detail=detail, cure=cure, test=min(usable))
         test = min(ran, key=lambda t: (seen[t].difference == ONLY_THE_COUNT, not seen[t].in_body))
         detail = f"Unnoticed: in {test[1].split('::', 1)[-1]} {seen[test].difference}."
         cure = _cure(mutant, seen[test].difference)
-        return replace(mutant, status="unnoticed", detail=detail, cure=cure)
+        return replace(mutant, status="unnoticed", detail=detail, cure=cure, test=test[1])
 
 
 def _cure(mutant: Mutant, difference: str = "") -> str:

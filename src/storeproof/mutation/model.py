@@ -36,6 +36,8 @@ class Mutant(msgspec.Struct):
     """The reason that the file of accepted survivors gives."""
     group: str = ""
     """The id that it shares with the same change to its function's other statements."""
+    test: str = ""
+    """For a survivor, a test that reaches it and could be made to notice."""
 
     @property
     def ids(self) -> set[str]:
@@ -49,7 +51,7 @@ class Mutant(msgspec.Struct):
     def as_finding(self) -> Finding:
         finding = Finding(self.id, self.operator, self.file, self.line, self.function, self.change)
         finding.source, finding.detail, finding.cure = self.source, self.detail, self.cure
-        finding.group = self.group
+        finding.group, finding.test = self.group, self.test
         is_read, is_quiet = self.change.startswith("SELECT"), self.status != "unnoticed"
         finding.severity = _WORST_FIRST.index(self.operator), is_read, is_quiet
         return finding

@@ -16,7 +16,7 @@ _NAMES_A_TIME = re.compile(r"`[^`]*(time|date|stamp|expir|until|created|modified
 
 
 def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
-    yield from render_findings(_findings(found), is_whole, "survived")
+    yield from render_findings(new_survivors(found), is_whole, "survived")
     counts = Counter(mutant.status for mutant in found.mutants)
     parts = [f"{counts[status]} {status.replace('_', ' ')}" for status in get_args(Status)]
     accepted = sum(mutant.survived and bool(mutant.accepted) for mutant in found.mutants)
@@ -37,7 +37,7 @@ def render(found: Mutants, is_whole: bool = False) -> Iterator[str]:
         yield f"This run is partial ({', '.join(found.partial)}): other tests may notice more."
 
 
-def _findings(found: Mutants) -> Iterator[Finding]:
+def new_survivors(found: Mutants) -> Iterator[Finding]:
     """Yields the new survivors. Those that are seldom worth a look are marked as advice."""
     firsts: dict[str, Mutant] = {}
     killed: dict[object, set[str]] = defaultdict(set)

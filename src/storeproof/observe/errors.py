@@ -43,6 +43,11 @@ def is_invalid(error: BaseException, family: str) -> bool:
     return is_unsent and not re.search("closed|thread", str(error))
 
 
+def follows_earlier_error(error: BaseException) -> bool:
+    """Whether PostgreSQL refused only because an earlier statement has aborted the transaction."""
+    return _state(error) == "25P02"
+
+
 def _state(error: BaseException) -> str:
     first = error.args[0] if error.args else None
     state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)

@@ -52,7 +52,9 @@ class Rejected(NamedTuple):
 class Rejections:
     """An interceptor."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_error: Callable[[Operation, BaseException], None]) -> None:
+        """`on_error` is told of every driver's error, whatever its kind and its database."""
+        self._on_error = on_error
         self.test: Callable[[], CodeType | None] = lambda: None
         """Gives the running test's code, which is needed only after an error."""
         self.is_in_body = False
@@ -68,6 +70,7 @@ class Rejections:
     def __call__(self, send: Send, operation: Operation) -> Sending:
         __tracebackhide__ = True
         access, caller = operation.connection.access, CALLER.get()
+        operation.on_error = operation.on_error or self._on_error
         is_lent = access and access.namespace and not operation.statement.is_control
         # A wider fixture is no one test's, and an actor's errors are its search's to judge.
         is_the_tests = (self.is_in_body or caller.test) and caller.actor is None
@@ -78,6 +81,7 @@ class Rejections:
         return send(operation)
 
     def _note(self, operation: Operation, error: BaseException) -> None:
+        self._on_error(operation, error)
         has_room = len(self._rejected) < MAX_IN_ONE_TEST and isinstance(error, Exception)
         if not has_room or not is_invalid(error, operation.connection.family):
             return

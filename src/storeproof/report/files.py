@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
-from storeproof.mutation.model import load_mutants
 from storeproof.problems import Problem, StoreproofError, problem
-from storeproof.report.markdown import render_markdown
+from storeproof.report.found import read_findings
+from storeproof.report.markdown import render_findings, render_markdown
 from storeproof.report.model import Report
 from storeproof.writing import write
 
@@ -21,6 +21,7 @@ T = TypeVar("T")
 DEFAULT_OUT = "storeproof-report"
 REPORT_FILES = ("record.json", "matrix.md", "matrix.html")
 MAX_MEGABYTES = 256
+LOG_MARK = b"# The output of pytest in `storeproof run`,"
 IGNORE_ALL = "# Storeproof's reports\n*\n"
 
 
@@ -98,7 +99,7 @@ def write_report(folder: Path, record: Record) -> Report:
 
     If it cannot, it takes the older report away, which would pass for this one.
     """
-    files, report = [folder / name for name in REPORT_FILES], Report(record)
+    files, report = [folder / name for name in REPORT_FILES], Report(record, read_findings(folder))
     try:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
@@ -106,8 +107,11 @@ def write_report(folder: Path, record: Record) -> Report:
         write_record(folder, record)
         write(files[1], render_markdown(report).encode())
         # Every run starts by writing an empty record, for which a page is not worth its time.
-        if record.results or record.problems or not _discard(files[2]):
-            write_page(folder, report)
+        is_start = not (record.results or record.problems)
+        if not is_start or not _discard(files[2]):
+            _write_page(folder, report)
+        if is_start and record.verdict == "unfinished":
+            discard_logs(folder)
     except StoreproofError as error:
         if stale := [str(file) for file in files if not _discard(file)]:
             cause, cure = error.problem.cause, error.problem.cure
@@ -117,13 +121,45 @@ def write_report(folder: Path, record: Record) -> Report:
     return report
 
 
-def write_page(folder: Path, report: Report) -> None:
+def publish_findings(folder: Path, command: str, summary: str | None) -> Report:
+    """Puts the folder's findings into its matrix, and this command's into the step summary.
+
+    The record stays as it is. Where there is none, the matrix has only findings.
+    """
+    record = read_record(folder)
+    has_run = isinstance(record, Record)
+    record = record if isinstance(record, Record) else Record(verdict="unfinished")
+    report = Report(record, read_findings(folder), has_run=has_run)
+    write(folder / "matrix.md", render_markdown(report).encode())
+    _write_page(folder, report)
+    for found in report.findings:
+        if found.command == command:
+            _append_summary(summary, render_findings(found))
+    return report
+
+
+def _write_page(folder: Path, report: Report) -> None:
     from storeproof.report.html import render_html  # Jinja is slow to import.
 
-    mutants = None
-    with suppress(OSError, msgspec.DecodeError):  # The gate must not depend on that file.
-        mutants = load_mutants(folder)
-    write(folder / "matrix.html", render_html(report, mutants).encode())
+    write(folder / "matrix.html", render_html(report).encode())
+
+
+def log_file(folder: Path, provider: str) -> Path:
+    return folder / f"pytest-{provider}.log"
+
+
+def write_log(folder: Path, provider: str, output: str) -> None:
+    write(log_file(folder, provider), LOG_MARK + f" on {provider}\n{output}".encode())
+
+
+def discard_logs(folder: Path) -> None:
+    """Removes an earlier run's logs. The folder may be the user's, so each must bear our mark."""
+    for log in folder.glob(log_file(folder, "*").name):
+        with suppress(OSError):
+            with log.open("rb") as file:
+                is_ours = file.read(len(LOG_MARK)) == LOG_MARK
+            if is_ours:
+                log.unlink()
 
 
 def _discard(file: Path) -> bool:
@@ -141,7 +177,7 @@ def publish(folder: Path, record: Record, summary: str | None) -> Report:
     """Writes the report and the step summary. Its record has failed if either was not written."""
     try:
         report = write_report(folder, record)
-        _append_summary(summary, report)
+        _append_summary(summary, render_markdown(report))
         return report
     except StoreproofError as error:
         problems, errors = [*record.problems, error.problem], [*record.errors, error.problem]
@@ -152,13 +188,13 @@ def publish(folder: Path, record: Record, summary: str | None) -> Report:
     return Report(record)
 
 
-def _append_summary(path: str | None, report: Report) -> None:
-    """Adds the matrix to a GitHub step summary."""
+def _append_summary(path: str | None, markdown: str) -> None:
+    """Adds to a GitHub step summary."""
     if not path:
         return
     try:
         with open(path, "a", encoding="utf-8") as summary:
-            summary.write("\n" + render_markdown(report))
+            summary.write("\n" + markdown)
     except OSError as error:
         cause = f"GITHUB_STEP_SUMMARY names {path}, which cannot be written: {error.strerror}."
         raise StoreproofError("cannot-write", cause, "Correct the variable, or unset it.") from None

@@ -1,7 +1,7 @@
 """What a record means to a reviewer. The text, Markdown and HTML renderers all start from this."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +15,10 @@ from storeproof.coverage_gate.record import (
     Record,
     Result,
 )
-from storeproof.problems import abbreviate
+from storeproof.coverage_gate.rules import FAILED
+from storeproof.problems import Problem, abbreviate
+from storeproof.report.causes import Cause, alike, causes_of
+from storeproof.report.found import Found
 
 VERDICTS = {
     "pass": "everything expected ran, and gaps are declared",
@@ -46,6 +49,8 @@ class Cell:
     counts: Counter[Outcome] = field(default_factory=Counter)
     """Of a suite's clauses, or of plain tests as pytest counts them."""
     is_unobserved: bool = False
+    cases: dict[tuple[Key, str], list[Result]] = field(default_factory=dict)
+    """The results that each of a suite's clauses stands for."""
 
     @property
     def has_tick(self) -> bool:
@@ -99,7 +104,16 @@ class Difference:
     row: Row
     tests: list[str]
     outcomes: dict[str, Outcome]
-    reason: str
+    reasons: dict[str, str]
+    """By provider, for the first of the tests."""
+
+    @property
+    def reason(self) -> str:
+        """Gives each reason after the providers that gave it."""
+        providers: dict[str, list[str]] = defaultdict(list)
+        for name, reason in self.reasons.items():
+            providers[reason].append(name)
+        return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in providers.items())
 
 
 @dataclass
@@ -112,8 +126,13 @@ class Provider:
 
 
 class Report:
-    def __init__(self, record: Record) -> None:
+    def __init__(
+        self, record: Record, findings: Sequence[Found] = (), has_run: bool = True
+    ) -> None:
+        """Without `has_run` there is no record, and only findings are shown."""
+        self.has_run = has_run
         self.record = record
+        self.findings = findings
         self.rows = _rows(record)
         self.counts: dict[str, Counter[Outcome]] = defaultdict(Counter)
         for row in self.rows:
@@ -130,6 +149,24 @@ class Report:
         if (self.record.mode, self.record.verdict) == ("shard", "partial"):
             return "this is one shard, to be judged with the others by `storeproof check`"
         return VERDICTS[self.record.verdict]
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return causes_of(self.record)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """All but the one that only lists the failures, which `causes` tells better."""
+        return [one for one in self.record.problems if one.code != FAILED or not self.causes]
+
+    @cached_property
+    def limits(self) -> dict[str, list[Result]]:
+        """The searches that passed, by what limited them."""
+        found = defaultdict(list)
+        for result in self.record.results:
+            for limit in result.limits if result.outcome == "passed" else ():
+                found[limit].append(result)
+        return found
 
     def total(self, rows: Iterable[Row], columns: Iterable[str]) -> Counter[Outcome]:
         cells = (row.cells[name] for name in columns for row in rows)
@@ -149,30 +186,29 @@ class Report:
         if searches := [result for result in record.results if result.orders]:
             tried = sum(result.orders or 0 for result in searches)
             whole = sum(bool(result.exhaustive) for result in searches)
-            parts.append(
-                f"Searches: {len(searches)}, over {tried} orders and crash points; "
-                f"{whole} of them tried all that there are."
-            )
+            parts.append(f"Searches: {len(searches)}. Orders and crash points tried: {tried}.")
+            if cut := len(searches) - whole:
+                parts.append(f"Searches that a failure or a limit cut short: {cut}.")
         return " ".join(parts)
 
     @property
     def not_covered(self) -> str:
-        return ", ".join(f"{p.name} ({_labelled(p.reason, p)})" for p in self.absent)
+        return describe_absent(self.absent)
 
     @cached_property
     def differences(self) -> list[Difference]:
         """The tests whose outcomes differ between providers, the worst first."""
         found: list[Difference] = []
         for row in self.rows:
-            alike: dict[object, Difference] = {}
+            same: dict[object, Difference] = {}
             for (_, test), results in row.tests.items():
                 if differs(results.values()):
                     outcomes = {name: result.outcome for name, result in results.items()}
-                    met = (r for r in results.values() if r.outcome not in _SAYS_NOTHING)
-                    reason = max(met, key=lambda r: BEST_FIRST.index(r.outcome)).reason
-                    new = Difference(row, [], outcomes, reason)
-                    alike.setdefault((reason, *outcomes.items()), new).tests.append(test)
-            found += alike.values()
+                    met = [r for r in results.values() if r.outcome not in _SAYS_NOTHING]
+                    reasons = {r.provider: reason_of(r) for r in met if r.reason}
+                    key = *map(alike, reasons.values()), *outcomes.items()
+                    same.setdefault(key, Difference(row, [], outcomes, reasons)).tests.append(test)
+            found += same.values()
         return sorted(found, key=lambda one: -max(map(BEST_FIRST.index, one.outcomes.values())))
 
     def _provider(self, state: ProviderState) -> Provider:
@@ -200,6 +236,15 @@ class Report:
 
 def differs(results: Iterable[Result]) -> bool:
     return len({result.outcome for result in results} - _SAYS_NOTHING) > 1
+
+
+def reason_of(result: Result) -> str:
+    """Prefers the database's own words to those of the ORM that passed them on."""
+    return (result.failure and result.failure.error) or result.reason
+
+
+def describe_absent(providers: Iterable[ProviderState]) -> str:
+    return ", ".join(f"{p.name} ({_labelled(p.reason, p)})" for p in providers)
 
 
 def _labelled(text: str, provider: ProviderState) -> str:
@@ -231,6 +276,8 @@ def _rows(record: Record) -> list[Row]:
         for result in cases if enrolment.plain else [fold(cases)]:
             cell = row.cells[provider]
             cell.results.append(result)
+            if not enrolment.plain:
+                cell.cases[key, result.label] = cases
             is_excused = bool(enrolment.unobserved or result.unobserved)
             cell.is_unobserved |= is_excused and result.evidence == "none"
             if enrolment.plain and result.counts and result.outcome in result.counts:

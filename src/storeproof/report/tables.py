@@ -20,9 +20,19 @@ class Table:
     rows: list[list[str]]
 
 
+def printable(text: str) -> str:
+    """Replaces what would move a terminal's cursor, or turn the text's direction."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
+
+
 def one_line(text: str) -> str:
-    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text).split())
+    text = " ".join(printable(text).split())
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "..."
+
+
+def split_code(text: str) -> list[str]:
+    """Splits a sentence at its backticks, so that every second part is a span of code."""
+    return re.split(r"(?<!`)`([^`\s](?:[^`]*[^`\s])?)`(?!`)", text)
 
 
 def changes(report: Report) -> Table:
@@ -133,8 +143,8 @@ def _gaps(report: Report) -> Table:
     tests: dict[tuple[int, int, str, str], list[str]] = defaultdict(list)
     for index, row in enumerate(report.rows):
         for result in (result for cell in row.cells.values() for result in cell.results):
-            # The providers give the reason for these once.
-            if result.outcome not in ("passed", "unavailable"):
+            # The providers give the reason for one of these, and the failures for another.
+            if result.outcome not in ("passed", "unavailable", "failed"):
                 rank = -BEST_FIRST.index(result.outcome)
                 tests[rank, index, result.reason, result.provider].append(result.label)
     where: dict[tuple[int, int, str, str], list[str]] = defaultdict(list)

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from storeproof.commands.running.display import Display
+from storeproof.commands.running.options import needs_terminal
+from storeproof.commands.running.output import Output
 from storeproof.commands.running.parts import ends_of, not_passed, part_of
 from storeproof.commands.show import say
 from storeproof.config import Project
@@ -22,41 +24,40 @@ from storeproof.problems import StoreproofError, abbreviate
 from storeproof.systems import usable_cores
 from storeproof.writing import write
 
-_NEEDS_TERMINAL = {"-s", "--capture=no", "--capture=tee-sys", "--pdb", "--trace"}
-
 
 class Schedule:
     def __init__(
-        self, launcher: Launcher, project: Project, arguments: Sequence[str], out: Path
+        self, launcher: Launcher, project: Project, arguments: Sequence[str], output: Output
     ) -> None:
         assert launcher.servers
         self._launcher = launcher
         self._project = project
         self._arguments = arguments
         self._names = launcher.servers.names
-        self._display = Display(launcher.servers, out)
-        self._has_terminal = False
+        self._output = output
+        self._display = Display(output.is_verbose)
+        self._has_terminal = needs_terminal(arguments)
         self._children: dict[str, Child] = {}
         """Each provider's latest child."""
         self._parts: dict[str, Part] = {}
 
     def run(self, *, in_turn: bool) -> list[Part]:
         """Gives a part for each provider, but for those that `-x` has stopped."""
+        is_cut_short = True
         try:
-            if in_turn or not _NEEDS_TERMINAL.isdisjoint(self._arguments):
-                self._has_terminal = True
-            elif self._run_side_by_side(cores_each=1):
+            if not (in_turn or self._has_terminal) and self._run_side_by_side(cores_each=1):
                 for name in self._finished():
                     self._judge_alone(name)
             for name in self._names:
                 if name not in self._parts and not self._has_reached_maxfail():
                     self._run_alone(name)
+            is_cut_short = False
         finally:
             self._launcher.stop()
             self._display.erase()
             self._write_last_failed()
-            for name in filter(self._children.__contains__, self._names):
-                self._display.show_output(self._children[name])
+            children = [self._children[name] for name in self._names if name in self._children]
+            self._output.finish(children, is_cut_short)
         return [self._parts[name] for name in self._finished()]
 
     def _finished(self) -> list[str]:
@@ -70,7 +71,7 @@ class Schedule:
         cores = usable_cores()
         at_once = min(len(self._names), cores // cores_each) if cores_each else 1
         if at_once < 2:
-            self._has_terminal = True
+            self._has_terminal |= not cores_each
             return False
         share = Share(len(self._names), cores // at_once)
         waiting = list(self._names)  # SQLite is first and quickest, so it starts last.
@@ -86,7 +87,7 @@ class Schedule:
                 self._parts.clear()
                 self._stop_the_rest()
                 return self._run_side_by_side(needs[0].cores)
-            self._parts[child.provider] = part_of(child)
+            self._parts[child.provider] = part_of(child, self._output)
             if self._has_reached_maxfail():
                 self._stop_the_rest()
             elif waiting:
@@ -134,18 +135,20 @@ class Schedule:
         child = self._start(name, Share(len(self._names), only=tests))
         list(self._launcher.as_they_end(lambda: self._display.draw([child])))
         self._display.erase()
-        second = ends_of(part_of(child))
+        second = ends_of(part_of(child, self._output))
         return all(test in second and second[test] == first.get(test) for test in tests)
 
     def _run_alone(self, name: str) -> None:
         if self._has_terminal:
-            self._display.heading(name)
+            self._output.heading(name)
         share = Share(len(self._names), has_terminal=self._has_terminal)
         child = self._children[name] = self._start(name, share)
-        shown = [] if self._has_terminal else [child]
-        list(self._launcher.as_they_end(lambda: self._display.draw(shown)))
+        if self._has_terminal or self._output.is_verbose:
+            list(self._launcher.as_they_end(lambda: self._output.follow(child)))
+        else:
+            list(self._launcher.as_they_end(lambda: self._display.draw([child])))
         self._display.erase()
-        self._parts[name] = part_of(child)
+        self._parts[name] = part_of(child, self._output)
         if NeedsMore() in child.events:
             self._has_terminal = True
             self._run_alone(name)

@@ -9,7 +9,14 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from storeproof.coverage_gate.record import NOT_SELECTED, Enrolment, Key, encodable
+from storeproof.coverage_gate.record import (
+    NOT_COLLECTED,
+    NOT_SELECTED,
+    OTHER_PROCESS,
+    Enrolment,
+    Key,
+    encodable,
+)
 from storeproof.coverage_gate.tally import Expected, Plan
 from storeproof.declarations.enrolment import (
     EnrolmentSpec,
@@ -32,8 +39,6 @@ from storeproof.plugin.pytest_private import uncount_collected
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, parameters, target_of
 from storeproof.problems import Problem, problem
-
-OTHER_PROCESS = "pytest did not run on this provider"
 
 
 class Collection:
@@ -88,7 +93,7 @@ class Collection:
         return True
 
     def _why_not_collected(self, provider: str) -> str:
-        return "pytest did not collect it"
+        return NOT_COLLECTED
 
     def _end(self, session: pytest.Session) -> Iterable[Problem]:
         """Gives the problems that show only when collection is over."""

@@ -25,7 +25,14 @@ from storeproof.plugin.execute.thread_failures import raising_assertions
 from storeproof.plugin.output.terminal import warn_left_behind
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import EXPECTED, Target, target_of
-from storeproof.problems import Problem, ProviderError, StoreproofError, problem, summarize
+from storeproof.problems import (
+    Problem,
+    ProviderError,
+    StoreproofError,
+    problem,
+    summarize,
+    without_colours,
+)
 from storeproof.providers.api.base import PREFIX
 from storeproof.providers.lifecycle.handoff import Entries, ProviderUpdate, updated
 from storeproof.providers.lifecycle.namespace_cache import NamespaceCache
@@ -47,6 +54,8 @@ class Execution:
     def __init__(self, run: Run, guard: Guard, started: Callable[[], Entries]) -> None:
         """`started` gives the providers as this process's own controller found them."""
         self.guard = guard
+        self.replay_options = ""
+        """What a command needs, beside a test's id, to run it on the same provider."""
         self._run = run
         self._started = started
         self._caches: dict[str, NamespaceCache] = {}
@@ -228,7 +237,7 @@ class Execution:
             phase = self._phase_result(item, target, call, report)
             if self.entries[target.entry.name].status == "ready":
                 self._explain_skip(phase, item, call.when, ending)
-            phase.reason = self.redact(phase.reason)[: outcomes.MAX_REASON]
+            phase.reason = self.redact(without_colours(phase.reason))[: outcomes.MAX_REASON]
             if phase.outcome == "failed" and call.when == "call" and target.test.note:
                 phase.reason += f" ({target.test.note})"
             outcomes.attach_phase(report, phase)
@@ -249,6 +258,8 @@ class Execution:
         if call.when == "call":
             error = error or item.stash.get(BODY, None)
         self._read_outcome(phase, item, target, report, error)
+        if phase.outcome == "failed" and error:
+            phase.failure = self._errors.failures.describe(item, error, self.replay_options)
         if call.when == "call" and STORAGE in item.stash:
             self._add_findings(phase, item.stash[STORAGE])
         if call.when == "teardown":

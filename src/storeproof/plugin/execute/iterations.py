@@ -23,10 +23,11 @@ from storeproof.integrations.django import as_request
 from storeproof.integrations.forking import before_fork
 from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.case import CaseStorage
+from storeproof.plugin.execute.failures import replay_command
 from storeproof.plugin.execute.outcomes import attach_phase, read_phase
 from storeproof.plugin.mode import MODE
 from storeproof.problems import StoreproofError
-from storeproof.systems import command_line, relative_path
+from storeproof.report.timelines import account_of
 
 _DISCOVERY_RUN = "this run only found the points of the search"
 FIRST_PROGRESS_SECONDS = 2.0
@@ -253,14 +254,13 @@ class _IterationHooks:
         if test and search and report.failed and call.when != "setup":
             redact, account, replay = _redactor(item.config), search.account(), ""
             if search.token:
-                path = relative_path(item.path, item.config.invocation_params.dir)
-                node = f"{path}::{item.nodeid.partition('::')[2]}"
-                replay = command_line("pytest", node, f"--storeproof-replay={search.token}")
-                replay += item.config.stash[MODE].replay_options
+                options = item.config.stash[MODE].replay_options
+                replay = replay_command(item, f" --storeproof-replay={search.token}{options}")
             events = entries(account.events, redact)[-MAX_RECORDED_EVENTS:]
             names = list(NAMES[: account.actors])
             test.timeline = Timeline(account.title, names, events, redact(replay))
-            parts = [f"{account.title}:", render(account.events, account.actors, redact)]
+            parts = [account_of(test.timeline).sentence, f"{account.title}:"]
+            parts += [render(account.events, account.actors, redact)]
             parts += [redact(account.remark), replay and f"To replay it: {replay}"]
             text = "\n\n".join(filter(None, parts))
             if add_section := getattr(report.longrepr, "addsection", None):

@@ -14,18 +14,17 @@ from storeproof.coverage_gate.record import Rejection
 from storeproof.declarations.source import function_of
 from storeproof.observe.dispatch import intercepting
 from storeproof.observe.rejections import Line, Rejected, Rejections
-from storeproof.observe.sql.shorten import shortened
+from storeproof.plugin.execute.failures import Failures, shown_statement
 from storeproof.plugin.execute.outcomes import attach_phase, read_phase
 from storeproof.plugin.run import Run
 from storeproof.plugin.target import target_of
 from storeproof.problems import one_line
 
-MAX_SQL_READ = 20_000
-
 
 class StatementErrors:
     def __init__(self, run: Run, redact: Callable[[str], str]) -> None:
-        self.rejections = Rejections()
+        self.failures = Failures(run.resolved[0].root, redact)
+        self.rejections = Rejections(self.failures.note)
         self._root = os.path.join(run.resolved[0].root, "")
         self._redact = redact
         self._provider = ""
@@ -43,6 +42,7 @@ class StatementErrors:
         target = target_of(item)
         self._provider = target.entry.name if target else ""
         self.rejections.test = partial(_code_of, item)
+        self.failures.begin(item)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -62,11 +62,10 @@ class StatementErrors:
 
     def _rejection(self, found: Rejected) -> Rejection:
         source = str(found.source or "an unknown line").removeprefix(self._root)
-        sql = shortened(" ".join(self._redact(found.sql)[:MAX_SQL_READ].split()))
         return Rejection(
             _id_of(found.line),
             source.rpartition(f"site-packages{os.sep}")[2],
-            one_line(sql),
+            shown_statement(self._redact(found.sql)),
             one_line(self._redact(found.error)),
             found.is_swallowed,
             _id_of(found.path),

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from storeproof.coverage_gate.record import NOT_SELECTED
+from storeproof.coverage_gate.record import NOT_SELECTED, OTHER_PROCESS
 from storeproof.declarations.enrolment import EnrolmentSpec
-from storeproof.plugin.collect.collection import OTHER_PROCESS, Collection
+from storeproof.plugin.collect.collection import Collection
 from storeproof.plugin.collect.markers import name_of
 from storeproof.plugin.existing.app import App
 from storeproof.plugin.existing.django_runner import RUNNER

@@ -158,8 +158,7 @@ class KeptSchemas:
             return False
         if kept.built_at < self._began:
             self._app.remark(
-                f"The migrations did not run on {self._app.name}: nothing that they read has "
-                "changed since a build that was kept. --create-db runs them."
+                f"The migrations did not run on {self._app.name} (kept schema; see --create-db)."
             )
         return True
 

@@ -97,7 +97,9 @@ class OneProvider(Mode):
         return ExistingCollection(self.run, self.app, self.job.also if self.job else [])
 
     def _new_execution(self) -> ExistingExecution:
-        return ExistingExecution(self.run, self.app)
+        execution = ExistingExecution(self.run, self.app)
+        execution.replay_options = self.replay_options
+        return execution
 
     def _new_controller(self) -> Controller:
         return GateController(self.run, lambda: self.guard, self.app.entries)

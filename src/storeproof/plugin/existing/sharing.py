@@ -13,6 +13,7 @@ from filelock import FileLock
 from storeproof import realtime
 from storeproof.launch.protocol import Advanced, Channel, LastFailed, NeedsMore, Share
 from storeproof.observe.dispatch import own_work
+from storeproof.plugin.output.excerpts import Excerpts
 from storeproof.plugin.pytest_private import cache_file
 
 PROGRESS_SECONDS = 0.1
@@ -31,6 +32,8 @@ def share_with_others(config: pytest.Config, share: Share, channel: Channel, pro
         channel.post(needs)
         raise pytest.UsageError("It cannot run beside another provider.")
     register(_Reporting(share, channel))
+    if not share.has_terminal:
+        register(Excerpts(config, channel))
     if options.get("cov_source") and not options.get("no_cov"):
         register(_SharedCoverage(config, share, channel.folder, provider))
 

@@ -1,6 +1,7 @@
 """The part of a run that starts servers, receives every test's results, and makes the record."""
 
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from storeproof import realtime
 from storeproof.coverage_gate.record import ProviderState, Record, Result, encodable
 from storeproof.coverage_gate.tally import Plan, Tally
 from storeproof.launch.protocol import PROVIDERS, Channel
@@ -145,6 +147,8 @@ class Controller:
             verdict="unfinished",
             mode=self._run.gate,
             commit=head_of(self._project.root) or self._run.environ.get("GITHUB_SHA", ""),
+            project=self._project.root.name,
+            ended_at=time.strftime("%Y-%m-%d %H:%M", time.gmtime(realtime.timestamp())),
             providers=[
                 ProviderState(
                     e.name,
@@ -156,6 +160,7 @@ class Controller:
                     e.support == "experimental",
                     sorted(self.tally.working_lines[e.name]),
                     sorted(self.tally.dialects[e.name]),
+                    e.name in (*(config.providers or ()), *config.provider),
                 )
                 for e in shown
             ],

@@ -46,8 +46,8 @@ class GateController(Controller):
         """Sends the gate through pytest as one more test."""
         fatal = fatal_problems(record)
         # Tests that pytest has shown as failed need no second failure to say so.
-        if session.testsfailed and all(one.code == FAILED for one in fatal):
-            fatal = []
+        if session.testsfailed:
+            fatal = [one for one in fatal if one.code != FAILED]
         hook, location = session.config.hook, ("storeproof", None, "coverage_gate")
         hook.pytest_runtest_logstart(nodeid=GATE, location=location)
         for when in "setup", "call", "teardown":
@@ -70,4 +70,4 @@ class GateController(Controller):
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         report = self._report or Report(Record(verdict="unfinished", mode=self._run.gate))
-        terminal.show(terminalreporter, report, self._run.paths.out)
+        terminal.show(terminalreporter, report, self._run.paths.out, self._project.root)

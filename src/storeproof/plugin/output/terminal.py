@@ -1,11 +1,14 @@
 """What the plugin prints."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
+from storeproof.findings.width import fitted
+from storeproof.report.github import annotations
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
 
@@ -24,14 +27,16 @@ def warn_left_behind(provider: str) -> None:
     print(f"\nstoreproof: this run's databases are still on {provider}. {cure}", file=sys.stderr)
 
 
-def show(reporter: pytest.TerminalReporter, report: Report, out: Path) -> None:
+def show(reporter: pytest.TerminalReporter, report: Report, out: Path, root: Path) -> None:
     reporter.write_sep("=", "storeproof")
     option = reporter.config.option
     # The gate's failure has shown these in full, unless tracebacks are off.
     with_fatal = option.tbstyle in ("no", "line")
-    for line in render_text(report, verbose=option.verbose > 0, with_fatal=with_fatal):
+    lines = render_text(report, verbose=option.verbose > 0, with_fatal=with_fatal, in_pytest=True)
+    for line in [*annotations(report, root, os.environ), *fitted(lines)]:
         reporter.write_line(line)
     if out.is_relative_to(start := reporter.config.invocation_params.dir):
         out = out.relative_to(start)
     colour = {COLOURS[report.record.verdict]: True}
-    reporter.write_line(verdict_line(report, str(out)), bold=True, **colour)
+    for line in fitted([verdict_line(report, str(out))]):
+        reporter.write_line(line, bold=True, **colour)

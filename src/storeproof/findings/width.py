@@ -1,0 +1,39 @@
+"""Fits lines to the terminal. A path or a command is never broken, so that it can be copied."""
+
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator
+
+NARROWEST = 40
+_KEPT_WHOLE = re.compile(r"""\s*(To replay it: |["|>]|File ")""")
+"""A command, a line to paste, a line of source, or another program's output."""
+_UNBROKEN = re.compile(r"`[^`]*`|\S+::\S*\[[^\]]*\]|\[tool\.\S+\]")
+"""A span of code, and a test's id with its parameters."""
+_SPACE = "\0"
+
+
+def terminal_width() -> int | None:
+    """Gives None for a file or a pipe, in which a line stays whole for `grep`."""
+    if sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdecimal():
+        return max(NARROWEST, shutil.get_terminal_size().columns)
+    return None
+
+
+def fitted(lines: Iterable[str]) -> Iterator[str]:
+    """Wraps each line that is too long. A text of several lines, such as a table, stays as it is."""
+    width = terminal_width()
+    for line in lines:
+        if width is None or len(line) <= width or "\n" in line or _KEPT_WHOLE.match(line):
+            yield line
+            continue
+        start = re.match(r" *([0-9a-f]{8}  )?", line)
+        assert start
+        indent = " " * (start.end() + (0 if start[1] else 2))
+        joined = _UNBROKEN.sub(lambda span: span[0].replace(" ", _SPACE), line)
+        for part in textwrap.wrap(
+            joined, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        ):
+            yield part.replace(_SPACE, " ")
