@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from storeproof.findings.width import fitted
+from storeproof.findings.width import fitted, terminal_width
 from storeproof.report.files import publish_findings
 from storeproof.report.github import annotations, annotations_of_findings
 from storeproof.report.model import Report
@@ -26,7 +26,7 @@ def show(
     """`last` has lines to stand just before the verdict."""
     for command in annotations(report, root, os.environ):
         click.echo(command)
-    echo([*render_text(report, verbose=verbose), *last])
+    echo([*render_text(report, terminal_width(), verbose=verbose), *last])
     colour = COLOURS[report.record.verdict]
     echo([verdict_line(report, relative_path(out))], bold=True, fg=colour)
 

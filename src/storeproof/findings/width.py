@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 NARROWEST = 40
 _KEPT_WHOLE = re.compile(r"""\s*(To replay it: |["|>]|File ")""")
 """A command, a line to paste, a line of source, or another program's output."""
-_UNBROKEN = re.compile(r"`[^`]*`|\S+::\S*\[[^\]]*\]|\[tool\.\S+\]")
-"""A span of code, and a test's id with its parameters."""
+_UNBROKEN = re.compile(r"`[^`]*`|\S+::\S*\[[^\]]*\]|\bSee \S+$")
+"""A span of code, a test's id with its parameters, and a last pointer to a file."""
 _SPACE = "\0"
 
 
@@ -23,7 +23,7 @@ def terminal_width() -> int | None:
 
 
 def fitted(lines: Iterable[str]) -> Iterator[str]:
-    """Wraps each line that is too long. A text of several lines, such as a table, stays as it is."""
+    """Wraps each line that is too long. A text of several lines, such as a table, stays whole."""
     width = terminal_width()
     for line in lines:
         if width is None or len(line) <= width or "\n" in line or _KEPT_WHOLE.match(line):

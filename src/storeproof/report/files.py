@@ -11,8 +11,11 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
+from storeproof.findings.file import FindingsFile
+from storeproof.mutation.model import load_mutants
+from storeproof.mutation.text import new_survivors
 from storeproof.problems import Problem, StoreproofError, problem
-from storeproof.report.found import read_findings
+from storeproof.report.found import TITLES, Found
 from storeproof.report.markdown import render_findings, render_markdown
 from storeproof.report.model import Report
 from storeproof.writing import write
@@ -90,6 +93,22 @@ def _decode(content: bytes, name: object, kind: _Kind[T]) -> T | Problem:
         return kind.refusal(name, f"is cut short, or is not JSON in UTF-8: {error}")
 
 
+def _read_findings(folder: Path) -> list[Found]:
+    """Leaves out a file that is missing or damaged, since the gate must not depend on one."""
+    found = []
+    for command in TITLES:
+        with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+            if command != "mutate":
+                content = (folder / f"{command}.json").read_bytes()
+                file = msgspec.json.decode(content, type=FindingsFile)
+                new = [one for one in file.findings if not one.accepted]
+                found.append(Found(command, new, file.finished))
+            elif mutants := load_mutants(folder):
+                is_whole = mutants.finished and not mutants.partial
+                found.append(Found(command, list(new_survivors(mutants)), is_whole))
+    return found
+
+
 def write_record(folder: Path, record: Record) -> None:
     write(folder / "record.json", msgspec.json.Encoder().encode_lines([record]))
 
@@ -99,7 +118,7 @@ def write_report(folder: Path, record: Record) -> Report:
 
     If it cannot, it takes the older report away, which would pass for this one.
     """
-    files, report = [folder / name for name in REPORT_FILES], Report(record, read_findings(folder))
+    files, report = [folder / name for name in REPORT_FILES], Report(record, _read_findings(folder))
     try:
         # In a folder that holds the user's own files, ignoring everything would hide them from git.
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
@@ -129,7 +148,7 @@ def publish_findings(folder: Path, command: str, summary: str | None) -> Report:
     record = read_record(folder)
     has_run = isinstance(record, Record)
     record = record if isinstance(record, Record) else Record(verdict="unfinished")
-    report = Report(record, read_findings(folder), has_run=has_run)
+    report = Report(record, _read_findings(folder), has_run=has_run)
     write(folder / "matrix.md", render_markdown(report).encode())
     _write_page(folder, report)
     for found in report.findings:

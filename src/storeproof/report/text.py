@@ -14,7 +14,6 @@ from storeproof.coverage_gate.record import (
     Result,
 )
 from storeproof.coverage_gate.rules import FAILED, always_fails
-from storeproof.findings.width import terminal_width
 from storeproof.problems import Problem, abbreviate
 from storeproof.report import tables
 from storeproof.report.causes import CAUGHT, Cause, names_of, some
@@ -28,7 +27,7 @@ MAX_REASONS = 4
 MAX_LINES = 3
 """Of differences, and of the limits of searches."""
 MAX_STATEMENT = 240
-TABLE_WIDTH_IN_A_LOG = 120
+WIDTH_OF_A_LOG = 120
 _LEFT_OUT = (DESELECTED, NOT_SELECTED, NOT_COLLECTED, OTHER_PROCESS)
 _FOLLOW_FROM_SELECTING = ("nothing-ran", "provider-not-covered", "not-enrolled", "lost-cell")
 
@@ -43,7 +42,12 @@ def fatal_problems(record: Record) -> list[Problem]:
 
 
 def render_text(
-    report: Report, *, verbose: bool, with_fatal: bool = True, in_pytest: bool = False
+    report: Report,
+    width: int | None,
+    *,
+    verbose: bool,
+    with_fatal: bool = True,
+    in_pytest: bool = False,
 ) -> list[str]:
     """Renders all but the verdict's line. A local run gets no tables unless it is `verbose`.
 
@@ -53,7 +57,7 @@ def render_text(
     is_brief = record.mode == "local" and not verbose
     is_selection = is_brief and _is_selection(record)
     lines = [*_failures(report, verbose, in_pytest), *_differences(report, verbose)]
-    lines += _counts(report, is_selection) if is_brief else _tables(report)
+    lines += _counts(report, is_selection) if is_brief else _tables(report, width or WIDTH_OF_A_LOG)
     lines += _limits(report, verbose)
     if absent := [one for one in report.absent if one.is_named or not is_brief]:
         lines += [] if is_selection else [one_line(f"not covered: {describe_absent(absent)}")]
@@ -67,7 +71,7 @@ def render_text(
 def verdict_line(report: Report, folder: str) -> str:
     record, meaning = report.record, report.meaning
     if (record.mode, record.verdict) == ("local", "partial") and _is_selection(record):
-        meaning = "nothing failed in the tests that were selected"
+        meaning = "no selected test failed"
     return f"verdict: {record.verdict} ({record.mode} run): {meaning}. See {folder}/matrix.html"
 
 
@@ -86,7 +90,7 @@ def describe_cause(cause: Cause, *, with_details: bool = True) -> list[str]:
             lines.append(f"    what happened: {one_line(account_of(timeline).sentence)}")
         if failure.test_source not in ("", failure.source):
             tests[0] += f" (line {failure.test_source.rpartition(':')[2]})"
-        lines.append(f"    in {one_line(abbreviate(tests, 2))}")
+        lines.append(f"    in {one_line(abbreviate(tests, 1 if tests[2:] else 2))}")
     if rest := cause.reasons[MAX_REASONS:]:
         lines.append(f"  and {some(len(rest), 'more reason')}")
     lines += [f"  {CAUGHT}"] if cause.is_caught else []
@@ -99,7 +103,7 @@ def _failures(report: Report, verbose: bool, in_pytest: bool) -> Iterator[str]:
         yield from [*describe_cause(cause, with_details=not in_pytest), ""]
     if rest := report.causes[len(shown) :]:
         tests = names_of(result for cause in rest for result in cause.results)
-        yield f"{some(len(tests), 'test')} failed at {some(len(rest), 'more place')}: see the matrix."
+        yield f"{some(len(tests), 'test')} failed in {some(len(rest), 'more way')}: see the matrix."
         yield ""
 
 
@@ -182,7 +186,7 @@ def _is_expected(problem: Problem) -> bool:
     return problem.code in _FOLLOW_FROM_SELECTING
 
 
-def _tables(report: Report) -> Iterator[str]:
+def _tables(report: Report, width: int) -> Iterator[str]:
     idle = {"not_run", "out_of_scope", "unsupported", "unavailable"}
     rows = [row for row in report.rows if report.total([row], report.columns).keys() - idle]
     if not rows:
@@ -190,19 +194,19 @@ def _tables(report: Report) -> Iterator[str]:
     shown = rows if report.record.verdict == "partial" else report.rows
     for table in *tables.grids(report, shown, brief=True), tables.providers(report):
         if table.rows:
-            yield from _table(table)
+            yield from _table(table, width)
             if (more := len(table.rows) - tables.MANY_ROWS) > 0:
                 yield f"... and {more} more rows"
             yield ""
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: Table, width: int) -> Iterator[str]:
     """Gives columns where they fit, and else each row's name with its cells below it."""
     from tabulate import tabulate  # Slow to import, and a local run has no table.
 
     rows = [[*map(one_line, row)] for row in table.rows[: tables.MANY_ROWS]]
     lines = tabulate(rows, table.headers, disable_numparse=True).splitlines()
-    if max(map(len, lines)) <= (terminal_width() or TABLE_WIDTH_IN_A_LOG):
+    if max(map(len, lines)) <= width:
         yield from lines
         return
     names = 1 if table.title == "Tests" else 2

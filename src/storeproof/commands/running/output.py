@@ -104,7 +104,8 @@ class Output:
                     key = "".join(lines[-2:])
                     alike[key].append((self._redact(one.name) or "pytest", child.provider, lines))
         for found in list(alike.values())[:MAX_OUTSIDE]:
-            names, providers = (dict.fromkeys(one[at] for one in found) for at in (0, 1))
+            names = dict.fromkeys(name for name, _, _ in found)
+            providers = dict.fromkeys(provider for _, provider, _ in found)
             echo([f"{abbreviate(names, 3)} failed on {listed(providers)}:"])
             echo([*(f"  {line}" for line in found[0][2]), ""])
         if len(alike) > MAX_OUTSIDE:
@@ -142,7 +143,7 @@ def _bytes_of(child: Child, start: int, end: int | None = None) -> bytes:
 
 
 def _end_of(text: str) -> list[str]:
-    """Quotes the last lines. Of a crash it quotes the first, since that stack is innermost first."""
+    """Quotes the last lines. Of a crash it quotes the first, which have the innermost calls."""
     crash = _CRASH.search(text)
     lines = [line.rstrip() for line in text[crash.start() if crash else 0 :].splitlines()]
     lines = [line for line in lines if line]

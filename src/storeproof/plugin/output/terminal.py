@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from storeproof.findings.width import fitted
+from storeproof.findings.width import fitted, terminal_width
 from storeproof.report.github import annotations
 from storeproof.report.model import Report
 from storeproof.report.text import COLOURS, render_text, verdict_line
@@ -32,7 +32,9 @@ def show(reporter: pytest.TerminalReporter, report: Report, out: Path, root: Pat
     option = reporter.config.option
     # The gate's failure has shown these in full, unless tracebacks are off.
     with_fatal = option.tbstyle in ("no", "line")
-    lines = render_text(report, verbose=option.verbose > 0, with_fatal=with_fatal, in_pytest=True)
+    lines = render_text(
+        report, terminal_width(), verbose=option.verbose > 0, with_fatal=with_fatal, in_pytest=True
+    )
     for line in [*annotations(report, root, os.environ), *fitted(lines)]:
         reporter.write_line(line)
     if out.is_relative_to(start := reporter.config.invocation_params.dir):
