@@ -24,9 +24,9 @@ def test_a_green_local_run_is_short_and_adds_no_skips(project):
 
     assert "collected 3 items" in run.output
     assert "skipped" not in run.output
-    counts, absent, verdict, _ = run.output.partition("= storeproof =")[2].splitlines()[1:]
+    counts, verdict, _ = run.output.partition("= storeproof =")[2].splitlines()[1:]
     assert counts == "sqlite: 3 passed"
-    assert "postgres (STOREPROOF_POSTGRES is not set)" in absent
+    assert "postgres (STOREPROOF_POSTGRES is not set)" in run.matrix
     assert verdict.startswith("verdict: pass")
     assert run.outcomes(provider="postgres") == {"unavailable"}
     assert "| File or group | sqlite |\n| --- | --- |\n| test_it.py | ✓ 3 passed |" in run.matrix
@@ -58,8 +58,8 @@ def test_what_changed_comes_first_and_then_what_differs(project):
 
     assert re.findall("## (.*)", matrix)[:3] == [
         "Against the baseline",
+        "Failures",
         "What differs between backends",
-        "Problems",
     ]
     assert "| gained | test_it.py on sqlite: test_new |" in matrix
     assert "| weaker | test_it.py on other: test_asks had 3 cases and has 2 |" in matrix

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from storeproof.coverage_gate.baseline import BASELINE_FORMAT, Baseline
 from storeproof.coverage_gate.record import RECORD_FORMAT, Record, Verdict
-from storeproof.findings.file import FindingsFile
+from storeproof.findings.file import decode_findings
 from storeproof.mutation.model import load_mutants
 from storeproof.mutation.text import new_survivors
 from storeproof.problems import Problem, StoreproofError, problem
@@ -99,10 +99,8 @@ def _read_findings(folder: Path) -> list[Found]:
     for command in TITLES:
         with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
             if command != "mutate":
-                content = (folder / f"{command}.json").read_bytes()
-                file = msgspec.json.decode(content, type=FindingsFile)
-                new = [one for one in file.findings if not one.accepted]
-                found.append(Found(command, new, file.finished))
+                every, is_whole = decode_findings((folder / f"{command}.json").read_bytes())
+                found.append(Found(command, [one for one in every if not one.accepted], is_whole))
             elif mutants := load_mutants(folder):
                 is_whole = mutants.finished and not mutants.partial
                 found.append(Found(command, list(new_survivors(mutants)), is_whole))

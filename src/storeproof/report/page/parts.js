@@ -28,7 +28,7 @@ function link(className, to, ...children) {
 // Lets a long name wrap after its separators, and not inside a word.
 function breakNames(root) {
   for (const name of root.querySelectorAll(".name")) {
-    const parts = name.textContent.split(/(?<=[_/]|::)/);
+    const parts = name.textContent.split(/(?<=\/|::)/).flatMap((part) => (part.length > 28 ? part.split(/(?<=[_.])/) : part));
     name.replaceChildren(...parts.flatMap((part) => [part, element("wbr", "")]));
   }
 }
@@ -38,6 +38,9 @@ const OUR_WORDS = new RegExp(
   "gi",
 );
 
+// A database's error or a statement may use the same words in another sense.
+const ALSO_IN_QUOTED_TEXT = /^needs /;
+
 // Makes the first use of each of our words in an element a button that explains it.
 function explainWords(root) {
   for (const part of root.querySelectorAll(".explained")) {
@@ -46,9 +49,10 @@ function explainWords(root) {
     const seen = new Set();
     while (walker.nextNode()) texts.push(walker.currentNode);
     for (const text of texts.filter((one) => !one.parentElement.closest("a, code, thead"))) {
-      const firsts = [...text.data.matchAll(OUR_WORDS)].filter(
-        ([, word]) => !seen.has(word.toLowerCase()) && seen.add(word.toLowerCase()),
-      );
+      const isQuoted = text.parentElement.closest('.said, [data-label="Reason"]');
+      const firsts = [...text.data.matchAll(OUR_WORDS)]
+        .filter(([, word]) => !isQuoted || ALSO_IN_QUOTED_TEXT.test(word))
+        .filter(([, word]) => !seen.has(word.toLowerCase()) && seen.add(word.toLowerCase()));
       for (const found of firsts.reverse()) {
         const word = text.splitText(found.index);
         word.splitText(found[0].length);
@@ -101,9 +105,9 @@ function lanes({ title, actors, events }, [sentence, named]) {
       ? [element("span", "quiet", `${catalog} ${catalog > 1 ? "queries" : "query"} of the catalog`)]
       : [
           named.includes(at) && element("b", "", "▶ "),
-          event.text,
-          event.values && labelled("parameters", event.values),
-          event.result && labelled("result", event.result),
+          element("span", "said", event.text),
+          event.values && labelled("parameters", element("span", "said", event.values)),
+          event.result && labelled("result", element("span", "said", event.result)),
           (event.source || event.is_conflict) &&
             element("small", "", [event.source, event.is_conflict && "conflict"].filter(Boolean).join(" · ")),
         ];
@@ -127,7 +131,7 @@ function caseOf(one) {
     "case",
     one.name && element("p", "", element("b", "name", one.name)),
     one.timeline && lanes(one.timeline, one.account),
-    element("p", "explained", one.error || one.reason),
+    element("p", "explained said", one.error || one.reason),
     one.details && element("pre", "", one.details.join("\n")),
     one.statement && element("pre", "", one.statement),
     place && labelled(one.statement ? "Sent by" : "Raised at", element("code", "name", place)),
@@ -154,7 +158,7 @@ function article(test, on) {
         "",
         element("span", `outcome ${toneOf(result)}`, result.outcome),
         ` on ${result.on} `,
-        element("span", "quiet", [result.seconds && `${result.seconds} s`, result.rank && data.words[result.outcome]].filter(Boolean).join(" · ")),
+        element("span", "quiet", [result.seconds && `${result.seconds} s`, toneOf(result) === "gap" && data.words[result.outcome]].filter(Boolean).join(" · ")),
       ),
       result.note && element("p", "explained", result.note),
       ...result.cases.map(caseOf),
