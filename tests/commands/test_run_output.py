@@ -18,7 +18,7 @@ ORDERS = """
     def in_a_thread():
         errors = []
         def work():
-            try: send("SELECT 1 / 0")
+            try: send("SELECT 100 / 0")
             except Exception as error: errors.append(error.orig)
         thread = threading.Thread(target=work)
         thread.start(), thread.join()
@@ -55,7 +55,7 @@ def test_each_failure_names_its_line_and_nothing_outside_the_matrix_is_lost(proj
     assert {name: (one["source"], one.get("statement")) for name, one in failures.items()} == {
         "test_adds": ("orders.py:6", "INSERT INTO notes VALUES ('x')"),
         "test_aborted": ("orders.py:10", "SELECT nothing FROM notes"),
-        "test_thread": ("orders.py:17", "SELECT 1 / 0"),
+        "test_thread": ("orders.py:17", "SELECT 100 / 0"),
         "test_total": ("orders.py:28", None),
     }
     for said in (

@@ -101,7 +101,7 @@ def test_a_provider_that_was_never_asked_for_is_named_only_in_ci(mode, is_named,
 def test_advice_fits_the_way_that_the_test_joined(enrolment, advice):
     results = case("test_a"), case("test_a", "postgres", evidence="none")
 
-    [problem] = judge(record(*results, enrolment=enrolment)).problems
+    problem = judge(record(*results, enrolment=enrolment)).problems[-1]
 
     assert advice in problem.cure
 

@@ -80,7 +80,7 @@ class ProviderState(msgspec.Struct):
     working_lines: list[str] = []
     """A short hash of each line of the application that sent it a statement."""
     dialects: list[str] = []
-    """The SQLAlchemy dialects and Django engines that wrote those tests' statements."""
+    """The SQLAlchemy dialects and Django engines that wrote the tests' statements."""
     is_named: bool = False
     """Whether the project's settings name it, so that its absence is worth a line on a laptop."""
 

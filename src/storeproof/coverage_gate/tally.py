@@ -169,7 +169,7 @@ class Tally:
             case = _Case(expected, self._phases.get(expected.id, []))
             clauses[expected.key, expected.clause, expected.provider].append(case)
             self.drivers[expected.provider].update(d for p in case.passes for d in p.drivers)
-            self.dialects[expected.provider].update(d for p in case.passes for d in p.dialects)
+            self.dialects[expected.provider].update(d for p in case.phases for d in p.dialects)
             for phase in case.phases:
                 self.working_lines[expected.provider].update(phase.working_lines)
             classes[expected.key].update(name for phase in case.passes for name in phase.classes)

@@ -4,7 +4,8 @@ WORDS = {
     "passed": "It ran and passed, and reached this database if it uses one.",
     "FAILED": "It ran here and failed.",
     "no database": "It passed, but used no database anywhere, so it says nothing of a backend.",
-    "unsupported": "It did not run here, for a reason that the project has declared.",
+    "unsupported": "It did not run here. The project skips it on purpose, or it needs a "
+    "capability that this implementation does not claim.",
     "needs interleave": "It must pause callers between statements, which is not claimed for this "
     "implementation.",
     "not covered": "This provider was not available, so nothing ran on it.",

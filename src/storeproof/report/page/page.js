@@ -64,7 +64,7 @@ function renderLists({ q = "", only, rows, causes: allCauses }) {
   for (const cause of rest) cause.hidden = true;
   if (causes.length) byId("more-causes").hidden = !rest.length;
   byId("matches").hidden = !found.length;
-  byId("matches").lastChild.replaceChildren(found.length ? tableOfTests(found.slice(0, most)) : "");
+  byId("matches").querySelector("div").replaceChildren(found.length ? tableOfTests(found.slice(0, most)) : "");
   breakNames(byId("matches"));
   byId("more").hidden = Math.max(count, found.length) <= most;
   byId(found.length ? "matches" : "matrix")?.append(byId("more"));
