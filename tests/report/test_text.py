@@ -42,6 +42,7 @@ def test_forty_tests_that_break_on_one_statement_are_one_entry_with_each_backend
         "  To replay it: pytest it",
     ]
     assert "2 tests failed on postgres at views.py:7" in lines
+    assert "  The application caught this error. Then the test failed: assert 500 == 200" in lines
     assert "search limited: it stopped at limit=9 orders (test_two_buyers)" in lines
     assert [line for line in lines if "clause-failed" in line or "\n" in line] == []
 

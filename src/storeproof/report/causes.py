@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from storeproof.coverage_gate.record import Failure, Record, Result
 from storeproof.report.timelines import subject_of
 
-CAUGHT = "The application caught this error, and the test failed later."
 _VARYING = re.compile(r"0x[0-9a-f]+|[0-9a-f]*\d[0-9a-f]*")
 """Numbers, addresses, and the random part of a database's name."""
 _PHASE = re.compile(r"^in (set-up|clean-up), ")
@@ -58,6 +57,12 @@ class Cause:
     def place(self) -> str:
         source, function = self.failure.source, self.failure.function
         return f"{source} in {function}" if source and function else source
+
+    @property
+    def aftermath(self) -> str:
+        """Says how the first test ended, if that was not with the database's error."""
+        said = f"The application caught this error. Then the test failed: {self.results[0].reason}"
+        return said if self.is_caught else ""
 
     @property
     def replay(self) -> str:

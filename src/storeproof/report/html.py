@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 from storeproof.coverage_gate.record import BEST_FIRST, Result
 from storeproof.problems import abbreviate
 from storeproof.report import tables
-from storeproof.report.causes import CAUGHT, Cause, each_once
+from storeproof.report.causes import Cause, each_once
 from storeproof.report.found import place_of
 from storeproof.report.model import TROUBLE, Report, Row, differs, in_words, word
 from storeproof.report.timelines import account_of
@@ -81,7 +81,6 @@ def render_html(report: Report) -> str:
         details=[tables.providers(report), *tables.details(report)],
         first=FIRST_ROWS,
         words=WORDS,
-        caught=CAUGHT,
         abbreviate=abbreviate,
         account_of=account_of,
         address=_address,

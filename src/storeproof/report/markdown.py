@@ -4,7 +4,7 @@ import re
 
 from storeproof.problems import abbreviate
 from storeproof.report import tables
-from storeproof.report.causes import CAUGHT, Cause, names_of, some
+from storeproof.report.causes import Cause, names_of, some
 from storeproof.report.found import Found, place_of
 from storeproof.report.model import Report
 from storeproof.report.tables import Table, one_line
@@ -65,7 +65,7 @@ def _cause(cause: Cause) -> str:
         lines.append(f"    - In {_escape(abbreviate(names_of(reason.results), 3))}")
     if rest := cause.reasons[MAX_REASONS:]:
         lines.append(f"  - And {some(len(rest), 'more reason')}")
-    lines += [f"  - {CAUGHT}"] if cause.is_caught else []
+    lines += [f"  - {_escape(cause.aftermath)}"] if cause.is_caught else []
     lines += [f"  - To replay it: {_code(cause.replay)}"] if cause.replay else []
     return "\n".join(lines)
 

@@ -16,7 +16,7 @@ from storeproof.coverage_gate.record import (
 from storeproof.coverage_gate.rules import FAILED, always_fails
 from storeproof.problems import Problem, abbreviate
 from storeproof.report import tables
-from storeproof.report.causes import CAUGHT, Cause, names_of, some
+from storeproof.report.causes import Cause, names_of, some
 from storeproof.report.model import Report, describe_absent, in_words, word
 from storeproof.report.tables import Table, one_line
 from storeproof.report.timelines import account_of
@@ -93,7 +93,7 @@ def describe_cause(cause: Cause, *, with_details: bool = True) -> list[str]:
         lines.append(f"    in {one_line(abbreviate(tests, 1 if tests[2:] else 2))}")
     if rest := cause.reasons[MAX_REASONS:]:
         lines.append(f"  and {some(len(rest), 'more reason')}")
-    lines += [f"  {CAUGHT}"] if cause.is_caught else []
+    lines += [f"  {one_line(cause.aftermath)}"] if cause.is_caught else []
     return lines + ([f"  To replay it: {tables.printable(cause.replay)}"] if cause.replay else [])
 
 
