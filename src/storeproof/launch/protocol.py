@@ -114,6 +114,8 @@ class FailedOutside(Event):
 
 
 class Warned(Event):
+    """pytest has come to its summary, with this many warnings."""
+
     count: int
 
 

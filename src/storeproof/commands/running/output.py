@@ -79,10 +79,15 @@ class Output:
             return problem(code, cause, "Read its output above.")
         cause += f" Its whole output is in {os.path.relpath(log_file(self._out, child.provider))}."
         names = [one.name for one in child.events if isinstance(one, FailedOutside)]
-        if code == "pytest-failed" and child.exit.result() == 1 and names:
+        lines = _end_of(self._text(child))
+        has_summary = any(isinstance(one, Warned) for one in child.events)
+        if not (has_summary and code == "pytest-failed" and child.exit.result() == 1):
+            self._quoted.add(child)
+        elif names:
             return problem(code, cause, self._redact(f"These failed: {abbreviate(names)}."))
-        self._quoted.add(child)
-        return problem(code, cause, "\n".join(["It ended:", *_end_of(self._text(child))]))
+        else:
+            lines = lines[-2:]  # What plugins added, such as a coverage report, is shown whole.
+        return problem(code, cause, "\n".join(["It ended:", *lines]))
 
     def where_kept(self) -> Iterator[str]:
         if not self._kept:
