@@ -29,7 +29,9 @@ ORDERS = """
         >>> total()
         'doctest wants this'
         '''
-        return {}["sum"]
+        return {}[
+            "sum"
+        ]
 """
 TESTS = """
     import atexit, orders
@@ -58,6 +60,7 @@ def test_each_failure_names_its_line_and_nothing_outside_the_matrix_is_lost(proj
         "test_thread": ("orders.py:17", "SELECT 100 / 0"),
         "test_total": ("orders.py:28", None),
     }
+    assert failures["test_total"]["code"] == 'return {}[ "sum" ]'
     for said in (
         "\n3 tests failed on postgres at orders.py:6 in add\n",
         "::error file=orders.py,line=6,",

@@ -171,7 +171,7 @@ class Failure(msgspec.Struct, omit_defaults=True):
     """The file and line that sent the statement, or else the project's innermost that raised."""
     function: str = ""
     code: str = ""
-    """The text of that line."""
+    """The text of that line, and of those that it continues."""
     statement: str = ""
     """The one that the database refused, without its parameters."""
     error: str = ""

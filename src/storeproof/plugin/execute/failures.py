@@ -1,12 +1,15 @@
 """Says where a test failed: the application's line, and the statement that its database refused."""
 
+import ast
 import linecache
 import os
 import re
 import shlex
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
@@ -27,6 +30,7 @@ MAX_REMEMBERED = 200
 MAX_SQL_READ = 20_000
 MAX_DETAILS = 8
 MAX_LINE = 200
+MAX_CODE_LINES = 8
 _HIDE = "__tracebackhide__"
 
 
@@ -94,8 +98,7 @@ class Failures:
             failure.details = [line[:MAX_LINE] for line in lines if line.strip()][:MAX_DETAILS]
         if place:
             failure.source, failure.function = f"{place.file}:{place.line}", place.function
-            code = linecache.getline(place.path, place.line).strip()
-            failure.code = self._redact(code)[:MAX_LINE]
+            failure.code = self._redact(_code_at(place.path, place.line))[:MAX_LINE]
         if test_place:
             failure.test_source = f"{test_place.file}:{test_place.line}"
 
@@ -129,6 +132,24 @@ def replay_command(item: pytest.Item, options: str) -> str:
 
 def shown_statement(sql: str) -> str:
     return one_line(shortened(re.sub(r"\s+", " ", sql[:MAX_SQL_READ]).strip()))
+
+
+@lru_cache(maxsize=256)
+def _code_at(path: str, line: int) -> str:
+    """Gives the line with those that it continues, since by itself it may be only `).all()`."""
+    lines, spans = linecache.getlines(path), [(line, line)]
+    with (
+        suppress(SyntaxError, ValueError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for node in ast.walk(ast.parse("".join(lines))):
+            is_block = hasattr(node, "body") or hasattr(node, "cases")
+            if isinstance(node, ast.expr | ast.stmt) and not is_block:
+                if node.lineno <= line <= (last := node.end_lineno or node.lineno):
+                    spans.append((node.lineno, last))
+    # The nodes come outermost first. Of a long one, only a part would be shown.
+    first, last = next((one for one in spans[1:] if one[1] - one[0] < MAX_CODE_LINES), spans[0])
+    return " ".join(text.strip() for text in lines[first - 1 : last])
 
 
 def _message(error: BaseException) -> str:
