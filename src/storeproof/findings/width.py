@@ -8,8 +8,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 NARROWEST = 40
-_KEPT_WHOLE = re.compile(r"""\s*(To replay it: |["|>]|File ")""")
-"""A command, a line to paste, a line of source, or another program's output."""
+_KEPT_WHOLE = re.compile(r"""\s*(To replay it: |"|File ")""")
+"""A command, a line to paste, or a traceback's line that an editor can follow."""
 _UNBROKEN = re.compile(r"`[^`]*`|\S+::\S*\[[^\]]*\]|\bSee \S+$")
 """A span of code, a test's id with its parameters, and a last pointer to a file."""
 _SPACE = "\0"
