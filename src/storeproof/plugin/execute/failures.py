@@ -80,8 +80,10 @@ class Failures:
 
     @own_work()
     def describe(self, item: pytest.Item, error: BaseException, replay_options: str) -> Failure:
-        failure = Failure(replay=self._redact(replay_command(item, replay_options)))
-        with suppress(OSError):  # The test may have removed the working folder.
+        failure = Failure()
+        # The test may have removed the working folder, or still have `os` mocked.
+        with suppress(Exception):
+            failure.replay = self._redact(replay_command(item, replay_options))
             self._fill_in(failure, item, error)
         return failure
 
