@@ -46,23 +46,22 @@ def render_text(
     width: int | None,
     *,
     verbose: bool,
-    with_fatal: bool = True,
-    in_pytest: bool = False,
+    after_tracebacks: bool = False,
 ) -> list[str]:
     """Renders all but the verdict's line. A local run gets no tables unless it is `verbose`.
 
-    `in_pytest` says that the tracebacks and timelines stand just above.
+    `after_tracebacks` says that pytest has just shown each failure in full, also the gate's.
     """
     record = report.record
     is_brief = record.mode == "local" and not verbose
     is_selection = is_brief and _is_selection(record)
-    lines = [*_failures(report, verbose, in_pytest), *_differences(report, verbose)]
+    lines = [*_failures(report, verbose, after_tracebacks), *_differences(report, verbose)]
     lines += _counts(report, is_selection) if is_brief else _tables(report, width or WIDTH_OF_A_LOG)
     lines += _limits(report, verbose)
     if absent := [one for one in report.absent if one.is_named or not is_brief]:
         lines += [] if is_selection else [one_line(f"not covered: {describe_absent(absent)}")]
     fatal = [one for one in fatal_problems(record) if one in report.problems]
-    lines += _in_full(fatal if with_fatal else [])
+    lines += _in_full([] if after_tracebacks else fatal)
     others = [one for one in report.problems if one not in fatal and one.code != FAILED]
     lines += _in_brief([one for one in others if not (is_selection and _is_expected(one))])
     return lines + [f"note: {one_line(note)}" for note in record.notes]
@@ -94,13 +93,14 @@ def describe_cause(cause: Cause, *, with_details: bool = True) -> list[str]:
     if rest := cause.reasons[MAX_REASONS:]:
         lines.append(f"  and {some(len(rest), 'more reason')}")
     lines += [f"  {one_line(cause.aftermath)}"] if cause.is_caught else []
-    return lines + ([f"  To replay it: {tables.printable(cause.replay)}"] if cause.replay else [])
+    replay = cause.replay if with_details else ""
+    return lines + ([f"  To replay it: {tables.printable(replay)}"] if replay else [])
 
 
-def _failures(report: Report, verbose: bool, in_pytest: bool) -> Iterator[str]:
+def _failures(report: Report, verbose: bool, after_tracebacks: bool) -> Iterator[str]:
     shown = report.causes[: None if verbose else MAX_CAUSES]
     for cause in shown:
-        yield from [*describe_cause(cause, with_details=not in_pytest), ""]
+        yield from [*describe_cause(cause, with_details=not after_tracebacks), ""]
     if rest := report.causes[len(shown) :]:
         tests = names_of(result for cause in rest for result in cause.results)
         yield f"{some(len(tests), 'test')} failed in {some(len(rest), 'more way')}: see the matrix."

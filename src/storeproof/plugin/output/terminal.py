@@ -30,10 +30,9 @@ def warn_left_behind(provider: str) -> None:
 def show(reporter: pytest.TerminalReporter, report: Report, out: Path, root: Path) -> None:
     reporter.write_sep("=", "storeproof")
     option = reporter.config.option
-    # The gate's failure has shown these in full, unless tracebacks are off.
-    with_fatal = option.tbstyle in ("no", "line")
+    has_tracebacks = option.tbstyle not in ("no", "line")
     lines = render_text(
-        report, terminal_width(), verbose=option.verbose > 0, with_fatal=with_fatal, in_pytest=True
+        report, terminal_width(), verbose=option.verbose > 0, after_tracebacks=has_tracebacks
     )
     for line in [*annotations(report, root, os.environ), *fitted(lines)]:
         reporter.write_line(line)
