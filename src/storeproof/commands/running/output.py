@@ -151,5 +151,6 @@ def _end_of(text: str) -> list[str]:
     """Quotes the last lines. Of a crash it quotes the first, which have the innermost calls."""
     crash = _CRASH.search(text)
     lines = [line.rstrip() for line in text[crash.start() if crash else 0 :].splitlines()]
-    lines = [line for line in lines if line]
+    # pytest pads its headings to the whole width, so they would wrap once quoted.
+    lines = [re.sub(r"([=_!-])\1{8,}", r"\1\1\1", line) for line in lines if line]
     return [f"| {line[:300]}" for line in (lines[:MAX_LINES] if crash else lines[-MAX_LINES:])]
