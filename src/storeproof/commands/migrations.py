@@ -22,7 +22,6 @@ from storeproof.migrations.results import MIGRATIONS_FILE, Results
 from storeproof.problems import Problem, abbreviate, change_texts, problem
 from storeproof.providers.redact import Redactor
 from storeproof.report.files import DEFAULT_OUT
-from storeproof.systems import relative_path
 
 _PLUGIN = "storeproof.plugin.migrating:Migrating"
 

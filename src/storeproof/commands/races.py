@@ -27,7 +27,6 @@ from storeproof.providers.redact import Redactor
 from storeproof.races.events import AnyEvent, Ended, Search
 from storeproof.races.results import RACES_FILE, Results
 from storeproof.report.files import DEFAULT_OUT
-from storeproof.systems import relative_path
 
 BUDGET_SECONDS = 1800
 _SEARCHABLE = "postgres", "mysql", "mariadb", "sqlite"

@@ -24,6 +24,7 @@ from storeproof.observe.dispatch import Send, intercepting
 from storeproof.observe.guard.access import Access
 from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin import pytest_private
+from storeproof.plugin.execute.failures import replay_command
 from storeproof.plugin.existing.modes import OneProvider
 from storeproof.plugin.mode import Mode
 from storeproof.plugin.task import TaskPlugin
@@ -39,7 +40,6 @@ from storeproof.races.process import Callers, CannotSearch
 from storeproof.races.recording import REQUEST, Chooser, Recording
 from storeproof.races.requests import watch_requests
 from storeproof.races.search import CallSearch, DoesNotRepeat, Outcome
-from storeproof.systems import command_line, relative_path
 
 _SEARCHES_ITSELF = {"race", "interleave", "crash", "faulty"}
 
@@ -250,9 +250,8 @@ class Racing(TaskPlugin):
 
     def _report(self, finding: Finding) -> None:
         item, provider = self._item, self._mode.app.name
-        path = relative_path(item.path, self.config.invocation_params.dir)
-        test = command_line(f"{path}::{item.nodeid.partition('::')[2]}")
-        replay = f"storeproof races {test} --storeproof-provider={provider} --only {finding.id}"
+        options = f" --storeproof-provider={provider} --only {finding.id}"
+        replay = replay_command(item, options, "storeproof races")
         self._known.add(finding.id)
         finding = replace(finding, provider=provider, test=item.nodeid, replay=replay)
         self.channel.post(events.Found(finding))

@@ -1,6 +1,5 @@
 """Keeps what each provider's pytest printed, and shows the part that the report does not tell."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from storeproof.problems import Problem, StoreproofError, abbreviate, problem
 from storeproof.providers.redact import Redactor
 from storeproof.report.causes import listed, some
 from storeproof.report.files import log_file, write_log
+from storeproof.systems import relative_path
 
 MAX_LINES = 15
 """Of one traceback."""
@@ -77,7 +77,7 @@ class Output:
         """Gives a problem whose cure is the part of the child's output that shows it."""
         if not child.channel.output.exists():
             return problem(code, cause, "Read its output above.")
-        cause += f" Its whole output is in {os.path.relpath(log_file(self._out, child.provider))}."
+        cause += f" Its whole output is in {relative_path(log_file(self._out, child.provider))}."
         names = [one.name for one in child.events if isinstance(one, FailedOutside)]
         lines = _end_of(self._text(child))
         has_summary = any(isinstance(one, Warned) for one in child.events)
@@ -95,7 +95,7 @@ class Output:
         names = [child.provider for child in self._kept]
         events = (one for child in self._kept for one in child.events)
         warnings = max((one.count for one in events if isinstance(one, Warned)), default=0)
-        path = os.path.relpath(log_file(self._out, "*" if names[1:] else names[0]))
+        path = relative_path(log_file(self._out, "*" if names[1:] else names[0]))
         warned = f", with {some(warnings, 'warning')}" if warnings else ""
         yield f"pytest's output{warned}: {path}"
 

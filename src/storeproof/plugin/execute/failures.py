@@ -4,7 +4,6 @@ import ast
 import linecache
 import os
 import re
-import shlex
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from storeproof.observe.operations import Operation
 from storeproof.observe.sql.shorten import shortened
 from storeproof.plugin.execute.outcomes import causes
 from storeproof.problems import one_line, summarize, without_colours
+from storeproof.systems import command_line, relative_path
 
 MAX_REMEMBERED = 200
 MAX_SQL_READ = 20_000
@@ -126,10 +126,10 @@ class Failures:
         return of_library
 
 
-def replay_command(item: pytest.Item, options: str) -> str:
-    path = os.path.relpath(item.path, item.config.invocation_params.dir)
-    node = shlex.quote(f"{path}::{item.nodeid.partition('::')[2]}")
-    return f"pytest {node}{options}"
+def replay_command(item: pytest.Item, options: str, program: str = "pytest") -> str:
+    path = relative_path(item.path, item.config.invocation_params.dir)
+    node = command_line(f"{path}::{item.nodeid.partition('::')[2]}")
+    return f"{program} {node}{options}"
 
 
 def shown_statement(sql: str) -> str:
