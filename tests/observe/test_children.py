@@ -100,6 +100,10 @@ def test_python_children(project, developers):
                 jobs.work(name), job("work", name, check=True), os.remove(name)
             jobs.work()
 
+        def test_a_child_that_freezes_its_objects_ends_quietly():
+            script = "import atexit, gc, jobs; atexit.register(gc.freeze); jobs.work()"
+            assert run(sys.executable, "-c", script).stderr == ""
+
         def test_an_ordinary_child_loads_no_guard():
             script = "import sys; open('log', 'w'); print({'asyncio', 'wrapt'} & set(sys.modules))"
             assert run(sys.executable, "-c", script).stdout == "set()\\n"

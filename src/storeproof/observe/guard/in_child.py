@@ -29,4 +29,6 @@ def start(parent: Parent) -> tuple[Guard, ExitStack]:
     cleanup.enter_context(intercepting("evidence", guard.reports.report_use))
     if os.environ.get(reversing.VARIABLE):
         cleanup.enter_context(intercepting("reversing", reversing.Reverser()))
+    # This cycle keeps the blocks open while Python empties its modules, as after `gc.freeze`.
+    cleanup.callback(id, cleanup)
     return guard, cleanup
