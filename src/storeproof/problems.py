@@ -92,3 +92,7 @@ def change_texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [change_texts(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -22,7 +22,7 @@ from storeproof.hazards.processes.outside import require_fork
 from storeproof.launch.launcher import Child, launching_in
 from storeproof.launch.protocol import Stopped, Task
 from storeproof.launch.servers import Servers
-from storeproof.problems import StoreproofError, abbreviate, change_texts
+from storeproof.problems import StoreproofError, abbreviate, change_texts, count_of
 from storeproof.providers.redact import Redactor
 from storeproof.races.events import AnyEvent, Ended, Search
 from storeproof.races.results import RACES_FILE, Results
@@ -148,7 +148,7 @@ def _run(
             again, results.not_reached = results.not_reached, {}
             if again:
                 job = msgspec.structs.replace(search, again=again)
-                run(name, [job], f"Searching {len(again)} tests that cannot run twice")
+                run(name, [job], f"Searching {count_of(len(again), 'test')} that cannot run twice")
 
 
 def _chosen(servers: Servers, only: list[str]) -> list[str]:

@@ -20,7 +20,7 @@ from storeproof.coverage_gate.record import (
     Verdict,
 )
 from storeproof.coverage_gate.weighing import weigh
-from storeproof.problems import Problem, abbreviate, problem
+from storeproof.problems import Problem, abbreviate, count_of, problem
 
 FAILED = "clause-failed"
 SCHEMA_FAILED = "schema-failed"
@@ -351,4 +351,4 @@ def _count(results: list[Result], record: Record) -> str:
     if _are_plain(results, record):
         cases = ((r.counts or {}).get(r.outcome, max(r.cases, 1)) for r in results)
         noun, count = "test", sum(cases)
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return count_of(count, noun)

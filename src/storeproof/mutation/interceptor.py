@@ -26,6 +26,7 @@ from storeproof.observe.dispatch import Send
 from storeproof.observe.errors import is_unreadable
 from storeproof.observe.guard.confinement import Confinement
 from storeproof.observe.operations import Operation, Sending, TrackedConnection
+from storeproof.problems import count_of
 
 MAX_PROBES = 25
 """Of one mutant in one test. Past that, a difference is assumed."""
@@ -235,7 +236,7 @@ def _difference(original: probes.Answer, mutated: probes.Answer, edit: Edit) -> 
     if now > was and original.table and original.table == mutated.table:
         return ONLY_THE_COUNT
     if was != now:
-        return f"it {did} {now} row{'' if now == 1 else 's'}, not {was}"
+        return f"it {did} {count_of(now, 'row')}, not {was}"
     if sorted(original.rows) != sorted(mutated.rows) or original.table != mutated.table:
         return "it gave another result" if did == "returned" else "it changed other rows"
     return "the rows came in another order" if edit.operator == "reverse_order" else ""

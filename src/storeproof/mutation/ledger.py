@@ -10,6 +10,7 @@ from storeproof.mutation import events
 from storeproof.mutation.events import ONLY_THE_COUNT, Recorded, Sighting
 from storeproof.mutation.ids import final_ids
 from storeproof.mutation.model import Mutant, Mutants, Status
+from storeproof.problems import count_of
 
 _OTHER_ROWS = "Assert on the other rows."
 _CURES = {
@@ -150,7 +151,7 @@ class Ledger:
         if self._untried(name) or not usable or (mattered and not ran):
             return None
         if not ran:
-            count = f"{len(usable)} test{'' if len(usable) == 1 else 's'}"
+            count = count_of(len(usable), "test")
             detail, cure = f"Never mattered in {count}.", _CURES[mutant.operator][1]
             if all(seen[test].is_unsure for test in seen):
                 detail = f"Survived {count}, whose results could not be compared."

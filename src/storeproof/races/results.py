@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from storeproof.findings.model import Finding
 from storeproof.findings.text import render_findings
+from storeproof.problems import count_of
 from storeproof.races import events
 
 RACES_FILE = "races.json"
@@ -60,12 +61,12 @@ class Results:
             yield f"{len(advice) - MAX_ADVICE} more are advice. --all shows them."
         yield from [""] if advice else []
         yield (
-            f"Searched {self.searched} of the {_some(self.calls, 'call')} that "
-            f"{_some(self.ended - self.failed, 'test')} made on {' and '.join(self.providers)}, in "
-            f"{_some(self.orders, 'order')} and at {_some(self.crashes, 'crash point')}."
+            f"Searched {self.searched} of the {count_of(self.calls, 'call')} that "
+            f"{count_of(self.ended - self.failed, 'test')} made on {' and '.join(self.providers)}, "
+            f"in {count_of(self.orders, 'order')} and at {count_of(self.crashes, 'crash point')}."
         )
         yield from self._left_out()
-        counts = [_some(len(serious), "finding"), f"{len(advice)} more as advice"]
+        counts = [count_of(len(serious), "finding"), f"{len(advice)} more as advice"]
         yield ", ".join([*counts, *([f"{accepted} accepted"] if accepted else [])]) + "."
         yield from [] if serious else [NO_PROOF]
 
@@ -79,7 +80,3 @@ class Results:
             yield f"  {self.failed:5}  NOT SEARCHED: tests that fail or are skipped"
         if self.is_out_of_time:
             yield f"  {self.tests - self.ended:5}  NOT SEARCHED: tests after the --budget"
-
-
-def _some(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from storeproof.coverage_gate.record import Failure, Record, Result
+from storeproof.problems import count_of
 from storeproof.report.timelines import subject_of
 
 _VARYING = re.compile(r"0x[0-9a-f]+|[0-9a-f]*\d[0-9a-f]*")
@@ -51,7 +52,7 @@ class Cause:
     @property
     def title(self) -> str:
         providers = dict.fromkeys(result.provider for result in self.results)
-        return f"{some(len(self.tests), 'test')} failed on {listed(providers)}"
+        return f"{count_of(len(self.tests), 'test')} failed on {listed(providers)}"
 
     @property
     def place(self) -> str:
@@ -129,10 +130,6 @@ def each_once(results: Iterable[Result]) -> list[Result]:
 
 def names_of(results: Iterable[Result]) -> list[str]:
     return [one.test or f"{one.enrolment} {one.label}" for one in each_once(results)]
-
-
-def some(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Iterable[str]) -> str:

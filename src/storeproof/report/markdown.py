@@ -2,9 +2,9 @@
 
 import re
 
-from storeproof.problems import abbreviate
+from storeproof.problems import abbreviate, count_of
 from storeproof.report import tables
-from storeproof.report.causes import Cause, names_of, some
+from storeproof.report.causes import Cause, names_of
 from storeproof.report.found import Found, place_of
 from storeproof.report.model import Report
 from storeproof.report.tables import Table, one_line
@@ -64,7 +64,7 @@ def _cause(cause: Cause) -> str:
         lines += [f"    - {_code(reason.failure.statement)}"] if reason.failure.statement else []
         lines.append(f"    - In {_escape(abbreviate(names_of(reason.results), 3))}")
     if rest := cause.reasons[MAX_REASONS:]:
-        lines.append(f"  - And {some(len(rest), 'more reason')}")
+        lines.append(f"  - And {count_of(len(rest), 'more reason')}")
     lines += [f"  - {_escape(cause.aftermath)}"] if cause.is_caught else []
     lines += [f"  - To replay it: {_code(cause.replay)}"] if cause.replay else []
     return "\n".join(lines)

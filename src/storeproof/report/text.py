@@ -14,9 +14,9 @@ from storeproof.coverage_gate.record import (
     Result,
 )
 from storeproof.coverage_gate.rules import FAILED, always_fails
-from storeproof.problems import Problem, abbreviate
+from storeproof.problems import Problem, abbreviate, count_of
 from storeproof.report import tables
-from storeproof.report.causes import Cause, names_of, some
+from storeproof.report.causes import Cause, names_of
 from storeproof.report.model import Report, describe_absent, in_words, word
 from storeproof.report.tables import Table, one_line
 from storeproof.report.timelines import account_of
@@ -91,7 +91,7 @@ def describe_cause(cause: Cause, *, with_details: bool = True) -> list[str]:
             tests[0] += f" (line {failure.test_source.rpartition(':')[2]})"
         lines.append(f"    in {one_line(abbreviate(tests, 1 if tests[2:] else 2))}")
     if rest := cause.reasons[MAX_REASONS:]:
-        lines.append(f"  and {some(len(rest), 'more reason')}")
+        lines.append(f"  and {count_of(len(rest), 'more reason')}")
     lines += [f"  {one_line(cause.aftermath)}"] if cause.is_caught else []
     replay = cause.replay if with_details else ""
     return lines + ([f"  To replay it: {tables.printable(replay)}"] if replay else [])
@@ -103,7 +103,8 @@ def _failures(report: Report, verbose: bool, after_tracebacks: bool) -> Iterator
         yield from [*describe_cause(cause, with_details=not after_tracebacks), ""]
     if rest := report.causes[len(shown) :]:
         tests = names_of(result for cause in rest for result in cause.results)
-        yield f"{some(len(tests), 'test')} failed in {some(len(rest), 'more way')}: see the matrix."
+        ways = count_of(len(rest), "more way")
+        yield f"{count_of(len(tests), 'test')} failed in {ways}: see the matrix."
         yield ""
 
 
@@ -119,7 +120,7 @@ def _differences(report: Report, verbose: bool) -> Iterator[str]:
     for how in list(tests)[: None if verbose else MAX_LINES]:
         yield one_line(f"differs between backends: {abbreviate(tests[how], 2)} ({how})")
     if len(tests) > MAX_LINES and not verbose:
-        yield f"differs between backends in {some(len(tests) - MAX_LINES, 'more way')}"
+        yield f"differs between backends in {count_of(len(tests) - MAX_LINES, 'more way')}"
 
 
 def _counts(report: Report, is_selection: bool) -> Iterator[str]:
@@ -143,7 +144,7 @@ def _limits(report: Report, verbose: bool) -> Iterator[str]:
         tests = abbreviate(dict.fromkeys(result.label for result in results), 2)
         yield one_line(f"search limited: {limit} ({tests})")
     if len(limits) > MAX_LINES and not verbose:
-        yield f"search limited in {some(len(limits) - MAX_LINES, 'more way')}: -v shows them"
+        yield f"search limited in {count_of(len(limits) - MAX_LINES, 'more way')}: -v shows them"
 
 
 def _in_full(problems: list[Problem]) -> Iterator[str]:

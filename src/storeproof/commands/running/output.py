@@ -11,9 +11,9 @@ from storeproof.commands.show import echo, say
 from storeproof.launch.launcher import Child
 from storeproof.launch.protocol import FailedOutside, Printed, Warned
 from storeproof.launch.servers import Servers
-from storeproof.problems import Problem, StoreproofError, abbreviate, problem
+from storeproof.problems import Problem, StoreproofError, abbreviate, count_of, problem
 from storeproof.providers.redact import Redactor
-from storeproof.report.causes import listed, some
+from storeproof.report.causes import listed
 from storeproof.report.files import log_file, write_log
 from storeproof.systems import relative_path
 
@@ -96,7 +96,7 @@ class Output:
         events = (one for child in self._kept for one in child.events)
         warnings = max((one.count for one in events if isinstance(one, Warned)), default=0)
         path = relative_path(log_file(self._out, "*" if names[1:] else names[0]))
-        warned = f", with {some(warnings, 'warning')}" if warnings else ""
+        warned = f", with {count_of(warnings, 'warning')}" if warnings else ""
         yield f"pytest's output{warned}: {path}"
 
     def _show_failures_outside(self, children: list[Child]) -> None:
@@ -114,7 +114,7 @@ class Output:
             echo([f"{abbreviate(names, 3)} failed on {listed(providers)}:"])
             echo([*(f"  {line}" for line in found[0][2]), ""])
         if len(alike) > MAX_OUTSIDE:
-            echo([f"{some(len(alike) - MAX_OUTSIDE, 'more error')}: see pytest's output.", ""])
+            echo([f"{count_of(len(alike) - MAX_OUTSIDE, 'more error')}: see pytest's output.", ""])
 
     def _show_additions(self, children: list[Child]) -> None:
         """Shows what plugins added to pytest's summary, what followed it, and our own warnings."""

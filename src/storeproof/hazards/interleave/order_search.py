@@ -22,7 +22,7 @@ from storeproof.hazards.processes.outside import forked, require_fork
 from storeproof.hazards.search import BLIND, Account, bad_replay, no_steps, not_deterministic
 from storeproof.hazards.stepping.unseen import Checked
 from storeproof.observe.dispatch import own_work
-from storeproof.problems import StoreproofError, summarize
+from storeproof.problems import StoreproofError, count_of, summarize
 from storeproof.providers.locks import Catalog
 
 
@@ -208,7 +208,7 @@ class OrderSearch:
         which = "The replayed order" if self._replay else f"Order {self.tried} of the search"
         refusal = self._latest.shared.monitor.refusal
         return Account(
-            f"{which}, with {spent} preemption{'' if spent == 1 else 's'}",
+            f"{which}, with {count_of(spent, 'preemption')}",
             self._count,
             self._latest.shared.events,
             f"The server would not say who waits: {summarize(refusal)}" if refusal else "",

@@ -15,7 +15,7 @@ from storeproof.observe.dispatch import Send, intercepting
 from storeproof.observe.drivers import install
 from storeproof.observe.operations import Operation, Sending, TrackedConnection, WouldWait
 from storeproof.observe.patching import forget_fetches
-from storeproof.problems import summarize
+from storeproof.problems import count_of, summarize
 
 Claim = Callable[[], RunningActor | None]
 """Says whose a step on the test's database is, when its thread is no actor's."""
@@ -100,7 +100,7 @@ def _as_step(actor: RunningActor, send: Send, operation: Operation) -> Sending:
                 "a statement locked several rows, in an order that a search cannot vary"
             )
         if operation.rowcount >= 0:
-            step.result = f"{operation.rowcount} row{'' if operation.rowcount == 1 else 's'}"
+            step.result = count_of(operation.rowcount, "row")
 
     try:
         yield from actor.take(step, send_and_note)
