@@ -67,6 +67,7 @@ class Project:
         link.parent.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):
             link.symlink_to(page)
+        self.env(COLUMNS="")  # readline sets it for children, where os.environ does not show it.
         # Loading every plugin that the development environment has would double each run's time.
         self.env(
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",

@@ -48,7 +48,9 @@ def old_server():
             for database in "postgres", "template0", "template1":
                 execute(root.set(database=database), "VACUUM FREEZE")
 
-        local_server._initdb(programs, folder, "old-server-pw", account)
+        server = local_server.LocalPostgres(programs / "postgres")
+        server.initialise(data)
+        server.prepare(folder, port, "old-server-pw")
         with running():
             execute(
                 root,
