@@ -140,9 +140,10 @@ class Plain:
             )
         return seconds + self.run("pytest", "-q", "-p", "no:storeproof", *arguments, **environ)
 
-    def loop(self, arguments):
-        with self.database("sqlite") as sqlite, self.database("postgres") as postgres:
-            return self.pytest(sqlite, arguments) + self.pytest(postgres, arguments)
+    def loop(self, providers, arguments):
+        with ExitStack() as stack:
+            databases = [stack.enter_context(self.database(name)) for name in providers]
+            return sum(self.pytest(database, arguments) for database in databases)
 
 
 def measure(folder, scratch, one, arguments, rounds):
@@ -156,20 +157,23 @@ def measure(folder, scratch, one, arguments, rounds):
         return time.perf_counter() - began
 
     def matrix(*options):
-        both = "--storeproof-provider=sqlite,postgres"
-        return run("storeproof", "run", "-q", both, *options, *arguments)
+        only = f"--storeproof-provider={','.join(providers)}"
+        return run("storeproof", "run", "-q", only, *options, *arguments)
 
     def first_matrix():
         shutil.rmtree(scratch / "cache" / "storeproof" / "schemas", ignore_errors=True)
         return matrix()
 
-    plain, postgres = Plain(load_project(folder), scratch, run), "--storeproof-provider=postgres"
+    project = load_project(folder)
+    listed = project.config.providers
+    providers = [name for name in ("sqlite", "postgres") if not listed or name in listed]
+    plain, postgres = Plain(project, scratch, run), "--storeproof-provider=postgres"
     with ExitStack() as stack:
         stack.callback(run, "storeproof", "clean", "--yes")
         reused = stack.enter_context(plain.database("postgres"))
         plain.pytest(reused, [one])
         commands = {
-            "loop": lambda: plain.loop(arguments),
+            "loop": lambda: plain.loop(providers, arguments),
             "first run": first_matrix,
             "second run": matrix,
             "strict run": lambda: matrix("--storeproof-gate=shard"),
