@@ -5,8 +5,8 @@ Reading comes first, and imports nothing of the project. `sources.py` holds its 
 those into a first `Guess`.
 
 Reading cannot tell which candidates matter, so `trial.py` then runs a sample of the tests with the
-guess, in a child pytest (`plugin/trial.py`) that reports what it saw (`events.py`). `revising.py`
-says what to try next, and the guess under which most tests worked is kept.
+guess, in a child pytest (`plugin/tasks/trial.py`) that reports what it saw (`events.py`).
+`revising.py` says what to try next, and the guess under which most tests worked is kept.
 
 For example, a project's code reads `DATABASE_URL`, and so the first guess sets that. The sample
 passes, but its statements went to an engine on `sqlite://`. The second guess adds `redirect`, the

@@ -117,7 +117,7 @@ class Trial:
         tests = [test.test for test in model.tests] if model and not model.is_whole else []
         sample = Sample(str(Path.cwd()), config, self._reading.first_files(), tests)
         advice = config.app.on(provider).advice
-        task = Task("storeproof.plugin.trial:Trying", msgspec.to_builtins(sample), advice)
+        task = Task("storeproof.plugin.tasks.trial:Trying", msgspec.to_builtins(sample), advice)
         child = self._launcher.start(self._arguments, provider, task=task, events=AnyEvent)
         stop_at, has_begun = self._end, False
 

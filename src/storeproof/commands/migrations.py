@@ -23,7 +23,7 @@ from storeproof.problems import Problem, abbreviate, change_texts, problem
 from storeproof.providers.redact import Redactor
 from storeproof.report.files import DEFAULT_OUT
 
-_PLUGIN = "storeproof.plugin.migrating:Migrating"
+_PLUGIN = "storeproof.plugin.tasks.migrating:Migrating"
 
 
 @click.command()

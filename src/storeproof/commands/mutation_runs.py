@@ -88,7 +88,7 @@ class MutationRuns:
 
     def _start(self, provider: str, job: events.Mutations) -> Child:
         task = Task(
-            "storeproof.plugin.mutating:Mutating",
+            "storeproof.plugin.tasks.mutating:Mutating",
             msgspec.to_builtins(job),
             self._advice,
             may_skip_migrations=True,

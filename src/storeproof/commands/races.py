@@ -127,7 +127,7 @@ def _run(
             advice = project.config.app.on(name).advice
             for job in jobs:
                 task = Task(
-                    "storeproof.plugin.racing:Racing",
+                    "storeproof.plugin.tasks.racing:Racing",
                     msgspec.to_builtins(job),
                     advice,
                     may_skip_migrations=True,

@@ -22,7 +22,7 @@ class Task(msgspec.Struct):
     """Work that a child does in place of running each test once."""
 
     plugin: str
-    """A subclass of `storeproof.plugin.task.TaskPlugin`, as "module:Class"."""
+    """A subclass of `storeproof.plugin.tasks.base.TaskPlugin`, as "module:Class"."""
     details: dict[str, Any]
     """What that class is to do, as plain data."""
     advice: str

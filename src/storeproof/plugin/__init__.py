@@ -10,7 +10,7 @@ made only if the project turns out to use Storeproof:
 - `output/` starts the servers, gathers the results into a record, and reports the gate.
 
 Under xdist the workers have the first two, and the controller has the third. A command such as
-`storeproof mutate` adds a plugin of its own, a `TaskPlugin` (`task.py`).
+`storeproof mutate` adds a plugin of its own, from `tasks/`.
 
 PYTEST_DONT_REWRITE: `storeproof.bootstrap` may import this before pytest does.
 """

@@ -20,7 +20,7 @@ from storeproof.observe.guard.server_objects import Asking
 from storeproof.observe.operations import Operation, Sending
 from storeproof.observe.reversing import Reverser, is_reversible
 from storeproof.plugin import pytest_private
-from storeproof.plugin.task import TaskPlugin
+from storeproof.plugin.tasks.base import TaskPlugin
 
 MAX_LINES = 25
 """How many lines are tried for one test."""

@@ -27,7 +27,7 @@ from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.failures import replay_command
 from storeproof.plugin.existing.modes import OneProvider
 from storeproof.plugin.mode import Mode
-from storeproof.plugin.task import TaskPlugin
+from storeproof.plugin.tasks.base import TaskPlugin
 from storeproof.problems import Problem
 from storeproof.providers.api.namespace import Namespace
 from storeproof.providers.sql.provider import SqlProvider

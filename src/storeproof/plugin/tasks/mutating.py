@@ -20,7 +20,7 @@ from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.mode import Mode
 from storeproof.plugin.target import target_of
-from storeproof.plugin.task import TaskPlugin
+from storeproof.plugin.tasks.base import TaskPlugin
 from storeproof.problems import Problem
 from storeproof.systems import interrupt_main_thread
 

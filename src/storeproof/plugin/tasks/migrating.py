@@ -23,7 +23,7 @@ from storeproof.migrations.walk import Walk
 from storeproof.plugin.collect.markers import configured_schema
 from storeproof.plugin.existing.django_runner import RUNNER
 from storeproof.plugin.existing.modes import OneProvider
-from storeproof.plugin.task import TaskPlugin
+from storeproof.plugin.tasks.base import TaskPlugin
 from storeproof.problems import StoreproofError, summarize
 from storeproof.providers.lifecycle.schema import apply_schema, is_schema
 from storeproof.providers.sql.namespace import SqlNamespace

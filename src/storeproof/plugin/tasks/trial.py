@@ -25,7 +25,7 @@ from storeproof.observe.operations import Operation, Sending
 from storeproof.plugin import pytest_private
 from storeproof.plugin.execute.outcomes import read_phase
 from storeproof.plugin.mode import Mode
-from storeproof.plugin.task import TaskPlugin
+from storeproof.plugin.tasks.base import TaskPlugin
 from storeproof.problems import Problem
 
 SAMPLE = 40
