@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from random import Random
@@ -69,11 +69,11 @@ def _yielding_often(actor: Actor, delay: int) -> Actor:
         for _ in range(delay):
             pause()
         outer = sys.getprofile()
-        sys.setprofile(pause)
+        _set_profile(pause)
         try:
             return actor(handle)
         finally:
-            sys.setprofile(outer)
+            _set_profile(outer)
 
     return act
 
@@ -127,3 +127,14 @@ def _run_freely(
     for runner in runners:
         runner.is_finished = True
     return [attempts[index] for index in range(len(actors))]
+
+
+def _set_profile(function: Callable[..., object] | None) -> None:
+    """Calls `sys.setprofile`, which Python 3.11 refuses while another thread is inside it."""
+    while True:
+        try:
+            return sys.setprofile(function)
+        except RuntimeError as error:
+            if "is being installed" not in str(error):
+                raise
+            realtime.sleep(0)
